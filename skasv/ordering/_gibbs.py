@@ -1,0 +1,85 @@
+"""Uniform orders of a partial order that is too tangled to split and too wide to count."""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._noise import derive, uniforms
+
+MAX_SWEEPS = 5000
+
+
+class GibbsOrders:
+    """Gibbs sampling of a point in [0, 1]^n whose coordinates respect the order.
+
+    Sorting a uniform point of that polytope gives a uniform order. The update is monotone, so
+    chains started at all zeros and at all ones enclose an exact draw, and the number of sweeps is
+    the number after which those two agree to a tenth of a position on average.
+    """
+
+    def __init__(self, before: np.ndarray):
+        self.size = len(before)
+        closure = before.astype(np.float32)
+        covers = before & (closure @ closure == 0)
+        colour = np.full(self.size, -1)
+        for node, neighbours in enumerate(covers | covers.T):
+            colour[node] = np.setdiff1d(np.arange(self.size + 1), colour[neighbours])[0]
+        # Nodes of one colour are not neighbours, so they move at once. Two extra rows of the
+        # state hold the bounds 0 and 1.
+        self.moves = [
+            (
+                nodes,
+                _neighbours(covers.T[nodes], self.size),
+                _neighbours(covers[nodes], self.size + 1),
+            )
+            for nodes in (np.flatnonzero(colour == c) for c in range(colour.max() + 1))
+        ]
+        self.start = (np.argsort(np.argsort(before.sum(axis=0))) + 0.5) / self.size
+        self.n_sweeps = self._sweeps_to_forget_start()
+        if self.n_sweeps == MAX_SWEEPS:
+            warnings.warn(
+                f"A part of causal_ordering with {self.size} features is so deep or dense that "
+                f"{MAX_SWEEPS} Markov chain sweeps do not prove its sampled orders uniform. They "
+                "are all valid. Layers, or groups that merge features, give exact draws.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def _state(self, points: np.ndarray) -> np.ndarray:
+        return np.vstack([points, np.zeros_like(points[:1]), np.ones_like(points[:1])])
+
+    def _sweep(self, state: np.ndarray, noise: np.ndarray) -> None:
+        for nodes, (parents, parent_starts), (children, child_starts) in self.moves:
+            low = np.maximum.reduceat(state[parents], parent_starts)
+            high = np.minimum.reduceat(state[children], child_starts)
+            state[nodes] = low + noise[nodes] * (high - low)
+
+    def _sweeps_to_forget_start(self) -> int:
+        n_chains = 4
+        rng = np.random.default_rng(0)
+        state = self._state(np.tile(np.repeat([0.0, 1.0], n_chains), (self.size, 1)))
+        for sweep in range(1, MAX_SWEEPS):
+            self._sweep(state, np.tile(rng.random((self.size, n_chains)), 2))
+            if (state[:, n_chains:] - state[:, :n_chains]).sum() < 0.1 * n_chains:
+                return sweep
+        return MAX_SWEEPS
+
+    def __call__(self, keys: np.ndarray) -> np.ndarray:
+        """Draw one order, as a sequence of nodes, for each key."""
+        state = self._state(np.tile(self.start[:, None], len(keys)))
+        points = state[: self.size]
+        for sweep in range(self.n_sweeps):
+            self._sweep(state, uniforms(derive(keys, sweep), self.size).T)
+            if self.n_sweeps == MAX_SWEEPS and sweep % 8 == 0:
+                # Redrawing the spacings, given the order, frees crowded layers. It is not
+                # monotone, so it is used only where the proof has failed anyway.
+                fresh = np.sort(uniforms(derive(keys, MAX_SWEEPS + sweep), self.size)).T
+                np.put_along_axis(points, np.argsort(points, axis=0), fresh, axis=0)
+        return np.argsort(points, axis=0).T
+
+
+def _neighbours(adjacent: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's neighbours and ``bound``, laid end to end for ``reduceat``."""
+    lists = [np.append(np.flatnonzero(row), bound) for row in adjacent]
+    return np.concatenate(lists), np.cumsum([0] + [len(part) for part in lists[:-1]])

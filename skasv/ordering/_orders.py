@@ -1,0 +1,74 @@
+"""The two things a solver asks of an ordering: its lattice, and random orders."""
+
+from functools import cached_property, lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from ._draw import UniformOrders
+from ._lattice import Lattice, count_lattice, list_lattice
+
+
+class Orders(Protocol):
+    """A distribution w over orders of ``n_features`` features."""
+
+    n_features: int
+
+    @property
+    def before(self) -> np.ndarray:
+        """``before[i, j]`` says that i precedes j in every order."""
+
+    def lattice(self, max_coalitions: int) -> Lattice | None:
+        """Return the exact weights, or None if there are more coalitions than that."""
+
+    def draw(self, noise: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """Return each feature's position in one order per row of ``noise`` and key."""
+
+
+class ValidOrders:
+    """Equal weight on every order that respects a partial order (Eq. 14)."""
+
+    def __init__(self, before: np.ndarray):
+        self.before = before
+        self.n_features = len(before)
+        self._lattices: dict[int, Lattice | None] = {}
+
+    def lattice(self, max_coalitions: int) -> Lattice | None:
+        if max_coalitions not in self._lattices:
+            self._lattices = {max_coalitions: count_lattice(self.before, max_coalitions)}
+        return self._lattices[max_coalitions]
+
+    @cached_property
+    def draw(self) -> UniformOrders:
+        return UniformOrders(self.before)
+
+
+class ListedOrders:
+    """Given weights on listed orders."""
+
+    def __init__(self, positions: np.ndarray, weights: np.ndarray):
+        self.positions, self.weights = positions, weights
+        self.n_features = positions.shape[1]
+
+    @cached_property
+    def before(self) -> np.ndarray:
+        return np.array([(own[:, None] < self.positions).all(axis=0) for own in self.positions.T])
+
+    def lattice(self, max_coalitions: int) -> Lattice | None:
+        lattice = list_lattice(self.positions, self.weights)
+        return lattice if len(lattice.coalitions) <= max_coalitions else None
+
+    def draw(self, noise: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        return self.positions[np.searchsorted(np.cumsum(self.weights)[:-1], noise[:, 0])]
+
+
+@lru_cache(maxsize=4)
+def _valid_orders(before: bytes, n_features: int) -> ValidOrders:
+    return ValidOrders(np.frombuffer(before, dtype=bool).reshape(n_features, n_features))
+
+
+def load_orders(state: dict[str, np.ndarray]) -> Orders:
+    """Turn the stored arrays of an ordering into the object that solvers use."""
+    if "positions" in state:
+        return ListedOrders(state["positions"], state["weights"])
+    return _valid_orders(state["before"].tobytes(), len(state["before"]))  # type: ignore[return-value]

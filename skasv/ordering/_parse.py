@@ -1,0 +1,166 @@
+"""Read ``causal_ordering`` and ``direction`` into arrays over feature positions."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from ._weighted import WeightedOrderings
+
+DIRECTIONS = ("distal", "proximate", "symmetric")
+Locate = Callable[[Any], int]
+
+
+@dataclass(frozen=True)
+class Causes:
+    """What the user said about cause and effect.
+
+    ``parents[i, j]`` says that i is a cause of j. ``layers`` is set when it was said in layers,
+    and ``listed`` (positions, weights) when it was said as weighted orders.
+    """
+
+    parents: np.ndarray
+    layers: list[list[int]] | None = None
+    listed: tuple[np.ndarray, np.ndarray] | None = None
+
+    def ancestors(self) -> np.ndarray:
+        """Return the transitive closure of ``parents``."""
+        closure = self.parents.copy()
+        for middle in range(len(closure)):
+            closure[closure[:, middle]] |= closure[middle]
+        return closure
+
+    def orders(self, direction: str) -> dict[str, np.ndarray]:
+        """Return the distribution over orders, as the arrays that ``load_orders`` reads."""
+        if direction == "symmetric":
+            return {"before": np.zeros_like(self.parents)}
+        if self.listed is not None:
+            positions, weights = self.listed
+            flipped = positions.shape[1] - 1 - positions
+            return {
+                "positions": positions if direction == "distal" else flipped,
+                "weights": weights,
+            }
+        before = self.ancestors()
+        return {"before": before if direction == "distal" else before.T.copy()}
+
+
+def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Causes:
+    """Read any form of ``causal_ordering``; ``locate`` maps a name to a feature's position."""
+    n_features = len(names)
+    if ordering is None:
+        return _from_layers([list(range(n_features))], n_features)
+    if isinstance(ordering, str) and ordering == "sequential":
+        return _from_layers([[k] for k in range(n_features)], n_features)
+    if isinstance(ordering, WeightedOrderings):
+        return _parse_weighted(ordering.weights, names, locate)
+    if hasattr(ordering, "adjacency"):
+        if not ordering.is_directed():
+            raise ValueError("causal_ordering is an undirected graph. Use a networkx DiGraph.")
+        # Unlike .edges, adjacency() caches nothing on the user's graph.
+        ordering = {node: list(children) for node, children in ordering.adjacency()}
+    if isinstance(ordering, Mapping):
+        return _parse_graph(ordering, names, locate)
+    if not _is_collection(ordering) or isinstance(ordering, set | frozenset):
+        raise ValueError(
+            "causal_ordering must be a list of layers, a dict from parent to children, a DiGraph, "
+            f"WeightedOrderings, 'sequential' or None; got {ordering!r}."
+        )
+    return _parse_layers(list(ordering), names, locate)
+
+
+def _is_collection(item: Any) -> bool:
+    return isinstance(item, Iterable) and not isinstance(item, str | bytes)
+
+
+def as_list(item: Any) -> list[Any]:
+    """Read a bare name as a list of one."""
+    return list(item) if _is_collection(item) else [item]
+
+
+def _refuse_repeats(features: Iterable[int], names: Sequence[str]) -> None:
+    seen = set()
+    for feature in features:
+        if feature in seen:
+            raise ValueError(f"causal_ordering repeats {names[feature]!r}. Name it only once.")
+        seen.add(feature)
+
+
+def _from_layers(layers: list[list[int]], n_features: int) -> Causes:
+    depth = np.full(n_features, np.nan)  # NaN compares false, which leaves a feature free
+    for k, layer in enumerate(layers):
+        depth[layer] = k
+    return Causes(depth[:, None] < depth, layers=layers)
+
+
+def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Causes:
+    if items and all(isinstance(item, tuple) and len(item) == 2 for item in items):
+        cause, effect = items[0]
+        raise ValueError(
+            "causal_ordering is a list of 2-tuples, which could be edges or layers. For edges "
+            f"write a dict, {{{cause!r}: [{effect!r}]}}; for layers write lists, "
+            f"[[{cause!r}, {effect!r}], ...]."
+        )
+    written = [as_list(item) for item in items]
+    if any(not layer for layer in written):
+        raise ValueError("causal_ordering has an empty layer. Remove it, or name its features.")
+    open_layers = [k for k, layer in enumerate(written) for name in layer if name is ...]
+    if len(open_layers) > 1:
+        raise ValueError("causal_ordering repeats `...`. Only one layer can hold the rest.")
+    layers = [[locate(name) for name in layer if name is not ...] for layer in written]
+    named = [feature for layer in layers for feature in layer]
+    _refuse_repeats(named, names)
+    for k in open_layers:
+        layers[k] += sorted(set(range(len(names))) - set(named))
+    if sum(map(bool, layers)) < 2:
+        raise ValueError(
+            f"causal_ordering={items!r} has only one layer, which constrains nothing. Add `...` "
+            "as a second layer to put these features before the rest, list one feature per layer "
+            "for a chain, or pass None for ordinary Shapley values."
+        )
+    return _from_layers(layers, len(names))
+
+
+def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate) -> Causes:
+    parents = np.zeros((len(names), len(names)), dtype=bool)
+    for parent, children in graph.items():
+        effects = [locate(child) for child in as_list(children)]
+        _refuse_repeats(effects, names)
+        parents[locate(parent), effects] = True
+    try:
+        TopologicalSorter(
+            {k: np.flatnonzero(causes).tolist() for k, causes in enumerate(parents.T)}
+        ).prepare()
+    except CycleError as error:
+        cycle = " -> ".join(names[k] for k in error.args[1])
+        raise ValueError(
+            f"causal_ordering has a cycle: {cycle}. Remove one of these edges, or merge the "
+            "features with `groups`."
+        ) from None
+    return Causes(parents)
+
+
+def _parse_weighted(orders: Mapping[Any, float], names: Sequence[str], locate: Locate) -> Causes:
+    weights = np.array(list(orders.values()), dtype=float)
+    if not (weights >= 0).all() or not np.isclose(weights.sum(), 1.0):
+        raise ValueError(
+            f"The weights of WeightedOrderings must not be negative and must sum to 1; got "
+            f"{weights.tolist()}."
+        )
+    positions = []
+    for order in orders:
+        sequence = [locate(name) for name in as_list(order)]
+        _refuse_repeats(sequence, names)
+        if left_out := [name for k, name in enumerate(names) if k not in sequence]:
+            raise ValueError(
+                f"The order {order!r} in WeightedOrderings leaves out {left_out}. Every order "
+                "must list every feature."
+            )
+        positions.append(np.argsort(sequence))
+    used = weights > 0
+    return Causes(
+        np.zeros((len(names), len(names)), dtype=bool),
+        listed=(np.array(positions)[used], weights[used] / weights.sum()),
+    )
