@@ -1,0 +1,7 @@
+"""The only place that knows frames and dtypes: columns to numeric codes, and back."""
+
+from ._gate import check_container, check_labels, check_same_names, check_weights
+from ._rows import Rows
+from ._schema import Table
+
+__all__ = ["Rows", "Table", "check_container", "check_labels", "check_same_names", "check_weights"]

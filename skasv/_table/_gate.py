@@ -1,0 +1,91 @@
+"""Refuse input that is not a table, before anything reads its columns."""
+
+from collections import Counter
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from ._containers import ArrayColumns
+
+MAX_COLUMNS = 5000
+
+
+def check_container(X: Any) -> Any:
+    """Return ``X`` as a frame, or as an array of two or three dimensions."""
+    if sparse.issparse(X):
+        raise TypeError(
+            "Sparse input is not supported. Pass X.toarray(), or put the step that makes it "
+            "sparse inside the model's Pipeline and explain the raw columns."
+        )
+    if nw.dependencies.is_pandas_dataframe(X):
+        if repeated := [name for name, count in Counter(X.columns).items() if count > 1]:
+            raise ValueError(f"X repeats the column names {repeated}. Make them unique.")
+    else:
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Call .collect() or .compute() on it first.")
+        if not isinstance(frame, nw.DataFrame):
+            X = _check_array(X)
+    if 0 in X.shape:
+        raise ValueError(f"X is empty, with shape {X.shape}. Pass at least one row and column.")
+    n_columns = int(np.prod(X.shape[1:]))
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select or aggregate "
+            "columns first."
+        )
+    return X
+
+
+def _check_array(X: Any) -> np.ndarray:
+    if isinstance(X, np.ma.MaskedArray):
+        raise TypeError("X is a masked array. Pass X.filled(np.nan) to mark its missing values.")
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # numpy would turn the numbers beside text into text
+    X = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
+    if X.ndim > 3:
+        raise ValueError(
+            f"X has shape {X.shape}. Pass (rows, features) or (rows, steps, channels), and "
+            "reshape inside the model."
+        )
+    return X
+
+
+def check_same_names(names: list[Any] | None, expected: list[Any] | None) -> None:
+    """Compare column names of any type; scikit-learn compares only strings."""
+    if names and expected and names != expected:
+        raise ValueError(
+            f"X has the columns {names}, but had {expected} in fit. Select the same columns, in "
+            "the same order."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return one finite weight per row, none negative and some positive."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.array(sample_weight, dtype=float)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; expected ({n_rows},).")
+    if not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one must be a non-zero number.")
+    return weights
+
+
+def check_labels(y: Any, n_rows: int) -> np.ndarray:
+    """Return one label or outcome per row, none of them missing."""
+    if y is None:
+        raise ValueError("This method requires y to be passed, but the target y is None.")
+    labels = column_or_1d(np.asarray(y))
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but y has {len(labels)}: their lengths are inconsistent."
+        )
+    if None in ArrayColumns().values(labels):
+        raise ValueError("y contains NaN or other missing values. Drop those rows from X and y.")
+    return labels

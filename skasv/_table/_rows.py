@@ -1,0 +1,126 @@
+"""Rows to explain, and their completions with drawn cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ._schema import Table
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Aligned columns of some rows. The caller's data is only ever read."""
+
+    table: Table
+    columns: list[Any]
+
+    @classmethod
+    def read(cls, table: Table, X: Any) -> Self:
+        return cls(table, table.align(X))
+
+    @classmethod
+    def from_codes(cls, table: Table, codes: np.ndarray) -> Self:
+        """Make rows that consist of drawn cells alone."""
+        return cls(table, [_decode(table, k, column) for k, column in enumerate(codes.T)])
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __getitem__(self, index: slice | np.ndarray) -> Self:
+        positions = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        return type(self)(self.table, [self.table.ops.take(c, positions) for c in self.columns])
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        return self.table.encode(self.columns)
+
+    def native(self) -> Any:
+        """Return a copy of the rows in the training container."""
+        return self.table.join(self[:].columns)
+
+    def plain_values(self) -> np.ndarray:
+        """Return the cells for display: floats if all are numbers, and otherwise objects."""
+        if all(c["decoding"] == "cast" for c in self.table.columns):
+            return self.codes
+        cells = np.empty((len(self), len(self.columns)), dtype=object)
+        for k, column in enumerate(self.columns):
+            cells[:, k] = self.table.ops.values(column)
+        return cells
+
+    @cached_property
+    def _numpy_dtypes(self) -> list[np.dtype | None]:
+        """For each column, the dtype to which its codes cast exactly, if there is one."""
+        return [
+            column.dtype
+            if learned["decoding"] == "cast"
+            and isinstance(getattr(column, "dtype", None), np.dtype)
+            and (
+                column.dtype.kind == "f" or (column.dtype.kind in "iu" and abs(codes).max() < 2**53)
+            )
+            else None
+            for column, learned, codes in zip(
+                self.columns, self.table.columns, self.codes.T, strict=True
+            )
+        ]
+
+    @cached_property
+    def _array_dtype(self) -> np.dtype | None:
+        """The dtype of the whole table, if that is an array to which the codes cast exactly."""
+        dtypes = [dtype for dtype in self._numpy_dtypes if dtype is not None]
+        if self.table.library != "numpy" or len(dtypes) < len(self.columns):
+            return None
+        return np.result_type(*set(dtypes))
+
+    @cached_property
+    def _pools(self) -> dict[int, Any]:
+        return {
+            k: self.table.ops.concat(self.columns[k], learned["support"])
+            for k, learned in enumerate(self.table.columns)
+            if learned["decoding"] != "cast"
+        }
+
+    def complete(self, index: np.ndarray, known: np.ndarray, draws: np.ndarray) -> Any:
+        """Build the model's input: the rows' own cells where known, and drawn ones elsewhere.
+
+        ``index`` has shape (n,), ``known`` (n, n_masks, 1, n_columns) and ``draws``
+        (n, n_masks, n_draws, n_columns). The result has one row per draw.
+        """
+        table, ops = self.table, self.table.ops
+        own_row = index[:, None, None]
+        if self._array_dtype is not None:
+            cells = np.where(known, self.codes[own_row], draws)
+            return cells.astype(self._array_dtype, copy=False).reshape(-1, *table.shape)
+        columns = []
+        for k, dtype in enumerate(self._numpy_dtypes):
+            keep, drawn = known[..., k], draws[..., k]
+            if dtype is not None:
+                cells = np.where(keep, self.codes[own_row, k], drawn).astype(dtype, copy=False)
+                columns.append(ops.adopt(cells.ravel()))
+                continue
+            # Known cells are taken from the column itself, so no conversion can touch them.
+            if k in self._pools:
+                pool, position = self._pools[k], _support_position(table, k, drawn)
+            else:
+                hidden = ~np.broadcast_to(keep, drawn.shape)
+                pool = ops.concat(self.columns[k], _decode(table, k, drawn[hidden]))
+                position = np.cumsum(hidden).reshape(hidden.shape) - 1
+            columns.append(ops.take(pool, np.where(keep, own_row, position + len(self)).ravel()))
+        return table.join(columns)
+
+
+def _support_position(table: Table, k: int, codes: np.ndarray) -> np.ndarray:
+    if table.n_levels[k]:
+        return codes.astype(np.intp)
+    keys = table.columns[k]["keys"]  # sorted, with NaN last
+    n_present = len(keys) - int(np.isnan(keys[-1]))
+    between = keys[:n_present][:-1] / 2 + keys[1:n_present] / 2
+    return np.where(np.isnan(codes), len(keys) - 1, np.searchsorted(between, codes))
+
+
+def _decode(table: Table, k: int, codes: np.ndarray) -> Any:
+    learned = table.columns[k]
+    if learned["decoding"] == "cast":
+        return table.ops.from_numbers(np.ascontiguousarray(codes), learned["support"])
+    return table.ops.take(learned["support"], _support_position(table, k, codes))

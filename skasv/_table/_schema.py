@@ -1,0 +1,118 @@
+"""What the training table looked like, and the check of every later table against it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ._columns import Column, align_column, learn_column
+from ._containers import ArrayColumns, library_of, operations
+from ._gate import check_same_names
+
+
+@dataclass(frozen=True)
+class Table:
+    """The container, names, dtypes and levels of the training table.
+
+    ``shape`` is that of one row. Estimators store ``state``, which holds no class of ours.
+    """
+
+    library: str
+    shape: tuple[int, ...]
+    names: list[Any] | None
+    columns: list[Column]
+
+    @classmethod
+    def learn(cls, X: Any, categorical: np.ndarray | None = None) -> Self:
+        """Describe a checked table; ``categorical`` marks columns of numbers that are labels."""
+        library = library_of(X)
+        ops = operations(library)
+        names = ops.names(X)
+        columns = [
+            learn_column(
+                ops, column, names[k] if names else k, categorical is not None and categorical[k]
+            )
+            for k, column in enumerate(ops.split(X))
+        ]
+        return cls(library, tuple(X.shape[1:]), names, columns)
+
+    @staticmethod
+    def names_of(X: Any) -> list[Any] | None:
+        """Return the column names of a checked table, or None for an array."""
+        return operations(library_of(X)).names(X)
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {field: getattr(self, field) for field in self.__dataclass_fields__}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.state.values())
+
+    @cached_property
+    def ops(self) -> ArrayColumns:
+        return operations(self.library)
+
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        """The number of levels of each categorical column, and 0 for each numeric one."""
+        return np.array([len(c["keys"]) if c["decoding"] == "levels" else 0 for c in self.columns])
+
+    @cached_property
+    def _codes_of_levels(self) -> dict[int, dict[Any, int]]:
+        return {
+            k: {key: code for code, key in enumerate(self.columns[k]["keys"])}
+            for k in np.flatnonzero(self.n_levels).tolist()
+        }
+
+    def align(self, X: Any) -> list[Any]:
+        """Return the columns of a checked table, in the training container and dtypes."""
+        if tuple(X.shape[1:]) != self.shape:
+            raise ValueError(f"Each row of X has shape {X.shape[1:]}, but had {self.shape} in fit.")
+        library = library_of(X)
+        check_same_names(operations(library).names(X), self.names)
+        columns = operations(library).split(X)
+        if library != self.library:
+            columns = [self.ops.adopt(np.asarray(column)) for column in columns]
+        return [align_column(self.ops, *pair) for pair in zip(columns, self.columns, strict=True)]
+
+    def encode(self, columns: list[Any]) -> np.ndarray:
+        """Return aligned columns as float64 codes, with -1 for a level not seen in training."""
+        codes = np.empty((len(columns[0]), len(columns)))
+        for k, column in enumerate(columns):
+            if self.n_levels[k]:
+                code_of = self._codes_of_levels[k]
+                codes[:, k] = [code_of.get(value, -1) for value in self.ops.values(column)]
+            else:
+                codes[:, k] = self.ops.numbers(column)
+        return codes
+
+    def check_draws(self, codes: np.ndarray) -> np.ndarray:
+        """Refuse level codes from a user's sampler that mean nothing, and round its integers."""
+        for k, learned in enumerate(self.columns):
+            drawn = codes[..., k]
+            if self.n_levels[k]:
+                if not ((drawn >= 0) & (drawn < self.n_levels[k]) & (drawn % 1 == 0)).all():
+                    raise ValueError(
+                        f"The sampler drew a code for column {learned['name']!r} that is not one "
+                        f"of 0 to {self.n_levels[k] - 1}."
+                    )
+            elif self.ops.kind(learned["support"]) == "integer":
+                np.rint(drawn, out=drawn)
+        return codes
+
+    def join(self, columns: list[Any]) -> Any:
+        """Put columns together in the container that the model was trained on."""
+        joined = self.ops.join(columns, self.names)
+        return joined.reshape(-1, *self.shape) if self.library == "numpy" else joined
+
+    def same_layout(self, other: "Table") -> bool:
+        """Tell whether the two have the same container, names and dtypes."""
+        return (self.library, self.shape, self.names) == (
+            other.library,
+            other.shape,
+            other.names,
+        ) and all(
+            self.ops.same_dtype(own["support"], theirs["support"])
+            for own, theirs in zip(self.columns, other.columns, strict=True)
+        )
