@@ -1,0 +1,43 @@
+"""Dense networks as dicts of arrays: the same code runs on torch tensors and on numpy arrays.
+
+Training uses torch. Drawing uses numpy in float64, so that workers need not import torch and a
+row's draws do not depend on its batch.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+
+def dense_weights(
+    name: str, widths: list[int], rng: np.random.Generator, stack: tuple[int, ...] = ()
+) -> dict[str, np.ndarray]:
+    """Initialise one network, or a ``stack`` of them. Its outputs start near zero."""
+    weights = {}
+    for layer, (n_in, n_out) in enumerate(pairwise(widths)):
+        scale = (0.1 if layer == len(widths) - 2 else 1.0) / np.sqrt(max(1, n_in))
+        weights[f"{name}_w{layer}"] = rng.normal(0, scale, (*stack, n_in, n_out))
+        weights[f"{name}_b{layer}"] = np.zeros((*stack, 1, n_out))
+    return weights
+
+
+def silu(x: Any) -> Any:
+    if not isinstance(x, np.ndarray):
+        from torch.nn import functional
+
+        return functional.silu(x)
+    x *= 0.5
+    gate = np.tanh(x)
+    gate += 1
+    gate *= x
+    return gate
+
+
+def dense(weights: dict[str, Any], name: str, x: Any) -> Any:
+    layer = 0
+    while f"{name}_w{layer}" in weights:
+        x = (silu(x) if layer else x) @ weights[f"{name}_w{layer}"]
+        x += weights[f"{name}_b{layer}"]
+        layer += 1
+    return x

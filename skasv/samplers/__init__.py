@@ -1,0 +1,22 @@
+"""Samplers: given some columns of a row, what might the others be?
+
+Any object that follows :class:`Sampler` can be passed as ``sampler``.
+"""
+
+from ._autoregressive import AutoregressiveSampler
+from ._base import BaseSampler, Sampler
+from ._marginal import MarginalSampler
+from ._mixture import GaussianSampler, MixtureSampler
+from ._sequence import SequenceSampler
+from ._vae import VAESampler
+
+__all__ = [
+    "AutoregressiveSampler",
+    "BaseSampler",
+    "GaussianSampler",
+    "MarginalSampler",
+    "MixtureSampler",
+    "Sampler",
+    "SequenceSampler",
+    "VAESampler",
+]

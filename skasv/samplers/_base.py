@@ -1,0 +1,194 @@
+"""The sampler protocol, and what the built-in samplers share of it."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._storage import Versioned
+from .._table import Rows, Table, check_container, check_weights
+
+
+class Sampler(Protocol):
+    """What the explainer needs of a sampler.
+
+    A sampler sees float64 codes and never frames. A numeric column holds its values, with NaN
+    for missing ones and times as seconds. A categorical column holds 0 to ``n_levels - 1``,
+    where missing is a level, and -1 for a level that training did not show.
+
+    Attributes
+    ----------
+    n_noise_ : int
+        How many uniform numbers one draw uses, at least one. Set by ``fit``.
+    """
+
+    n_noise_: int
+
+    def fit(self, X: np.ndarray, *, n_levels: np.ndarray, sample_weight: np.ndarray) -> Any:
+        """Learn from training codes.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_columns)
+        n_levels : ndarray of shape (n_columns,)
+            The number of levels of each column, or 0 for a numeric one.
+        sample_weight : ndarray of shape (n_rows,)
+            Positive weights.
+        """
+
+    def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Draw the hidden columns, using no randomness but ``noise``.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_columns)
+        known : bool ndarray of shape (n_rows, n_columns)
+            The cells to condition on. The others must not be read.
+        noise : ndarray of shape (n_rows, n_draws, n_noise_)
+            Uniform in (0, 1).
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_draws, n_columns)
+            Completed rows. The explainer ignores their known cells.
+        """
+
+
+@dataclass(frozen=True)
+class Training:
+    """Checked training codes, with weights of mean one and the explainer's hints."""
+
+    X: np.ndarray
+    n_levels: np.ndarray
+    weights: np.ndarray
+    groups: list[np.ndarray]
+    before: np.ndarray
+    rng: np.random.Generator
+
+
+class BaseSampler(Versioned, BaseEstimator):
+    """Base of the built-in samplers, which implement ``_fit`` and ``sample_path``."""
+
+    n_noise_: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        n_levels: np.ndarray | None = None,
+        sample_weight: Any = None,
+        groups: list[np.ndarray] | None = None,
+        before: np.ndarray | None = None,
+    ) -> Self:
+        """Learn from a table, or from its codes.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            Codes as in :class:`Sampler` if ``n_levels`` is given, and otherwise any table.
+        y : ignored
+        n_levels : ndarray of shape (n_columns,), optional
+            The number of levels of each column, or 0 for a numeric one.
+        sample_weight : array-like of shape (n_rows,), optional
+        groups : list of arrays of column positions, optional
+            Columns that are always known or hidden together.
+        before : bool ndarray of shape (n_columns, n_columns), optional
+            ``before[i, j]`` hints that column i is usually known whenever column j is.
+
+        Returns
+        -------
+        self
+        """
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        X, table = check_container(X), None
+        weights = check_weights(sample_weight, len(X))
+        if n_levels is None:
+            table = Table.learn(X)
+            X, n_levels = Rows.read(table, X).codes, table.n_levels
+        if not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
+        seed = draw_seed(getattr(self, "random_state", 0))
+        training = Training(
+            X=np.asarray(X, dtype=float),
+            n_levels=np.asarray(n_levels),
+            weights=weights / weights.mean(),
+            groups=groups or [],
+            before=np.zeros((X.shape[1],) * 2, dtype=bool) if before is None else before,
+            rng=np.random.default_rng(seed),
+        )
+        # Set all at once, so that an interrupted fit leaves nothing behind.
+        vars(self).update(self._fit(training), table_=table and table.state)
+        return self
+
+    def _fit(self, training: Training) -> dict[str, Any]:
+        """Return the fitted attributes, as arrays and plain containers."""
+        raise NotImplementedError
+
+    def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Draw the hidden columns; see :meth:`Sampler.sample`."""
+        check_is_fitted(self)
+        X, known = np.asarray(X, dtype=float), np.asarray(known, dtype=bool)
+        drawn = self.sample_path(X, (~known).astype(np.int16), 1, noise)[:, 0]
+        return np.where(known[:, None], X[:, None], drawn)
+
+    def sample_path(
+        self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        """Draw for a growing set of known columns, with the same noise at every step.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_columns)
+        steps : int ndarray of shape (n_rows, n_columns)
+            A cell is known from this step on; never, if it is ``n_steps`` or more.
+        n_steps : int
+        noise : ndarray of shape (n_rows, n_draws, n_noise_)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_steps, n_draws, n_columns)
+            Completed rows, whose known cells mean nothing.
+        """
+        raise NotImplementedError
+
+
+def draw_seed(random_state: Any) -> int:
+    """Turn ``random_state`` into an integer, without advancing numpy's global generator."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def hold_out(
+    n_rows: int, share: float, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split row numbers into training and held-out ones. A single row serves as both."""
+    shuffled = rng.permutation(n_rows)
+    n_held = min(max(1, int(share * n_rows)), most)
+    return shuffled[min(n_held, n_rows - 1) :], shuffled[:n_held]
+
+
+def inverse_cdf(cumulative: np.ndarray, row: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Draw from the distributions that ``row`` picks among the rows of ``cumulative``."""
+    n_rows, size = cumulative.shape
+    width = 1 << (size - 1).bit_length()
+    padded = np.full((n_rows, width), 2.0)
+    padded[:, : size - 1] = cumulative[:, :-1] / cumulative[:, -1:]
+    start = row * width
+    found = start + np.zeros(uniform.shape, dtype=np.intp)
+    while width := width // 2:  # a binary search of all the rows at once
+        found += width * (padded.ravel()[width - 1 :].take(found) < uniform)
+    return found - start
+
+
+def draw_from_logits(logits: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Draw one level for each uniform; the levels lie along the first axis of ``logits``."""
+    cumulative = np.exp(logits - logits.max(axis=0))
+    for level in range(1, len(cumulative)):  # much faster than cumsum along a short axis
+        cumulative[level] += cumulative[level - 1]
+    return (cumulative[:-1] < uniform * cumulative[-1]).sum(axis=0)

@@ -1,0 +1,150 @@
+"""Monotone maps between a column's values and roughly normal scores.
+
+A warp is piecewise linear from ``values`` to ``scores``. A column with few distinct values also
+has ``edges``: each value owns the interval of scores between two of them. Drawn values stay in
+the training range, and among the training values (``support``) if those are whole or repeated.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import norm
+
+N_KNOTS = 97
+MAX_DISCRETE = 128
+Warp = dict[str, Any]
+
+
+def discrete_warp(values: np.ndarray, mass: np.ndarray) -> Warp:
+    """Give each value its share of a standard normal, and the mean score of that share."""
+    mass = np.maximum(mass / mass.sum(), 1e-9)
+    mass /= mass.sum()
+    edges = ndtri(np.cumsum(mass)[:-1])
+    scores = -np.diff(norm.pdf(np.r_[-np.inf, edges, np.inf])) / mass
+    return {"values": values, "scores": scores, "edges": edges}
+
+
+def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
+    """Learn the warp of finite values, of which at least two are distinct."""
+    distinct, which = np.unique(x, return_inverse=True)
+    mass = np.bincount(which, weights)
+    if len(distinct) <= min(MAX_DISCRETE, len(x) / 4):
+        return discrete_warp(distinct, mass)
+    ranks = ndtri(((np.cumsum(mass) - mass / 2) / mass.sum()).clip(1e-9, 1 - 1e-9))
+    wanted = np.linspace(ranks[0], ranks[-1], N_KNOTS)
+    knots = np.unique(np.r_[0, np.searchsorted(ranks, wanted[1:-1]), len(distinct) - 1])
+    # Normal scores through a few knots only: more would copy the noise of the quantiles.
+    coarse = np.unique(np.linspace(0, len(knots) - 1, 13).round().astype(int))
+    values = distinct[knots]
+    smooth = np.interp(values, values[coarse], ranks[knots][coarse])
+    warp = {"values": values, "scores": smooth, "normal_scores": smooth}
+    if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2:
+        warp["support"] = distinct
+    warp["scores"] = best_scores(
+        warp, to_scores(warp, x), weights, np.zeros(len(x), int), np.zeros(len(x))
+    )
+    return warp
+
+
+def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
+    """Return candidate scores at the knots, and the log-likelihood that each must gain."""
+    values, normal = warp["values"], warp["normal_scores"]
+    low, middle, high = np.interp([-0.7, 0.0, 0.7], normal, values)
+    x = (values - middle) / max(high - low, 1e-12 * (values[-1] - values[0]))
+    shapes = [x]
+    if values[0] > 0:
+        shapes += [np.log(values / middle)] + [
+            (values / middle) ** p / p for p in (-0.5, 0.25, 0.5)
+        ]
+    for bend in (0.01, 0.1, 0.3, 1.0, 3.0, 10.0):
+        shapes += [np.log(x - x[0] + bend), -np.log(x[-1] - x + bend)]
+    shapes += [np.arcsinh(x / width) for width in (0.1, 0.3, 1.0, 2.0)]
+    costs = np.r_[0.0, np.full(len(shapes) - 1, 4.0), 16.0]
+    candidates = np.array([*shapes, normal])
+    rising = (np.diff(candidates) > 0).all(axis=1)
+    return candidates[rising], costs[rising]
+
+
+def best_scores(
+    warp: Warp, z: np.ndarray, weights: np.ndarray, group: np.ndarray, predictor: np.ndarray
+) -> np.ndarray:
+    """Pick the shape under which the column is likeliest to be linear in ``predictor``.
+
+    ``z`` holds the present scores. Each group has its own line and its own normal noise.
+    """
+    candidates, costs = _shapes(warp)
+    z, weights, group, predictor = (
+        a[:: 1 + len(z) // 20_000] for a in (z, weights, group, predictor)
+    )
+    segment = _segment(warp, z)
+    along = (z - warp["scores"][segment]) / np.diff(warp["scores"])[segment]
+    rises = np.diff(candidates)
+    shaped = candidates[:, segment] + along * rises[:, segment]
+    centre = shaped @ weights / weights.sum()
+    spread = np.sqrt((shaped - centre[:, None]) ** 2 @ weights / weights.sum()).clip(1e-12)
+    shaped = (shaped - centre[:, None]) / spread[:, None]
+    likelihood = np.log(rises / spread[:, None])[:, segment] @ weights - costs
+    for members in (group == g for g in np.unique(group)):
+        root = np.sqrt(weights[members])
+        design, target = np.c_[root, root * predictor[members]], (shaped[:, members] * root).T
+        residual = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum(axis=0)
+        likelihood -= root @ root / 2 * np.log(residual + 1e-3)
+    best = likelihood.argmax()
+    return (candidates[best] - centre[best]) / spread[best]
+
+
+def _segment(warp: Warp, z: np.ndarray) -> np.ndarray:
+    return np.searchsorted(warp["scores"][1:-1], z)
+
+
+def log_slope(warp: Warp, z: np.ndarray) -> np.ndarray:
+    """Return the log-Jacobian, which makes likelihoods under different shapes comparable."""
+    return np.log(np.diff(warp["scores"]) / np.diff(warp["values"]))[_segment(warp, z)]
+
+
+def to_scores(warp: Warp, x: np.ndarray) -> np.ndarray:
+    """Map finite values; past the training range, continue for at most three units."""
+    values, scores = warp["values"], warp["scores"]
+    inside = x.clip(values[0], values[-1])
+    beyond = (x - inside) / (values[-1] - values[0]) * (scores[-1] - scores[0])
+    return np.interp(inside, values, scores) + beyond.clip(-3, 3)
+
+
+def from_scores(warp: Warp, z: np.ndarray) -> np.ndarray:
+    if "edges" in warp:
+        return warp["values"][np.searchsorted(warp["edges"], z)]
+    x = np.interp(z, warp["scores"], warp["values"])
+    if "support" not in warp:
+        return x
+    support = warp["support"]
+    above = np.searchsorted(support, x).clip(1, len(support) - 1)
+    return support[above - (x - support[above - 1] < support[above] - x)]
+
+
+def settle(warp: Warp, z: np.ndarray) -> np.ndarray:
+    """Return the score that the drawn value would have had in the training data."""
+    if "edges" in warp:
+        return warp["scores"][np.searchsorted(warp["edges"], z)]
+    return z.clip(warp["scores"][0], warp["scores"][-1])
+
+
+def interval(warp: Warp, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the range of scores that a discrete value stands for."""
+    bounds, position = np.r_[-np.inf, warp["edges"], np.inf], np.searchsorted(warp["edges"], z)
+    return bounds[position], bounds[position + 1]
+
+
+def truncated_normal(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    uniform = rng.random(low.shape)
+    quantile = ndtr(low) * (1 - uniform) + ndtr(high) * uniform
+    return ndtri(quantile.clip(1e-15, 1 - 1e-15)).clip(low, high)
+
+
+def spread_ties(warps: list[Warp], scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Move each discrete score to a random place in its interval."""
+    spread = scores.copy()
+    for k, warp in enumerate(warps):
+        if "edges" in warp:
+            spread[:, k] = truncated_normal(*interval(warp, scores[:, k]), rng)
+    return spread
