@@ -1,0 +1,31 @@
+"""Asymmetric Shapley values: explanations that respect cause and effect among features."""
+
+from importlib import import_module
+from importlib.metadata import version
+from types import ModuleType
+
+from . import samplers
+from ._explainer import AsymmetricShapleyExplainer
+from ._explanation import Explanation, GlobalExplanation
+from ._fairness import unresolved_discrimination
+from ._fairness_report import FairnessReport
+from ._selector import AsymmetricShapleySelector
+from .ordering import WeightedOrderings
+
+__version__ = version("skasv")
+__all__ = [
+    "AsymmetricShapleyExplainer",
+    "AsymmetricShapleySelector",
+    "Explanation",
+    "FairnessReport",
+    "GlobalExplanation",
+    "WeightedOrderings",
+    "samplers",
+    "unresolved_discrimination",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("datasets", "plot"):  # on first use, since plot imports matplotlib
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

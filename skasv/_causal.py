@@ -1,0 +1,74 @@
+"""Draws under do(X_S = x_S), for causal Shapley values (Heskes et al., 2020)."""
+
+from typing import Any
+
+import numpy as np
+
+from ._features import Features
+from .ordering._parse import Causes, as_list
+
+Stage = dict[str, Any]
+
+
+def plan_interventions(causes: Causes, confounding: Any, features: Features) -> list[Stage]:
+    """Return the layers or nodes in the order they are drawn, as masks over the columns."""
+    flags = as_list(confounding)
+    if not all(isinstance(flag, bool | np.bool_) for flag in flags):
+        raise ValueError(
+            f"confounding must be None, True, False or a list of one bool per layer; got {confounding!r}."
+        )
+    one_flag = isinstance(confounding, bool | np.bool_)
+    if causes.listed is not None:
+        raise ValueError(
+            "confounding needs layers or a graph as causal_ordering; WeightedOrderings names no causes."
+        )
+    layers = causes.layers
+    if layers is None:
+        if not one_flag:
+            raise ValueError(
+                "A graph has no layers, and is taken to show every cause. Pass confounding=False, "
+                "or give causal_ordering as layers."
+            )
+        layers = [[k] for k in np.argsort(causes.ancestors().sum(axis=0), kind="stable")]
+    placed = {feature for layer in layers for feature in layer}
+    if left_out := [name for k, name in enumerate(features.names) if k not in placed]:
+        raise ValueError(
+            f"confounding needs every feature in a layer, but causal_ordering leaves out "
+            f"{left_out}. Name them, or add `...` as their layer."
+        )
+    if not one_flag and len(flags) != len(layers):
+        raise ValueError(
+            f"confounding has {len(flags)} flags, but causal_ordering has {len(layers)} layers."
+        )
+    return [
+        {
+            "columns": np.isin(features.of_column, layer),
+            "causes": causes.parents[:, layer[0]][features.of_column],
+            "confounded": bool(flag),
+        }
+        for layer, flag in zip(layers, flags * len(layers) if one_flag else flags, strict=True)
+        if layer
+    ]
+
+
+class Intervention:
+    """Wrap a conditional sampler so that known cells tell nothing about their causes."""
+
+    def __init__(self, sampler: Any, stages: list[Stage]):
+        self.sampler, self.stages = sampler, stages
+        self.n_noise_ = sampler.n_noise_ * len(stages)
+
+    def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        n_rows, n_draws, _ = noise.shape
+        X, known = np.repeat(X, n_draws, axis=0), np.repeat(known, n_draws, axis=0)
+        noise = noise.reshape(len(X), 1, len(self.stages), -1)
+        for k, stage in enumerate(self.stages):
+            hidden = stage["columns"] & ~known
+            rows = np.flatnonzero(hidden.any(axis=1))
+            if len(rows):
+                given = stage["causes"] | (
+                    known[rows] & stage["columns"] & (not stage["confounded"])
+                )
+                drawn = self.sampler.sample(X[rows], given, noise[rows, :, k])[:, 0]
+                X[rows] = np.where(hidden[rows], drawn, X[rows])
+        return X.reshape(n_rows, n_draws, -1)

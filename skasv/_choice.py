@@ -1,0 +1,149 @@
+"""From the ``sampler`` parameter to a fitted sampler; "auto" holds a contest on held-out rows."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from ._features import Features
+from ._fitted import is_fitted
+from ._table import Rows, Table
+from .samplers import (
+    AutoregressiveSampler,
+    GaussianSampler,
+    MarginalSampler,
+    MixtureSampler,
+    SequenceSampler,
+    VAESampler,
+)
+from .samplers._base import hold_out
+
+SAMPLERS = {
+    "autoregressive": AutoregressiveSampler,
+    "gaussian": GaussianSampler,
+    "marginal": MarginalSampler,
+    "mixture": MixtureSampler,
+    "sequence": SequenceSampler,
+    "vae": VAESampler,
+}
+MAX_HELD_OUT = 3000
+MIN_ROWS_FOR_CONTEST = 10
+MIN_ROWS_FOR_NETWORK = 1500
+MAX_COLUMNS_FOR_NETWORK = 40
+MIN_ROWS_FOR_SEQUENCE = 500
+MIN_STEPS_FOR_SEQUENCE = 16
+# A challenger must win by this many standard errors. The likelihood that sized the mixture sees
+# finer differences than the score does, so a narrow win is more often luck than merit.
+CLEAR_WIN = 2.5
+
+
+def check_sampler(sampler: Any) -> None:
+    named = isinstance(sampler, str) and sampler in ("auto", *SAMPLERS)
+    if not named and (
+        isinstance(sampler, type) or not (hasattr(sampler, "fit") and hasattr(sampler, "sample"))
+    ):
+        raise ValueError(
+            f"sampler must be one of {['auto', *SAMPLERS]}, or an instance with the methods fit "
+            f"and sample; got {sampler!r}."
+        )
+
+
+def table_for(sampler: Any, table: Table, declared: np.ndarray) -> Table:
+    """Return the table whose codes a sampler understands: its own, if it is already fitted."""
+    state = getattr(sampler, "table_", None) if is_fitted(sampler) else None
+    if state is None:
+        return table
+    own = Table(**state)
+    if own.same_layout(table) and own.n_levels[declared].all():
+        return own
+    same_columns = own.shape == table.shape and (
+        own.names == table.names or not (own.names and table.names)
+    )
+    if same_columns and not own.n_levels.any() and not table.n_levels.any():
+        return table  # numbers are their own codes
+    raise ValueError(
+        f"The sampler was fitted on another kind of table ({own.library}, columns "
+        f"{own.names or own.shape}) than X ({table.library}, columns {table.names or table.shape})"
+        ". Pass X with the same columns, dtypes and categorical_features, or an unfitted sampler."
+    )
+
+
+@dataclass(frozen=True)
+class SamplerTrainer:
+    """Fits samplers to the training rows. ``before`` is over features."""
+
+    rows: Rows
+    weights: np.ndarray
+    features: Features
+    before: np.ndarray
+    seed: int
+    verbose: int
+
+    def fit(self, sampler: Any, subset: np.ndarray | slice = slice(None)) -> Any:
+        """Return a fitted sampler from a name or an object; a fitted one is returned as it is."""
+        if not isinstance(sampler, str) and is_fitted(sampler):
+            return sampler
+        sampler = SAMPLERS[sampler]() if isinstance(sampler, str) else clone(sampler, safe=False)
+        if getattr(sampler, "random_state", 0) is None:
+            sampler.random_state = self.seed
+        if getattr(sampler, "verbose", 1) == 0:
+            sampler.verbose = self.verbose
+        of_column = self.features.of_column
+        hints = {
+            "groups": [np.flatnonzero(of_column == k) for k in self.features.group_names.values()],
+            "before": self.before[np.ix_(of_column, of_column)],
+        }
+        accepted = inspect.signature(sampler.fit).parameters
+        codes = self.rows.codes[subset].view()
+        codes.flags.writeable = False
+        sampler.fit(
+            codes,
+            n_levels=self.rows.table.n_levels,
+            sample_weight=self.weights[subset],
+            **{name: hint for name, hint in hints.items() if name in accepted},
+        )
+        if not getattr(sampler, "n_noise_", 0) >= 1:
+            raise ValueError(f"{type(sampler).__name__}.fit must set n_noise_ to at least 1.")
+        sampler.table_ = self.rows.table.state
+        return sampler
+
+    def choose(
+        self, score_rows: Callable[[Any, np.ndarray], np.ndarray], prefixes_only: bool
+    ) -> tuple[Any, dict[str, float]]:
+        """Return the best sampler, and each candidate's mean of ``score_rows(sampler, rows)``."""
+        n_rows = len(self.rows)
+        if n_rows < MIN_ROWS_FOR_CONTEST or len(self.features) == 1:
+            return self.fit("gaussian"), {}
+        train, held = hold_out(n_rows, 0.2, MAX_HELD_OUT, np.random.default_rng(self.seed))
+        fitted = {name: self.fit(name, train) for name in ("gaussian", "mixture")}
+        best = "mixture" if getattr(fitted["mixture"], "n_components_", 1) > 1 else "gaussian"
+        if prefixes_only and self._is_long_series():
+            fitted["sequence"] = self.fit("sequence", train)
+        elif (
+            best == "mixture"
+            and n_rows >= MIN_ROWS_FOR_NETWORK
+            and len(self.rows.columns) <= MAX_COLUMNS_FOR_NETWORK
+        ):
+            fitted["autoregressive"] = self.fit("autoregressive", train)
+
+        weights = self.weights[held] / self.weights[held].sum()
+        scores = {name: score_rows(sampler, held) for name, sampler in fitted.items()}
+        for name in fitted:
+            gains = scores[name] - scores[best]
+            gain = gains @ weights
+            if gain > CLEAR_WIN * np.linalg.norm((gains - gain) * weights):
+                best = name
+        winner = self.fit(best) if len(held) > 0.1 * n_rows else fitted[best]
+        return winner, {name: float(rows @ weights) for name, rows in scores.items()}
+
+    def _is_long_series(self) -> bool:
+        in_column_order = np.array_equal(self.before, np.triu(np.ones_like(self.before), 1))
+        return (
+            in_column_order
+            and bool((np.diff(self.features.of_column) >= 0).all())
+            and len(self.features) >= MIN_STEPS_FOR_SEQUENCE
+            and len(self.rows) >= MIN_ROWS_FOR_SEQUENCE
+        )

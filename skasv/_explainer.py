@@ -1,0 +1,451 @@
+"""The explainer: validate, assemble, call, label."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ._choice import check_sampler
+from ._coalitions import coalition_values, score_rows
+from ._engine import Engine, learn_engine
+from ._explanation import Explanation, GlobalExplanation
+from ._fitted import KeepsFitted
+from ._game import Game, Players
+from ._global import accuracies, mean_and_error, rough_values
+from ._goals import as_classifier, for_outputs, for_own_class, global_goal, is_list, target_columns
+from ._model import RESPONSE_METHODS
+from ._solvers import ALGORITHMS, DEFAULT_EVALS, Solution, Solver, plan_local, solve
+from ._surrogate import Surrogate, distil
+from ._table import Rows, check_weights
+from .ordering._parse import DIRECTIONS
+
+COALITION_DRAWS = 1024
+IMPORTANCE_EVALS = 2**18
+
+
+class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
+    """Explain any model's predictions, respecting what is known of cause and effect.
+
+    A feature's Asymmetric Shapley value (ASV) is the average change in the model's expected
+    output when the feature becomes known, over the orders that put causes before their effects.
+
+    Parameters
+    ----------
+    estimator : estimator or callable
+        A classifier, regressor, Pipeline or skorch net, or a function from a table to
+        predictions. A fitted one is never changed, even through ``clone``. An unfitted one is
+        cloned and trained in ``fit``.
+    causal_ordering : list, dict, DiGraph, "sequential", WeightedOrderings or None, default=None
+        Layers with causes first, such as ``[["age", "sex"], "education", ...]``, where ``...``
+        holds the rest; a dict from parent to children; or column order. Features that are not
+        named are unconstrained. None gives ordinary Shapley values.
+    direction : {"distal", "proximate", "symmetric"}, default="distal"
+        Reveal causes first, effects first, or in any order.
+    sampler : str or sampler, default="auto"
+        What fills in hidden features: "gaussian", "mixture", "autoregressive", "vae",
+        "sequence", "marginal", or an object (see :mod:`skasv.samplers`), which is reused if it
+        is fitted. "auto" compares those that suit the table on held-out rows.
+    groups : dict of name to list of columns, optional
+        Each group is one feature, in the place of its first column.
+    categorical_features : "from_dtype", or list of names, positions or bools, default="from_dtype"
+        Columns of numbers to treat as labels. Text, bool and category columns always are.
+    target : class label or list of labels, optional
+        The class to explain. None means ``classes_[1]`` for two classes, and each row's
+        predicted class for more.
+    response_method : str, default="auto"
+        "predict_proba", "decision_function", "predict" or "log_odds", which is taken before
+        averaging. "auto" is the first of these that the model has.
+    algorithm : {"auto", "exact", "permutation"}, default="auto"
+        "exact" visits every valid coalition; "permutation" samples orders. "auto" is exact if
+        ``max_evals`` leaves enough draws for each coalition.
+    max_evals : int or "auto", default="auto"
+        The most model evaluations for one row. "auto" is at most 16,000, unless
+        ``algorithm="exact"`` needs more.
+    tol : float, optional
+        Stop early on a row once all its standard errors are below this.
+    surrogate : bool or int, default=False
+        If set, ``fit`` distils a network, which ``transform`` and ``explain`` use in place of
+        sampling. An integer is the number of generated rows to learn from.
+    confounding : bool or list of bool, optional
+        If set, intervene rather than condition, which gives causal Shapley values. Says, for
+        all layers or for each, whether a hidden common cause explains the dependence inside it.
+        A graph is taken as complete: each feature depends on its parents alone.
+    n_jobs : int, optional
+        Parallel jobs, started only when the work is long enough to repay them.
+    random_state : int, RandomState or None, default=None
+    verbose : int, default=0
+        1 shows progress bars.
+
+    Attributes
+    ----------
+    estimator_ : estimator or callable
+    sampler_ : sampler
+    sampler_scores_ : dict of str to float
+        The held-out ``score`` of each candidate that "auto" compared; otherwise empty.
+    algorithm_ : {"exact", "permutation"}
+    response_method_ : str
+    expected_value_ : float or ndarray
+        The weighted mean output on the training rows; one per class if several can be explained.
+    feature_importances_ : ndarray of shape (n_features,)
+        Global ASVs on the training rows, or on a sample of a large table. Set if ``y`` is given.
+    surrogate_error_ : float
+        The surrogate's relative error against sampling, on held-out rows. Set if there is one.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Set if the columns have string names.
+
+    Examples
+    --------
+    The model reads only an effect, and the credit goes to its cause:
+
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> cause = np.linspace(-1, 1, 101)
+    >>> X = np.column_stack([cause, 2 * cause])
+    >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 1], causal_ordering=[0, 1])
+    >>> explainer.fit(X).transform([[0.5, 1.0]]).round(6) + 0
+    array([[1., 0.]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        causal_ordering: Any = None,
+        direction: str = "distal",
+        sampler: Any = "auto",
+        groups: Any = None,
+        categorical_features: Any = "from_dtype",
+        target: Any = None,
+        response_method: str = "auto",
+        algorithm: str = "auto",
+        max_evals: int | str = "auto",
+        tol: float | None = None,
+        surrogate: bool | int = False,
+        confounding: Any = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ):
+        self.estimator = estimator
+        self.causal_ordering = causal_ordering
+        self.direction = direction
+        self.sampler = sampler
+        self.groups = groups
+        self.categorical_features = categorical_features
+        self.target = target
+        self.response_method = response_method
+        self.algorithm = algorithm
+        self.max_evals = max_evals
+        self.tol = tol
+        self.surrogate = surrogate
+        self.confounding = confounding
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the sampler, and train the model if it is not fitted.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or array of shape (n_rows, n_steps, n_channels)
+            Training rows, as the model takes them.
+        y : array-like of shape (n_rows,), optional
+            Needed to train an unfitted model, and for ``feature_importances_``.
+        sample_weight : array-like of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
+        with self._fitting():
+            engine, rows, weights = self._learn(X, y, sample_weight)
+            if y is not None:
+                self.feature_importances_ = self._importances(engine, rows, y, weights)
+            if self.surrogate:
+                n_rows = None if isinstance(self.surrogate, bool | np.bool_) else self.surrogate
+                used = np.flatnonzero(weights)
+                self._surrogate_ = distil(
+                    engine.game,
+                    engine.orders,
+                    rows[used],
+                    weights[used],
+                    n_rows,
+                    self.n_jobs,
+                    self.verbose,
+                )
+                self.surrogate_error_ = self._surrogate_["error"]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return each row's ASVs.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features * n_targets)
+            With a list of targets, one block of columns per class.
+        """
+        engine, rows = self._read(X)
+        values = self._solve(engine, engine.game, self._targeted(engine, rows)).values
+        return values.swapaxes(1, 2).reshape(len(rows), -1)
+
+    def explain(self, X: Any, y: Any = None) -> Explanation:
+        """Return each row's ASVs with their standard errors, ready to print and plot.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        y : array-like of shape (n_rows,), optional
+            If given, each row's own class is explained in place of ``target``.
+
+        Returns
+        -------
+        Explanation
+        """
+        engine, rows = self._read(X)
+        game = engine.game if y is None else as_classifier(engine.game, y)
+        players = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
+        solution = self._solve(engine, game, players)
+        several, classes = y is None and is_list(self.target), game.model.classes
+        values, errors, base, predictions, outputs = (
+            part if several else part[..., 0] for part in solution
+        )
+        return Explanation(
+            values=values,
+            std_errors=errors,
+            base_values=base,
+            predictions=predictions,
+            feature_names=list(engine.features.names),
+            data=X.copy() if hasattr(X, "copy") else X,
+            feature_values=engine.features.display_values(rows.plain_values()),
+            targets=None if classes is None else classes[outputs[0] if several else outputs],
+            index=X.index if hasattr(X, "iloc") else None,
+        )
+
+    def explain_global(self, X: Any, y: Any, loss: Any = None) -> GlobalExplanation:
+        """Return each feature's share of the model's accuracy (Eq. 5), or of a fall in a loss.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        y : array-like of shape (n_rows,)
+        loss : {"log_loss", "squared_error"}, callable or None, default=None
+            None means the mean probability of the true class for a classifier, and squared error
+            for a regressor. A function takes ``(y_true, y_pred)``, with one column per class for
+            a classifier, and returns one loss per row.
+
+        Returns
+        -------
+        GlobalExplanation
+            With a loss, ``baseline`` and ``total`` are minus the loss with no and all features.
+        """
+        engine, rows = self._read(X)
+        game, players, measure = global_goal(engine.game, rows, y, loss, self.target)
+        solution = rough_values(game, engine.orders, players, self.n_jobs, self.verbose)
+        values, errors = mean_and_error(solution.values[..., 0])
+        return GlobalExplanation(
+            values=values,
+            std_errors=errors,
+            feature_names=list(engine.features.names),
+            baseline=float(solution.empty.mean()),
+            total=float(solution.full.mean()),
+            measure=measure,
+        )
+
+    def coalition_value(self, X: Any, features: Any) -> np.ndarray:
+        """Return v(S): the model's expected output when only ``features`` are known.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        features : list of names or positions
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_targets) with a list of targets
+        """
+        engine, rows = self._read(X)
+        known, weights = engine.features.mask(features, "features"), engine.game.background_weights
+        budget = DEFAULT_EVALS if self.max_evals == "auto" else int(self.max_evals)
+        enumerable = weights is not None and len(weights) < budget
+        n_draws = max(1, budget - 1) if enumerable or self.max_evals != "auto" else COALITION_DRAWS
+        values = coalition_values(
+            engine.game, self._targeted(engine, rows), known[None], n_draws, self.n_jobs
+        )[0]
+        return values if is_list(self.target) else values[:, 0]
+
+    def subset_accuracy(self, X: Any, y: Any, features: Any) -> float:
+        """Return A_f(S) of Eq. 31: the model's accuracy when only ``features`` are known.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        y : array-like of shape (n_rows,)
+        features : list of names or positions
+
+        Returns
+        -------
+        float
+            The mean probability of the true class; for a regressor, minus the squared error.
+        """
+        engine, rows = self._read(X)
+        game, players, _ = global_goal(engine.game, rows, y, None, self.target)
+        return float(
+            accuracies(
+                game, players, engine.features.mask(features, "features")[None], self.n_jobs
+            )[0]
+        )
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Judge the sampler on held-out rows; higher means truer conditional values.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        y : ignored
+
+        Returns
+        -------
+        float
+            Minus the mean of (f(x) - v(S))^2 over the rows and the ordering's coalitions.
+        """
+        engine, rows = self._read(X)
+        return float(
+            score_rows(
+                engine.conditional_game, engine.orders, self._targeted(engine, rows).salted()
+            ).mean()
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the columns of ``transform``.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            Names for the input columns; if ``fit`` saw names, they must be the same.
+
+        Returns
+        -------
+        ndarray of str objects
+            With a list of targets, ``"{feature}_{class}"``.
+        """
+        features = self._engine().features
+        names = np.array(features.names, dtype=object)
+        if input_features is not None:
+            alone = ~np.isin(features.of_label, list(features.group_names.values()))
+            names[features.of_label[alone]] = OneToOneFeatureMixin.get_feature_names_out(
+                self, input_features
+            )[alone]
+        if is_list(self.target):
+            return np.array(
+                [f"{name}_{label}" for label in self.target for name in names], dtype=object
+            )
+        return names
+
+    def _check_parameters(self) -> None:
+        choices = {
+            "direction": DIRECTIONS,
+            "response_method": RESPONSE_METHODS,
+            "algorithm": ALGORITHMS,
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(
+                    f"{name} must be one of {list(allowed)}; got {getattr(self, name)!r}."
+                )
+        check_sampler(self.sampler)
+        if self.max_evals != "auto" and not isinstance(self.max_evals, Integral):
+            raise ValueError(f"max_evals must be 'auto' or an integer; got {self.max_evals!r}.")
+        if self.tol is not None and not (isinstance(self.tol, Real) and self.tol > 0):
+            raise ValueError(f"tol must be None or a positive number; got {self.tol!r}.")
+        if not isinstance(self.surrogate, bool | np.bool_) and not (
+            isinstance(self.surrogate, Integral) and self.surrogate >= 100
+        ):
+            raise ValueError(
+                f"surrogate must be True, False or a number of rows of at least 100; got {self.surrogate!r}."
+            )
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(
+                f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}."
+            )
+
+    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Engine, Rows, np.ndarray]:
+        self._check_parameters()
+        X = self._check_table(X, reset=True)
+        weights = check_weights(sample_weight, len(X))
+        if y is not None and len(y := y if hasattr(y, "__len__") else np.asarray(y)) != len(X):
+            raise ValueError(
+                f"X has {len(X)} rows but y has {len(y)}: their lengths are inconsistent."
+            )
+        engine, rows, self.sampler_scores_ = learn_engine(
+            self, X, y, None if sample_weight is None else weights
+        )
+        self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
+        self.response_method_, self.algorithm_ = engine.model.method, self._plan(engine).name
+        columns, base = target_columns(engine.model, self.target), engine.game.base
+        self.expected_value_ = (
+            base.copy()
+            if columns is None
+            else base[columns]
+            if is_list(self.target)
+            else float(base[columns[0]])
+        )
+        self._state_ = engine.state()
+        return engine, rows, weights
+
+    def _importances(self, engine: Engine, rows: Rows, y: Any, weights: np.ndarray) -> np.ndarray:
+        game, players, _ = global_goal(engine.game, rows, y, None, self.target)
+        most = max(1000, IMPORTANCE_EVALS // len(engine.features))
+        if len(players) > most:
+            chosen = np.random.default_rng(engine.game.seed).choice(
+                len(players), most, p=weights / weights.sum()
+            )
+            players, weights = players[chosen], np.ones(most)
+        elif not weights.all():
+            players, weights = players[np.flatnonzero(weights)], weights[weights > 0]
+        values = rough_values(game, engine.orders, players, self.n_jobs, self.verbose).values
+        return np.average(values[..., 0], axis=0, weights=weights)
+
+    def _engine(self) -> Engine:
+        check_is_fitted(self)
+        return Engine.restore(self._state_, self.estimator_, self.sampler_)
+
+    def _read(self, X: Any) -> tuple[Engine, Rows]:
+        self._check_parameters()
+        X, engine = self._check_table(X), self._engine()
+        return engine, Rows.read(engine.table, X)
+
+    def _targeted(self, engine: Engine, rows: Rows) -> Players:
+        return for_outputs(rows, target_columns(engine.model, self.target))
+
+    def _plan(self, engine: Engine) -> Solver:
+        return plan_local(
+            engine.game, engine.orders, self.algorithm, self.max_evals, self.tol is not None
+        )
+
+    def _solve(self, engine: Engine, game: Game, players: Players) -> Solution:
+        def sample(chosen: Players) -> Solution:
+            return solve(
+                game,
+                self._plan(engine),
+                chosen,
+                tol=self.tol,
+                n_jobs=self.n_jobs,
+                verbose=self.verbose,
+            )
+
+        if not self.surrogate or game.model is not engine.model:
+            return sample(players)
+        check_is_fitted(self, "_surrogate_", msg="surrogate was set after fit. Fit %(name)s again.")
+        solution, strange = Surrogate(self._surrogate_, game).explain(players)
+        if len(strange):
+            for array, sampled in zip(solution, sample(players[strange]), strict=True):
+                array[strange] = sampled
+        return solution

@@ -1,0 +1,134 @@
+"""Choose a solver, and divide a row's budget of model evaluations among its units."""
+
+from typing import Any
+
+from ..ordering._orders import Orders
+from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
+from ._exact import ExactSolver
+from ._permutation import PermutationSolver
+
+Solver = ExactSolver | PermutationSolver
+
+ALGORITHMS = ("auto", "exact", "permutation")
+DEFAULT_EVALS = 16_000
+DEFAULT_PATHS = 2048  # with few features, more draws than this buy nothing that a user can see
+MAX_COALITIONS = 2**20
+MAX_LATTICE_CELLS = 2**26
+MAX_UNIT_EVALS = 2**14
+GLOBAL_EVALS = 2**19
+GLOBAL_PATHS = 32
+
+
+def plan_local(
+    game: Any, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
+) -> Solver:
+    """Plan the explanation of single rows. One evaluation goes to the prediction itself."""
+    given = max_evals != "auto"
+    same_draws = game.gap_shares is not None
+    path_cost = orders.n_features - 1 + same_draws
+    budget = (max_evals if given else DEFAULT_EVALS) - 1
+    if budget < path_cost:
+        raise ValueError(
+            f"max_evals={max_evals} is too small for one permutation of {orders.n_features} "
+            f"features. The minimum is {path_cost + 1}."
+        )
+    if algorithm == "exact" and not given:
+        budget = max(budget, _least_exact_budget(game, orders))
+    sampling_budget = budget
+    if not given and algorithm != "exact":
+        sampling_budget = min(budget, DEFAULT_PATHS * max(1, path_cost))
+
+    weights = game.background_weights
+    if algorithm == "exact":
+        lattice = _required_lattice(orders)
+    else:
+        fewest_draws = len(weights) if weights is not None else 2 * MIN_UNITS_FOR_ERROR
+        most = min(budget // fewest_draws + 1, _max_coalitions(orders))
+        lattice = orders.lattice(most) if algorithm == "auto" else None
+    if lattice is None:
+        return _plan_permutations(game, orders, sampling_budget, stop_early)
+
+    n_played = len(lattice.coalitions) - 2 + same_draws
+    if n_played > budget:
+        raise ValueError(
+            f"algorithm='exact' needs max_evals of at least {n_played + 1} for this ordering; got "
+            f"{max_evals}. Raise it, or use algorithm='permutation'."
+        )
+    if weights is not None and n_played * len(weights) <= budget:
+        return ExactSolver(
+            lattice, EveryBackgroundRow(len(weights), weights, False), n_played, 1, True
+        )
+    if n_played == path_cost:  # a single order, which samplers can follow in one pass
+        solver = _plan_permutations(game, orders, sampling_budget, stop_early)
+        solver.name = "exact"
+        return solver
+    budget = max(sampling_budget, min(budget, 2 * MIN_UNITS_FOR_ERROR * n_played))
+    slot_size = 2 if budget >= 2 * MIN_UNITS_FOR_ERROR * n_played else 1
+    n_units, n_slots = _split(budget // slot_size, n_played, MAX_UNIT_EVALS // 2, stop_early)
+    if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on units
+        n_slots -= n_slots % n_played
+        n_units = budget // slot_size // n_slots
+    return ExactSolver(
+        lattice, Replicates(n_units, game.gap_shares), n_slots, slot_size, same_draws
+    )
+
+
+def plan_global(game: Any, orders: Orders, n_rows: int, total_evals: int = GLOBAL_EVALS) -> Solver:
+    """Plan a few draws on each of many rows; the spread between rows gives the errors."""
+    same_draws = game.gap_shares is not None
+    path_cost = max(1, orders.n_features - 1 + same_draws) * game.evals_per_draw
+    n_paths = min(max(1, total_evals // (n_rows * path_cost)), GLOBAL_PATHS)
+    weights = game.background_weights
+    if weights is not None and (lattice := orders.lattice(n_paths * path_cost // len(weights) + 1)):
+        design = EveryBackgroundRow(len(weights), weights, False)
+        return ExactSolver(lattice, design, len(lattice.coalitions) - 1, 1, True)
+    return PermutationSolver(orders, Replicates(1, game.gap_shares), n_paths, same_draws)
+
+
+def _max_coalitions(orders: Orders) -> int:
+    return min(MAX_COALITIONS, MAX_LATTICE_CELLS // orders.n_features)
+
+
+def _required_lattice(orders: Orders) -> Any:
+    lattice = orders.lattice(_max_coalitions(orders))
+    if lattice is None:
+        raise ValueError(
+            f"algorithm='exact' is infeasible: with {orders.n_features} features this ordering has "
+            f"more than {_max_coalitions(orders):,} valid coalitions. Use "
+            "algorithm='permutation', or constrain the order further, or merge columns with "
+            "`groups`."
+        )
+    return lattice
+
+
+def _least_exact_budget(game: Any, orders: Orders) -> int:
+    """Return what an exact run needs for standard errors, or for a small background in full."""
+    n_coalitions = len(_required_lattice(orders).coalitions)
+    weights = game.background_weights
+    if weights is not None and (len(weights) <= 32 or n_coalitions * len(weights) <= 2**22):
+        return n_coalitions * len(weights)
+    return n_coalitions * 2 * MIN_UNITS_FOR_ERROR
+
+
+def _split(total: int, smallest: int, largest: int, stop_early: bool) -> tuple[int, int]:
+    """Return the number and size of units. Few large ones spread their draws most evenly."""
+    wanted = MIN_UNITS_FOR_ERROR * (16 if stop_early else 1)
+    size = max(smallest, min(total // wanted, largest))
+    return total // size, size
+
+
+def _plan_permutations(
+    game: Any, orders: Orders, budget: int, stop_early: bool
+) -> PermutationSolver:
+    same_draws = game.gap_shares is not None
+    n_inner, weights = orders.n_features - 1, game.background_weights
+    if weights is not None and (n_pairs := budget // (2 * n_inner + 1)) >= max(2, len(weights)):
+        return PermutationSolver(orders, EveryBackgroundRow(n_pairs, weights, True), 2, True)
+    path_cost = max(1, n_inner + same_draws)
+    n_paths = budget // path_cost
+    if n_paths < 2 * MIN_UNITS_FOR_ERROR:
+        return PermutationSolver(
+            orders, Replicates(max(1, n_paths), game.gap_shares), 1, same_draws
+        )
+    n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), stop_early)
+    return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)

@@ -1,0 +1,89 @@
+"""Take a solver through all the rows and units, in pieces of bounded size."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from .._game import BATCH_CELLS, PIECE_EVALS, Players, batches
+from ._budget import Solver
+from ._parallel import Workers
+
+
+class Solution(NamedTuple):
+    """Values and errors (n_rows, n_features, n_targets); the rest (n_rows, n_targets)."""
+
+    values: np.ndarray
+    std_errors: np.ndarray
+    empty: np.ndarray
+    full: np.ndarray
+    outputs: np.ndarray
+
+
+def solve(
+    game: Any,
+    solver: Solver,
+    players: Players,
+    *,
+    tol: float | None = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+) -> Solution:
+    """Return every row's values and their standard errors."""
+    workers = Workers(n_jobs)
+    row_cost = solver.unit_cost * solver.design.n_units * game.evals_per_draw
+    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // len(players.rows.columns))
+    if workers.n_jobs > 1:
+        size = min(size, len(players) // (4 * workers.n_jobs))
+    parts = list(batches(len(players), size))
+    if len(players) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
+        pieces: Any = (_solve_rows((game, solver, tol), players[part], workers) for part in parts)
+    else:
+        pieces = workers.map(_solve_rows, (game, solver, tol), parts, players.__getitem__)
+
+    whole: list[np.ndarray] = []
+    with tqdm(total=len(players), desc="Explaining", unit="row", disable=not verbose) as progress:
+        for piece, part in zip(pieces, parts, strict=True):
+            whole = whole or [np.empty((len(players), *a.shape[1:]), a.dtype) for a in piece]
+            for array, filled in zip(whole, piece, strict=True):
+                array[part] = filled
+            progress.update(part.stop - part.start)
+    return Solution(*whole)
+
+
+def _estimate(
+    shared: tuple[Solver, Any, np.ndarray], units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    solver, play, index = shared
+    return solver.estimate(play, index, units)
+
+
+def _solve_rows(
+    shared: tuple[Any, Solver, float | None], players: Players, workers: Workers | None = None
+) -> Solution:
+    game, solver, tol = shared
+    play, design = game.on(players), solver.design
+    active = np.arange(len(players))
+    done, stop = 0, design.n_units if tol is None else min(design.first_stop, design.n_units)
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    while True:
+        size = PIECE_EVALS // (solver.unit_cost * len(active))
+        shared_out = workers is not None and workers.n_jobs > 1
+        if workers and shared_out:
+            size = min(size, (stop - done) // (8 * workers.n_jobs))
+        units = [np.arange(done, stop)[part] for part in batches(stop - done, size)]
+        if workers and shared_out:
+            found += workers.map(_estimate, (solver, play, active), units)
+        else:
+            found += [solver.estimate(play, active, part) for part in units]
+        estimates, gaps = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
+        summary = design.summarise(estimates, gaps)
+        if done == 0:
+            values, errors = summary
+        else:
+            values[active], errors[active] = summary
+        unsettled = ~(summary[1] < (tol or 0)).all(axis=(1, 2))
+        if stop == design.n_units or not unsettled.any():
+            return Solution(values, errors, play.empty, play.full, play.outputs)
+        active, found = active[unsettled], [(estimates[unsettled], gaps[unsettled])]
+        done, stop = stop, min(stop + stop // 2, design.n_units)
