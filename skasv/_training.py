@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]
+Loss = Callable[[Tensors, Tensors], torch.Tensor]
 N_ROUNDS = 30  # held-out rows are scored this often, whatever the size of the table
 PATIENCE = 6
 
@@ -23,37 +24,44 @@ def _tensor(array: np.ndarray) -> torch.Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind in "fb" else torch.int64)
 
 
-class _Objective(torch.nn.Module):
-    """Trains the weights, and is judged on their moving average, which is less noisy."""
+class _Weights(torch.nn.Module):
+    """Gives the weights to train, or their less noisy moving average to judge."""
 
-    def __init__(self, initial: Arrays, loss: Callable[[Tensors, Tensors], torch.Tensor]):
+    def __init__(self, initial: Arrays):
         super().__init__()
-        self.loss = loss
         self.weights = torch.nn.ParameterDict({name: _tensor(a) for name, a in initial.items()})
         self.average = torch.nn.Module()
         for name, array in initial.items():
             self.average.register_buffer(name, _tensor(array))
 
-    def forward(self, **batch: torch.Tensor) -> torch.Tensor:
+    def forward(self, _: torch.Tensor) -> Tensors:
         held = self.weights.named_parameters() if self.training else self.average.named_buffers()
-        return self.loss(dict(held), batch)
-
-
-class _Net(skorch.NeuralNet):
-    def get_loss(self, y_pred: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        return y_pred
-
-    def get_iterator(self, dataset: Any, training: bool = False) -> Iterator[tuple[Tensors, None]]:
-        return dataset.batches()  # a DataLoader would cost more than the network
+        return dict(held)
 
 
 class _Batches(torch.utils.data.Dataset):
+    """Fresh batches in every round. Each goes in the place of y, whose shape skorch leaves free."""
+
     def __init__(self, make: Callable[[], Arrays], n_batches: int):
         self.make, self.n_batches = make, n_batches
 
-    def batches(self) -> Iterator[tuple[Tensors, None]]:
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, Tensors]]:
         for _ in range(self.n_batches):
-            yield {name: _tensor(array) for name, array in self.make().items()}, None
+            yield torch.zeros(1), {name: _tensor(array) for name, array in self.make().items()}
+
+
+class _Criterion(torch.nn.Module):
+    def __init__(self, loss: Loss):
+        super().__init__()
+        self.loss = loss
+
+    def forward(self, weights: Tensors, batch: Tensors) -> torch.Tensor:
+        return self.loss(weights, batch)
+
+
+class _Net(skorch.NeuralNet):
+    def get_iterator(self, dataset: _Batches, training: bool = False) -> _Batches:
+        return dataset  # a DataLoader would cost more than the network
 
 
 class _Schedule(Callback):
@@ -81,7 +89,7 @@ class _Schedule(Callback):
 
 def train_network(
     initial: Arrays,
-    loss: Callable[[Tensors, Tensors], torch.Tensor],
+    loss: Loss,
     next_batch: Callable[[], Arrays],
     held_out: Arrays,
     *,
@@ -98,8 +106,8 @@ def train_network(
     schedule = _Schedule(steps_per_round * N_ROUNDS, progress)
     stopper = EarlyStopping(patience=PATIENCE, threshold=0, load_best=True, sink=lambda text: None)
     net = _Net(
-        _Objective(initial, loss),
-        criterion=torch.nn.Identity,
+        _Weights(initial),
+        criterion=_Criterion(loss),
         optimizer=torch.optim.AdamW,
         optimizer__weight_decay=weight_decay,
         optimizer__betas=(0.9, 0.99),
