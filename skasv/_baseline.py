@@ -12,7 +12,7 @@ MAX_OUTPUTS_WALKED = 8
 
 
 def check_repeatable(model: Model, rows: Rows, outputs: np.ndarray) -> None:
-    """Refuse a model whose prediction for a row is random, or depends on the other rows."""
+    """Warn of a model whose prediction for a row is random, or depends on the other rows."""
     some = np.arange(min(max(2, len(rows) // 2), len(rows), 8))[::-1]
     difference = np.abs(predict(model, rows[some]) - outputs[some]).max()
     if difference > 1e-3 * np.ptp(outputs) + 1e-4 * np.abs(outputs).max():
@@ -41,8 +41,7 @@ def influence_shares(
         walk = []
         for part in batches(len(known), batch_size(rows)):
             masks = known[None, part, None]
-            walk.append(
-                model(ends.complete(np.array([0]), masks, np.broadcast_to(lowest, masks.shape)))
-            )
+            mixed = ends.complete(np.array([0]), masks, np.broadcast_to(lowest, masks.shape))
+            walk.append(model(mixed))
         changes += np.abs(np.diff(np.concatenate(walk), axis=0)).sum(axis=1)
     return changes / changes.sum() if changes.any() else np.full(n_features, 1 / n_features)

@@ -11,6 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from ._table import is_missing
+
 Rows = Sequence[Sequence[str]]
 
 _EPOCH = np.datetime64(0, "us")
@@ -110,18 +112,6 @@ def find_feature(names: list[str], feature: Any) -> int:
         nearest = get_close_matches(str(feature), names, n=1, cutoff=0)[0]
         raise ValueError(f"Unknown feature {feature!r}. The nearest name is {nearest!r}.")
     return names.index(feature)
-
-
-def is_missing(value: Any) -> bool:
-    """Recognise None, NaN, NaT and pandas' NA without importing pandas."""
-    if value is None:
-        return True
-    try:
-        return bool(value != value)
-    except TypeError:  # NA compares to NA, which has no truth value.
-        return True
-    except ValueError:  # The cell holds an array.
-        return False
 
 
 class Column(NamedTuple):

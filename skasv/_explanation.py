@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skasv._display import (
+from ._display import (
     count,
     format_number,
     format_value,
@@ -16,7 +16,7 @@ from skasv._display import (
     split_largest,
     text_table,
 )
-from skasv._storage import Versioned
+from ._storage import Versioned
 
 if TYPE_CHECKING:
     import pandas as pd

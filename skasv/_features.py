@@ -26,7 +26,8 @@ def _position(key: Any, labels: list[Any], parameter: str, others: list[str]) ->
     hint = f"Did you mean {choices[nearest[0]]!r}? " if nearest and isinstance(key, str) else ""
     shown = ", ".join(map(repr, labels[:20])) + (", ..." if len(labels) > 20 else "")
     raise ValueError(
-        f"{parameter} names {key!r}, which is not in X. {hint}Its {len(labels)} columns are {shown}."
+        f"{parameter} names {key!r}, which is not in X. {hint}"
+        f"Its {len(labels)} columns are {shown}."
     )
 
 

@@ -1,10 +1,14 @@
 """The user's model as one checked function from a table to a matrix of outputs."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
+
+from ._table import is_missing
 
 RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
 PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
@@ -33,11 +37,23 @@ def _resolve_method(estimator: Any, requested: str) -> str:
 
 def probability_method(estimator: Any) -> str:
     """Return the response on which accuracy is defined: probabilities, or else hard labels."""
-    return (
-        "auto"
-        if hasattr(estimator, "predict_proba") or not hasattr(estimator, "predict")
-        else "predict"
-    )
+    labels_only = hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba")
+    return "predict" if labels_only else "auto"
+
+
+def _check_one_output_per_class(estimator: Any, method: str, classes: Any) -> None:
+    if isinstance(classes, list) and np.ndim(classes[0]):
+        raise ValueError(
+            "The model predicts several labels per row. Explain one at a time, by passing a "
+            "function that returns that label's probabilities."
+        )
+    if method == "decision_function" and len(classes) > 2 and hasattr(estimator, "get_params"):
+        for name, value in estimator.get_params().items():
+            if name.endswith("decision_function_shape") and value == "ovo":
+                raise ValueError(
+                    f"With {name}='ovo' the model scores pairs of classes, not classes. Set it to "
+                    "'ovr'."
+                )
 
 
 def _is_regressor(estimator: Any) -> bool:
@@ -66,11 +82,7 @@ class Model:
         method = _resolve_method(estimator, response_method)
         classes = getattr(estimator, "classes_", None)
         if classes is not None:
-            if isinstance(classes, list) and np.ndim(classes[0]):
-                raise ValueError(
-                    "The model predicts several labels per row. Explain one at a time, by "
-                    "passing a function that returns that label's probabilities."
-                )
+            _check_one_output_per_class(estimator, method, classes)
             return cls(estimator, method, np.asarray(classes), True)
         output = cls(estimator, method, None, False)._call(trial)
         if output.ndim == 2 and output.shape[1] > 1:
@@ -100,6 +112,10 @@ class Model:
                 "missing values, put an imputer in its Pipeline."
             )
             raise
+        if output is None:
+            raise ValueError("The model returned None. It must return one prediction per row.")
+        if isinstance(output, np.ma.MaskedArray):
+            output = output.astype(float).filled(np.nan)
         return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
 
     def __call__(self, X: Any) -> np.ndarray:
@@ -112,35 +128,33 @@ class Model:
         if output.ndim not in (1, 2) or len(output) != n_rows:
             raise self._wrong_shape(shape, n_rows)
         output = output.reshape(n_rows, -1)
-        if (
-            self.method == "predict"
-            and hasattr(self.estimator, "classes_")
-            and output.shape[1] == 1
-        ):
-            output = output == self.classes
-        if output.dtype.kind not in "biuf":
-            try:
-                output = output.astype(
-                    float, casting="same_kind" if output.dtype.kind == "c" else "unsafe"
-                )
-            except (TypeError, ValueError):
-                raise ValueError(
-                    f"The model returned {output.flat[0]!r}, which is not a number. Return "
-                    "probabilities or scores in place of labels."
-                ) from None
-        output = output.astype(float, copy=False)
+        gives_labels = self.method == "predict" and hasattr(self.estimator, "classes_")
+        if gives_labels and output.shape[1] == 1:
+            output = self._indicators(output)
+        output = _floats(output)
         if self.n_outputs == 2 and output.shape[1] == 1:
             other = -output if self.method == "decision_function" else 1 - output
             output = np.hstack([other, output])
         if output.shape[1] != self.n_outputs:
             raise self._wrong_shape(shape, n_rows)
         if not np.isfinite(output).all():
+            n_bad = (~np.isfinite(output)).any(axis=1).sum()
             raise ValueError(
-                f"The model returned NaN or infinity for {(~np.isfinite(output)).any(axis=1).sum()}"
-                f" of {n_rows} rows. It must give a finite output for any mix of the cells of X "
-                "and of the training data, including their missing values."
+                f"The model returned NaN or infinity for {n_bad} of {n_rows} rows. It must give a "
+                "finite output for any mix of the cells of X and of the training data, including "
+                "their missing values."
             )
         return _log_odds(output) if self.method == "log_odds" else output
+
+    def _indicators(self, labels: np.ndarray) -> np.ndarray:
+        indicators = labels == self.classes
+        unknown = labels[~indicators.any(axis=1), 0].tolist()
+        if unknown:
+            raise ValueError(
+                f"The model predicted {unknown[0]!r}, which is not in its classes_, "
+                f"{self.classes}. Pass a function that returns the number to explain."
+            )
+        return indicators
 
     def _wrong_shape(self, shape: tuple[int, ...], n_rows: int) -> ValueError:
         expected = (n_rows,) if self.classes is None else (n_rows, self.n_outputs)
@@ -163,6 +177,20 @@ class Model:
                 f"{parameter} holds {error.args[0]!r}, which is not one of the model's classes "
                 f"{list(column_of)}."
             ) from None
+
+
+def _floats(output: np.ndarray) -> np.ndarray:
+    """Return a copy as float64; a model may write its next predictions into the same array."""
+    if output.dtype.kind in "biuf":
+        return output.astype(float)
+    cells = [np.nan if is_missing(cell) else cell for cell in output.ravel().tolist()]
+    for cell in cells:
+        if not isinstance(cell, Real | Decimal | np.bool_):
+            raise ValueError(
+                f"The model returned {cell!r}, which is not a number. Return probabilities or "
+                "scores in place of labels."
+            )
+    return np.array(cells, dtype=float).reshape(output.shape)
 
 
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from skasv import _display
-from skasv._display import Column, count, find_feature, fold_others, format_number, split_largest
-from skasv._explanation import Explanation, GlobalExplanation
+from . import _display
+from ._display import Column, find_feature, fold_others, format_number, split_largest
+from ._explanation import Explanation, GlobalExplanation
 
 try:
-    import matplotlib as mpl
     from matplotlib import dates, ticker
     from matplotlib.axes import Axes
     from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
     from matplotlib.lines import Line2D
+
+    from . import _axes
+    from ._axes import literal
 except ImportError as error:
     raise ImportError(
         "skasv.plot needs matplotlib. Install the plot extra: `pip install 'skasv[plot]'`."
@@ -63,7 +65,7 @@ def bar(
     values, errors = fold_others(values, kept, others), fold_others(errors, kept, others)
     errors[:, len(kept) :] = np.nan  # Errors of different features are correlated.
 
-    ax = _axes(ax, height=1.2 + values.shape[1] * (0.18 + 0.12 * len(items)))
+    ax = _axes.given_or_new(ax, height=1.2 + values.shape[1] * (0.18 + 0.12 * len(items)))
     thickness, handles = 0.76 / len(items), []
     for i, (value, error) in enumerate(zip(values, errors, strict=True)):
         y = np.arange(len(value)) + (i - (len(items) - 1) / 2) * thickness
@@ -73,10 +75,10 @@ def bar(
         if has.any():
             ax.errorbar(value[has], y[has], xerr=error[has], fmt="none", color=_INK, elinewidth=1)
     ax.axvline(0, color=_INK, linewidth=0.8)
-    _name_rows(ax, [names[j] for j in kept], others)
+    _axes.name_rows(ax, [names[j] for j in kept], others)
     local = isinstance(items[0], Explanation)
-    ax.set_xlabel(_literal("Mean |ASV|" if local else f"Global ASV ({_measure(items)})"))
-    _legend(ax, handles[: len(labels)], labels)
+    ax.set_xlabel(literal("Mean |ASV|" if local else f"Global ASV ({_measure(items)})"))
+    _axes.legend(ax, handles[: len(labels)], labels)
     return ax
 
 
@@ -108,7 +110,7 @@ def waterfall(
     base, prediction = explanation.base_values[row], explanation.predictions[row]
     edges = base + np.append(0, np.cumsum(steps))
 
-    ax = _axes(ax, height=1.5 + 0.34 * len(steps))
+    ax = _axes.given_or_new(ax, height=1.5 + 0.34 * len(steps))
     ax.use_sticky_edges = False
     y = np.arange(len(steps))
     ax.barh(y, steps, left=edges[:-1], height=0.66, color=[_RED if s > 0 else _BLUE for s in steps])
@@ -118,16 +120,16 @@ def waterfall(
         text = format_number(step, signed=True)
         if i < len(kept) and (error := explanation.std_errors[row, kept[i]]) > 0:
             text += f" ± {format_number(error)}"
-        _write(ax, text, (edges[i : i + 2].max(), i), size="small")
-    _write(ax, f"base value {format_number(base)}", (base, -1))
-    _write(ax, f"prediction {format_number(prediction)}", (edges[-1], len(steps)))
+        _axes.write(ax, text, (edges[i : i + 2].max(), i), size="small")
+    _axes.write(ax, f"base value {format_number(base)}", (base, -1))
+    _axes.write(ax, f"prediction {format_number(prediction)}", (edges[-1], len(steps)))
     cells = map(_display.format_value, explanation.feature_values[row, kept])
     names = [f"{explanation.feature_names[j]} = {c}" for j, c in zip(kept, cells, strict=True)]
-    _name_rows(ax, names, others)
+    _axes.name_rows(ax, names, others)
     span = np.ptp(edges) or abs(base) or 1.0
     ax.set_xlim(edges.min() - 0.05 * span, edges.max() + 0.45 * span)  # Room for the labels.
     ax.set_ylim(len(steps) + 0.5, -1.5)
-    ax.set_xlabel(_literal("Model output" + _for_class(explanation, [row])))
+    ax.set_xlabel(literal("Model output" + _for_class(explanation, [row])))
     return ax
 
 
@@ -157,18 +159,18 @@ def beeswarm(
     for i, j in enumerate(kept):
         ranks[:, i] = _display.rank_values(explanation.feature_values[:, j])
 
-    ax = _axes(ax, height=1.4 + 0.42 * values.shape[1])
+    ax = _axes.given_or_new(ax, height=1.4 + 0.42 * values.shape[1])
     ax.axvline(0, color=_INK, linewidth=0.8, zorder=0)
     for i, x in enumerate(values.T):
         y = i + _display.swarm_offsets(x, np.ptp(values))
-        points = _dots(ax, x, y, c=ranks[:, i], cmap=_LOW_TO_HIGH, vmin=0, vmax=1)
+        points = _axes.dots(ax, x, y, c=ranks[:, i], cmap=_LOW_TO_HIGH, vmin=0, vmax=1)
     if not np.isnan(ranks).all():
         scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02)
         scale.set_ticks([0, 1], labels=["low", "high"])
         grey = np.isnan(ranks[:, : len(kept)]).any()
         scale.set_label("Feature value" + "\n(grey: category or missing)" * int(grey), labelpad=-12)
-    _name_rows(ax, [explanation.feature_names[j] for j in kept], others)
-    ax.set_xlabel(_literal("ASV" + _for_class(explanation)))
+    _axes.name_rows(ax, [explanation.feature_names[j] for j in kept], others)
+    ax.set_xlabel(literal("ASV" + _for_class(explanation)))
     return ax
 
 
@@ -201,13 +203,13 @@ def dependence(
     k = None if color is None else find_feature(explanation.feature_names, color)
     name, column = _column(explanation, j, max_levels=20)
     y = explanation.values[:, j]
-    ax = _axes(ax, height=4.2)
+    ax = _axes.given_or_new(ax, height=4.2)
     ax.axhline(0, color=_INK, linewidth=0.8, zorder=0)
-    x = _place_levels(ax, column, y) if column.levels else _place_numbers(ax, column)
-    ax.set_xlabel(_literal(name))
-    ax.set_ylabel(_literal(f"ASV of {explanation.feature_names[j]}{_for_class(explanation)}"))
+    x = _axes.place_levels(ax, column, y) if column.levels else _axes.place_numbers(ax, column)
+    ax.set_xlabel(literal(name))
+    ax.set_ylabel(literal(f"ASV of {explanation.feature_names[j]}{_for_class(explanation)}"))
     if k is None:
-        _dots(ax, x, y, color=_BLUE)
+        _axes.dots(ax, x, y, color=_BLUE)
         return ax
 
     name, shade = _column(explanation, k, max_levels=7)
@@ -215,16 +217,16 @@ def dependence(
     if shade.levels or not finite.any():
         colors = [f"C{code}" for code in range(len(shade.levels))] + [_GREY]
         codes = np.where(finite, shade.numbers, len(shade.levels)).astype(int)
-        _dots(ax, x, y, color=to_rgba_array(colors)[codes])
+        _axes.dots(ax, x, y, color=to_rgba_array(colors)[codes])
         levels = shade.levels + ["missing"] * int(not finite.all())
         keys = [Line2D([], [], color=c, marker="o", linestyle="") for c in colors]
-        _legend(ax, keys[: len(levels)], levels, title=_literal(name))
+        _axes.legend(ax, keys[: len(levels)], levels, title=literal(name))
     else:
         shades = np.clip(shade.numbers, shade.numbers[finite].min(), shade.numbers[finite].max())
-        points = _dots(ax, x, y, c=shades, cmap=_LOW_TO_HIGH)
-        scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02, label=_literal(name))
+        points = _axes.dots(ax, x, y, c=shades, cmap=_LOW_TO_HIGH)
+        scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02, label=literal(name))
         if shade.kind == "date":
-            _date_ticks(scale.ax.yaxis)
+            _axes.date_ticks(scale.ax.yaxis)
     return ax
 
 
@@ -265,7 +267,7 @@ def cumulative(
             f"reference must be a dict of gains whose keys count leading features, 0 to {x[-1]}."
         )
 
-    ax = _axes(ax, height=4.2)
+    ax = _axes.given_or_new(ax, height=4.2)
     few = len(names) <= 20
     handles: list[Any] = []
     for item in items:
@@ -274,12 +276,12 @@ def cumulative(
         handles.append(ax.scatter(list(reference), list(reference.values()), c=_INK, zorder=3))
         labels = [*(labels or ["Cumulative ASV"]), "Retrained models"]
     if few:
-        _name_columns(ax, ["none", *names])
+        _axes.name_columns(ax, ["none", *names])
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 2.5, 5, 10]))
     ax.set_xlabel("Features known, up to and including" if few else "Number of leading features")
-    ax.set_ylabel(_literal(f"Cumulative ASV ({_measure(items)})"))
-    _legend(ax, handles[: len(labels)], labels)
+    ax.set_ylabel(literal(f"Cumulative ASV ({_measure(items)})"))
+    _axes.legend(ax, handles[: len(labels)], labels)
     return ax
 
 
@@ -339,98 +341,3 @@ def _for_class(explanation: Explanation, rows: Any = slice(None)) -> str:
         return ""
     first, *more = set(map(str, explanation.targets[rows]))
     return " (class varies by row)" if more else f" (class {first})"
-
-
-def _place_levels(ax: Axes, column: Column, y: np.ndarray) -> np.ndarray:
-    missing = np.isnan(column.numbers)
-    codes = np.where(missing, len(column.levels), column.numbers)
-    _name_columns(ax, column.levels + ["missing"] * int(missing.any()))
-    ax.set_xlim(-0.6, codes.max() + 0.6)
-    x = codes.copy()
-    for code in np.unique(codes):
-        x[codes == code] += _display.swarm_offsets(y[codes == code], np.ptp(y), n_bins=50)
-    return x
-
-
-def _place_numbers(ax: Axes, column: Column) -> np.ndarray:
-    """Set up the axis, with places beyond the finite values for those that are not."""
-    x = column.numbers.copy()
-    finite = x[np.isfinite(x)]
-    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-    if column.kind == "date":
-        _date_ticks(ax.xaxis)
-    elif np.all(finite == np.round(finite)):
-        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    if len(finite) == len(x):
-        return x
-    ticks = [low] * bool(len(finite))
-    if high > low:
-        ax.set_xlim(low, high)
-        ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
-    gap = 0.14 * ((high - low) or 1.0)
-    places = [
-        ("-inf", x == -np.inf, low - gap),
-        ("inf", x == np.inf, high + gap),
-        ("missing", np.isnan(x), high + gap * (1 + np.any(x == np.inf))),
-    ]
-    used = {label: place for label, rows, place in places if rows.any()}
-    for _, rows, place in places:
-        x[rows] = place
-    ax.set_xticks(ticks)
-    ax.set_xticks(list(used.values()), list(used), minor=True, style="italic")
-    ax.tick_params(axis="x", which="minor", length=mpl.rcParams["xtick.major.size"])
-    ax.set_xlim(x.min() - gap / 2, x.max() + gap / 2)
-    return x
-
-
-def _date_ticks(axis: Any) -> None:
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8, tz="UTC")
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
-
-
-def _axes(ax: Axes | None, height: float) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot  # Callers with their own Axes need no backend.
-
-        _, ax = pyplot.subplots(figsize=(7, min(height, 60)), layout="constrained")
-        ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def _literal(text: str) -> str:
-    """Escape dollars, as ``parse_math=False`` is lost when matplotlib rebuilds its ticks."""
-    text = _display.shorten(text, 70)
-    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
-
-
-def _name_rows(ax: Axes, names: list[str], others: np.ndarray) -> None:
-    names = names + [count(len(others), "other feature")] * bool(len(others))
-    ax.set_yticks(range(len(names)), [_literal(name) for name in names])
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
-
-
-def _name_columns(ax: Axes, names: list[str]) -> None:
-    crowded = len(names) * max(map(len, names)) > 55
-    style: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(range(len(names)), [_literal(name) for name in names], **style)
-
-
-def _legend(ax: Axes, handles: list[Any], labels: list[str], **options: Any) -> None:
-    if labels:
-        # Labels go in afterwards, since matplotlib drops those that start with "_".
-        legend = ax.legend(handles, ["-"] * len(labels), **options)
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(_literal(label))
-
-
-def _dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colors: Any) -> Any:
-    size = 22 if len(x) <= 200 else 9
-    return ax.scatter(
-        x, y, s=size, linewidths=0, plotnonfinite=True, rasterized=len(x) > 1000, **colors
-    )
-
-
-def _write(ax: Axes, text: str, at: tuple[float, float], **style: Any) -> None:
-    ax.annotate(text, at, (4, 0), textcoords="offset points", va="center", **style)

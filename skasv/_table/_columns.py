@@ -1,15 +1,19 @@
 """One column: what training showed of it, its codes, and how new data is matched to it."""
 
+import warnings
 from collections import Counter
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Literal, TypedDict
+from unicodedata import normalize
 
 import numpy as np
 
-from ._containers import ArrayColumns
+from ._containers import ArrayColumns, at_midnight
 
 MAX_LEVELS = 2_000_000
+_TIMES = ("dates", "dates with a time zone", "durations")
 
 
 class Column(TypedDict):
@@ -19,6 +23,8 @@ class Column(TypedDict):
     ``"nearest"``: a code becomes the cell of ``support`` whose number in ``keys`` is closest.
     This keeps dates, decimals and huge integers exact.
     ``"cast"``: a code is the value, and ``support`` holds one cell to show the dtype.
+
+    ``holds`` says in a word what the cells are, whatever the dtype; None if all are missing.
     """
 
     name: Any
@@ -28,42 +34,55 @@ class Column(TypedDict):
     keys: Any
 
 
-def _holds(ops: ArrayColumns, column: Any, name: Any) -> str | None:
-    """Say in a word what a column holds, whatever its dtype; None if it is all missing."""
+def _word_for(value: Any) -> str:
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, timedelta | np.timedelta64):  # numpy counts these as integers
+        return "durations"
+    if isinstance(value, date | np.datetime64):
+        return "dates with a time zone" if getattr(value, "tzinfo", None) else "dates"
+    return "numbers" if isinstance(value, Real | Decimal | np.bool_) else "mixed values"
+
+
+def _examples(ops: ArrayColumns, column: Any, name: Any) -> dict[str, Any]:
+    """Return one cell for each sort of value in a column."""
     kind = ops.kind(column)
     if kind == "complex":
         raise ValueError(f"Complex data not supported: split column {name!r} into two real ones.")
-    if kind in ("float", "integer", "time"):
-        if np.isnan(ops.numbers(column)).all():
-            return None
-        return "times" if kind == "time" else "numbers"
-    values = ops.values(column)
+    if kind in ("float", "integer", "time"):  # the first cell that is present speaks for all
+        column = ops.take(column, np.array([np.isnan(ops.numbers(column)).argmin()]))
     try:
-        types = {type(value) for value in set(values)} - {type(None)}
+        values = ops.distinct(column)
     except TypeError as error:
         raise TypeError(
             f"Column {name!r} holds a cell that is not a single value ({error}): each argument "
             "must be a string, a number, a date or missing. Expand it into several columns."
         ) from None
-    if not types:
-        return None
-    for word, accepted in (("text", str), ("numbers", (Real, Decimal, np.bool_))):
-        if all(issubclass(found, accepted) for found in types):
-            return word
-    return "mixed values"
+    return {_word_for(value): value for value in reversed(values)}
+
+
+def _holds(examples: dict[str, Any]) -> str | None:
+    return "mixed values" if len(examples) > 1 else next(iter(examples), None)
+
+
+def _all_bools(values: list[Any]) -> bool:
+    return all(isinstance(value, bool | np.bool_) for value in values)
 
 
 def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -> Column:
     """Describe a training column."""
-    kind, holds = ops.kind(column), _holds(ops, column, name)
-    if categorical or kind == "level" or (kind == "object" and holds != "numbers"):
+    kind, holds = ops.kind(column), _holds(_examples(ops, column, name))
+    # An empty column's dtype is a reader's guess. As a level, it can meet any value later.
+    categorical = categorical or kind == "level" or holds not in ("numbers", *_TIMES)
+    if categorical or (kind == "object" and _all_bools(ops.distinct(column))):
         values = ops.values(column)
-        keys = [value for value, _ in Counter(values).most_common()]
-        if len(keys) > MAX_LEVELS:
+        counts = Counter(values)
+        if len(counts) > MAX_LEVELS:
             raise ValueError(
-                f"Column {name!r} has {len(keys):,} levels, and the limit is {MAX_LEVELS:,}. "
+                f"Column {name!r} has {len(counts):,} levels, and the limit is {MAX_LEVELS:,}. "
                 "Drop it if it is an identifier, or fit on a sample of the rows."
             )
+        keys = [value for value, _ in counts.most_common()]
         row_of = {value: row for row, value in enumerate(values)}
         support = ops.take(column, np.array([row_of[key] for key in keys]))
         return Column(name=name, decoding="levels", holds=holds, support=support, keys=keys)
@@ -81,31 +100,87 @@ def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -
     return Column(name=name, decoding="nearest", holds=holds, support=support, keys=distinct)
 
 
+def cast_safely(ops: ArrayColumns, column: Any, like: Any, may_round: bool = False) -> Any:
+    """Return a column in the dtype of another, or None if that would change a value."""
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = ops.cast(column, like)
+    except Exception:  # each library has its own errors for a cast that cannot be done
+        return None
+    if may_round:
+        intact = np.array_equal(np.isinf(ops.numbers(cast)), np.isinf(ops.numbers(column)))
+    else:
+        before, after = (list(map(at_midnight, ops.values(each))) for each in (column, cast))
+        intact = before == after
+    return cast if intact else None
+
+
 def align_column(ops: ArrayColumns, column: Any, learned: Column) -> Any:
     """Give a new column its training dtype, or a wider one if that would change a value."""
-    like, name = learned["support"], learned["name"]
-    if ops.same_dtype(column, like) and ops.kind(column) != "object":
+    like, held = learned["support"], learned["holds"]
+    same_dtype = ops.same_dtype(column, like)
+    if same_dtype and ops.kind(column) not in ("object", "level"):
         return column
-    holds, held = _holds(ops, column, name), learned["holds"]
-    mismatch = ValueError(
-        f"Column {name!r} held {held} of dtype {getattr(like, 'dtype', None)} in fit, but now "
-        f"holds {holds} of dtype {getattr(column, 'dtype', None)}. Convert it as you did the "
-        "training data."
-    )
-    if holds and held and held != "mixed values" and holds != held:
-        raise mismatch
-    try:
-        with np.errstate(invalid="ignore"):
-            cast = ops.cast(column, like)
-        rounds_only = ops.kind(like) == "float" and holds == "numbers"
-        if rounds_only or ops.values(cast) == ops.values(column):
-            return cast
-    except Exception:  # each library has its own errors for a cast that cannot be done
-        pass
-    if held == "times":
-        raise mismatch
-    if held == "numbers" and not all(isinstance(key, bool) for key in ops.values(like) if key):
-        numbers = ops.numbers(column)
+    examples = _examples(ops, column, learned["name"])
+    holds = _holds(examples)
+    if held not in (None, "mixed values") and set(examples) - {held}:
+        raise _changed_sort(ops, column, learned, examples)
+    if held == "text":
+        _warn_of_respelling(ops.distinct(column), learned)
+    if same_dtype:
+        return column
+    may_round = ops.kind(like) == "float" and holds == "numbers"
+    if (cast := cast_safely(ops, column, like, may_round)) is not None:
+        return cast
+    if held == "text":
+        return ops.widen(column, str)
+    if held == "numbers" and not _all_bools(ops.distinct(like)):
         whole = all(isinstance(value, Integral) for value in ops.values(column))
-        return ops.adopt(numbers.astype(np.int64) if whole else numbers)
+        return ops.widen(column, int if whole else float)
     return column
+
+
+def _changed_sort(
+    ops: ArrayColumns, column: Any, learned: Column, examples: dict[str, Any]
+) -> ValueError:
+    held = learned["holds"]
+    word, example = next((word, cell) for word, cell in examples.items() if word != held)
+    if (held, word) == ("numbers", "text"):  # one stray cell makes a reader keep all as text
+        texts = (cell for cell in ops.distinct(column) if isinstance(cell, str))
+        example = next((text for text in texts if not _spells_number(text)), example)
+    return ValueError(
+        f"Column {learned['name']!r} held {held} in fit, but now holds {word}, such as "
+        f"{example!r}. Convert it as you did the training data, or read both files with the same "
+        "dtypes, date formats, decimal mark and marks for missing values."
+    )
+
+
+def _spells_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _warn_of_respelling(values: list[str], learned: Column) -> None:
+    """A new level that differs from an old one only in case or spaces is likely a slip."""
+    seen = set(learned["keys"])
+    unseen = [value for value in values if value not in seen]
+    if not unseen:
+        return
+    spellings = {_plain(key): key for key in learned["keys"] if key is not None}
+    for value in unseen:
+        if _plain(value) in spellings:
+            warnings.warn(
+                f"Column {learned['name']!r} holds {value!r}, but fit saw only "
+                f"{spellings[_plain(value)]!r}. It reaches the model as it is, and counts as a "
+                "new level. If the two mean the same, spell them alike.",
+                UserWarning,
+                stacklevel=2,
+            )
+            return
+
+
+def _plain(text: str) -> str:
+    return "".join(normalize("NFKC", text).casefold().split())

@@ -3,7 +3,8 @@
 pandas is used directly, because narwhals has no word for its object and extension dtypes.
 """
 
-import math
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -12,15 +13,34 @@ import numpy as np
 _KINDS = {"f": "float", "i": "integer", "u": "integer", "M": "time", "m": "time", "c": "complex"}
 
 
-def _is_missing(value: Any) -> bool:
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
+def is_missing(value: Any) -> bool:
+    """Recognise None, NaN, NaT and pandas' NA without importing pandas."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # NA compares to NA, which has no truth value
+        return True
+    except ValueError:  # the cell holds an array
+        return False
 
 
-def _seconds(times: np.ndarray) -> np.ndarray:
+def at_midnight(value: Any) -> Any:
+    """Turn a date into a datetime, since Python never calls the two equal."""
+    return datetime.combine(value, time()) if type(value) is date else value
+
+
+def _seconds(times: Any) -> Any:
     since = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
     return since / np.timedelta64(1, "s")
+
+
+def _number(value: Any) -> Any:
+    """Read one cell of an object column; times count seconds, as in a column of their own."""
+    value = at_midnight(value)
+    if isinstance(value, datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return _seconds(value) if isinstance(value, np.datetime64 | np.timedelta64) else value
 
 
 class ArrayColumns:
@@ -48,10 +68,15 @@ class ArrayColumns:
 
     def values(self, column: Any) -> list[Any]:
         """Return plain values, with None for every spelling of a missing one."""
-        return [None if _is_missing(value) else value for value in self._listed(column)]
+        return [None if is_missing(value) else value for value in self._listed(column)]
+
+    def distinct(self, column: Any) -> list[Any]:
+        """Return the values that are present, each once."""
+        return [value for value in dict.fromkeys(self._listed(column)) if not is_missing(value)]
 
     def _listed(self, column: Any) -> list[Any]:
-        return column.tolist()
+        # numpy's tolist would turn nanoseconds into integers.
+        return list(column) if column.dtype.kind in "mM" else column.tolist()
 
     def numbers(self, column: Any) -> np.ndarray:
         """Return a column of numbers or times as float64, with NaN where it is missing."""
@@ -60,7 +85,7 @@ class ArrayColumns:
             return _seconds(self._times(column))
         if kind in ("float", "integer"):
             return self._floats(column)
-        return np.array(self.values(column), dtype=float)
+        return np.array([_number(value) for value in self.values(column)], dtype=float)
 
     def _times(self, column: Any) -> np.ndarray:
         return column
@@ -73,6 +98,12 @@ class ArrayColumns:
 
     def from_numbers(self, numbers: np.ndarray, like: Any) -> Any:
         return self.cast(self.adopt(numbers), like)
+
+    def widen(self, column: Any, to: type) -> Any:
+        """Give a column the roomiest dtype for ``int``, ``float`` or ``str``."""
+        if to is str:
+            return column
+        return self.adopt(np.array(self.values(column)) if to is int else self.numbers(column))
 
     def concat(self, first: Any, second: Any) -> Any:
         """Append a column, widening the dtype if the two differ."""
@@ -101,7 +132,9 @@ class PandasColumns(ArrayColumns):
         return self.pd.Series(values, copy=False)
 
     def kind(self, column: Any) -> str:
-        return "level" if column.dtype.name == "category" else super().kind(column)
+        if column.dtype.name == "category":
+            return "level"
+        return "object" if column.dtype.type is Decimal else super().kind(column)
 
     def take(self, column: Any, index: Any) -> Any:
         return self.pd.Series(column.array[index], dtype=column.dtype, copy=False)
@@ -109,7 +142,8 @@ class PandasColumns(ArrayColumns):
     def _times(self, column: Any) -> np.ndarray:
         if column.dtype.kind == "m":
             return self.pd.to_timedelta(column.tolist()).to_numpy()
-        return self.pd.DatetimeIndex(self.pd.to_datetime(column, utc=True)).tz_localize(None).values
+        in_utc = self.pd.DatetimeIndex(self.pd.to_datetime(column, utc=True))
+        return in_utc.tz_localize(None).to_numpy()
 
     def _floats(self, column: Any) -> np.ndarray:
         return column.to_numpy(dtype=float, na_value=np.nan)
@@ -122,17 +156,13 @@ class PandasColumns(ArrayColumns):
         return plain.astype(like.cat.add_categories(new).dtype if new else like.dtype)
 
     def concat(self, first: Any, second: Any) -> Any:
-        if first.dtype.name == "category":
-            second = second.astype(first.dtype)  # the first may have gained levels
         return self.pd.concat([first, second], ignore_index=True)
 
     def same_dtype(self, first: Any, second: Any) -> bool:
-        if first.dtype.name == second.dtype.name == "category":
-            # pandas calls unordered categories equal even if their codes mean other levels.
-            return first.dtype == second.dtype and first.cat.categories.equals(
-                second.cat.categories
-            )
-        return super().same_dtype(first, second)
+        if not super().same_dtype(first, second):
+            return False
+        # pandas calls unordered categories equal even if their codes mean other levels.
+        return first.dtype.name != "category" or first.cat.categories.equals(second.cat.categories)
 
 
 def _series(column: Any) -> Any:
@@ -188,6 +218,10 @@ class FrameColumns(ArrayColumns):
             column = column.fill_nan(None)
         return self.cast(column.to_native(), like)
 
+    def widen(self, column: Any, to: type) -> Any:
+        dtypes: dict[type, Any] = {int: nw.Int64, float: nw.Float64, str: nw.String}
+        return _series(column).cast(dtypes[to]).to_native()
+
     def concat(self, first: Any, second: Any) -> Any:
         if not self.same_dtype(first, second):
             second = self.cast(second, first)
@@ -202,9 +236,9 @@ def library_of(X: Any) -> str:
     """Name the library that a checked table comes from."""
     if isinstance(X, np.ndarray):
         return "numpy"
-    return (
-        "pandas" if nw.dependencies.is_pandas_dataframe(X) else nw.get_native_namespace(X).__name__
-    )
+    if nw.dependencies.is_pandas_dataframe(X):
+        return "pandas"
+    return nw.get_native_namespace(X).__name__
 
 
 def operations(library: str) -> ArrayColumns:

@@ -1,6 +1,8 @@
 """Refuse input that is not a table, before anything reads its columns."""
 
 from collections import Counter
+from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import narwhals as nw
@@ -8,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from ._containers import ArrayColumns
+from ._containers import is_missing
 
 MAX_COLUMNS = 5000
 
@@ -24,7 +26,12 @@ def check_container(X: Any) -> Any:
         if repeated := [name for name, count in Counter(X.columns).items() if count > 1]:
             raise ValueError(f"X repeats the column names {repeated}. Make them unique.")
     else:
-        frame = nw.from_native(X, pass_through=True)
+        frame = nw.from_native(X, pass_through=True, allow_series=True)
+        if isinstance(frame, nw.Series):
+            raise ValueError(
+                "X is a Series, and must be a table. Take one row with X.iloc[[i]] or X[i : i + 1]"
+                ", and one column with X[[name]]; these also keep the dtypes."
+            )
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Call .collect() or .compute() on it first.")
         if not isinstance(frame, nw.DataFrame):
@@ -43,6 +50,10 @@ def check_container(X: Any) -> Any:
 def _check_array(X: Any) -> np.ndarray:
     if isinstance(X, np.ma.MaskedArray):
         raise TypeError("X is a masked array. Pass X.filled(np.nan) to mark its missing values.")
+    if isinstance(X, Mapping | str | PathLike):
+        raise TypeError(
+            f"X is a {type(X).__name__}, and must be a table. Make a data frame or an array of it."
+        )
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # numpy would turn the numbers beside text into text
     X = check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
@@ -86,6 +97,6 @@ def check_labels(y: Any, n_rows: int) -> np.ndarray:
         raise ValueError(
             f"X has {n_rows} rows but y has {len(labels)}: their lengths are inconsistent."
         )
-    if None in ArrayColumns().values(labels):
+    if any(map(is_missing, labels.tolist())):
         raise ValueError("y contains NaN or other missing values. Drop those rows from X and y.")
     return labels

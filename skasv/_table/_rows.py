@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._columns import cast_safely
 from ._schema import Table
 
 
@@ -52,18 +53,14 @@ class Rows:
     @cached_property
     def _numpy_dtypes(self) -> list[np.dtype | None]:
         """For each column, the dtype to which its codes cast exactly, if there is one."""
-        return [
-            column.dtype
-            if learned["decoding"] == "cast"
-            and isinstance(getattr(column, "dtype", None), np.dtype)
-            and (
-                column.dtype.kind == "f" or (column.dtype.kind in "iu" and abs(codes).max() < 2**53)
-            )
-            else None
-            for column, learned, codes in zip(
-                self.columns, self.table.columns, self.codes.T, strict=True
-            )
-        ]
+        dtypes: list[np.dtype | None] = []
+        for k, column in enumerate(self.columns):
+            dtype = getattr(column, "dtype", None)
+            exact = self.table.columns[k]["decoding"] == "cast" and isinstance(dtype, np.dtype)
+            if exact and column.dtype.kind != "f":
+                exact = column.dtype.kind in "iu" and abs(self.codes[:, k]).max() < 2**53
+            dtypes.append(dtype if exact else None)
+        return dtypes
 
     @cached_property
     def _array_dtype(self) -> np.dtype | None:
@@ -75,11 +72,15 @@ class Rows:
 
     @cached_property
     def _pools(self) -> dict[int, Any]:
-        return {
-            k: self.table.ops.concat(self.columns[k], learned["support"])
-            for k, learned in enumerate(self.table.columns)
-            if learned["decoding"] != "cast"
-        }
+        """For each column that draws among training cells: its own cells, and then those."""
+        ops, pools = self.table.ops, {}
+        for k, learned in enumerate(self.table.columns):
+            if learned["decoding"] == "cast":
+                continue
+            own, support = self.columns[k], learned["support"]
+            cast = None if ops.same_dtype(own, support) else cast_safely(ops, support, own)
+            pools[k] = ops.concat(own, support if cast is None else cast)
+        return pools
 
     def complete(self, index: np.ndarray, known: np.ndarray, draws: np.ndarray) -> Any:
         """Build the model's input: the rows' own cells where known, and drawn ones elsewhere.
@@ -88,7 +89,7 @@ class Rows:
         (n, n_masks, n_draws, n_columns). The result has one row per draw.
         """
         table, ops = self.table, self.table.ops
-        own_row = index[:, None, None]
+        own_row, draws = index[:, None, None], table.clip(draws)
         if self._array_dtype is not None:
             cells = np.where(known, self.codes[own_row], draws)
             return cells.astype(self._array_dtype, copy=False).reshape(-1, *table.shape)

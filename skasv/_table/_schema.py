@@ -29,12 +29,10 @@ class Table:
         library = library_of(X)
         ops = operations(library)
         names = ops.names(X)
-        columns = [
-            learn_column(
-                ops, column, names[k] if names else k, categorical is not None and categorical[k]
-            )
-            for k, column in enumerate(ops.split(X))
-        ]
+        columns = []
+        for k, column in enumerate(ops.split(X)):
+            declared = categorical is not None and categorical[k]
+            columns.append(learn_column(ops, column, names[k] if names else k, declared))
         return cls(library, tuple(X.shape[1:]), names, columns)
 
     @staticmethod
@@ -101,6 +99,24 @@ class Table:
                 np.rint(drawn, out=drawn)
         return codes
 
+    @cached_property
+    def _limits(self) -> np.ndarray | None:
+        """The least and greatest code of each column, if some integer dtype is narrow."""
+        limits = np.tile([[-np.inf], [np.inf]], len(self.columns))
+        for k, learned in enumerate(self.columns):
+            like = learned["support"]
+            if learned["decoding"] == "cast" and self.ops.kind(like) == "integer":
+                dtype = getattr(like, "dtype", None)
+                if not isinstance(dtype, np.dtype):
+                    dtype = np.asarray(self.ops.from_numbers(np.zeros(1), like)).dtype
+                if dtype != np.int64:
+                    limits[:, k] = np.iinfo(dtype).min, np.iinfo(dtype).max
+        return limits if np.isfinite(limits).any() else None
+
+    def clip(self, codes: np.ndarray) -> np.ndarray:
+        """Keep drawn integers within their dtype, since a cast would wrap them around."""
+        return codes if self._limits is None else codes.clip(*self._limits)
+
     def join(self, columns: list[Any]) -> Any:
         """Put columns together in the container that the model was trained on."""
         joined = self.ops.join(columns, self.names)
@@ -108,11 +124,7 @@ class Table:
 
     def same_layout(self, other: "Table") -> bool:
         """Tell whether the two have the same container, names and dtypes."""
-        return (self.library, self.shape, self.names) == (
-            other.library,
-            other.shape,
-            other.names,
-        ) and all(
-            self.ops.same_dtype(own["support"], theirs["support"])
-            for own, theirs in zip(self.columns, other.columns, strict=True)
-        )
+        if (self.library, self.shape, self.names) != (other.library, other.shape, other.names):
+            return False
+        pairs = zip(self.columns, other.columns, strict=True)
+        return all(self.ops.same_dtype(own["support"], theirs["support"]) for own, theirs in pairs)

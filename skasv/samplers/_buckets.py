@@ -20,14 +20,12 @@ def learn_buckets(
     if len(seen) <= MAX_BUCKETS:
         parts = [seen[k : k + 1] for k in range(len(seen))]
     else:
-        n_common = min(
-            MAX_BUCKETS // 2, int((mass >= max(mass.sum() / MAX_BUCKETS, MIN_ROWS_TO_PLACE)).sum())
-        )
+        common = mass >= max(mass.sum() / MAX_BUCKETS, MIN_ROWS_TO_PLACE)
+        n_common = min(MAX_BUCKETS // 2, int(common.sum()))
         rare = seen[n_common:]
         placed = counts[rare] >= MIN_ROWS_TO_PLACE
-        member = sparse.csr_array(
-            (weights, (levels, np.arange(len(levels)))), (n_levels, len(levels))
-        )
+        rows = np.arange(len(levels))
+        member = sparse.csr_array((weights, (levels, rows)), (n_levels, len(rows)))
         means = member @ profile / mass.clip(1e-12)[:, None]
         parts = [seen[k : k + 1] for k in range(n_common)] + [rare[~placed]]
         parts += _halve(rare[placed], means, MAX_BUCKETS - len(parts))
@@ -35,13 +33,12 @@ def learn_buckets(
     bucket_of = np.full(n_levels + 1, -1)  # the last entry answers for the unseen level, -1
     for bucket, part in enumerate(parts):
         bucket_of[part] = bucket
+    # Bucket b's members fill (b, b + 1] in proportion to their mass.
+    cumulative = [b + np.cumsum(mass[part]) / mass[part].sum() for b, part in enumerate(parts)]
     return {
         "bucket_of": bucket_of,
         "members": np.concatenate(parts),
-        # Bucket b's members fill (b, b + 1] in proportion to their mass.
-        "cumulative": np.concatenate(
-            [b + np.cumsum(mass[part]) / mass[part].sum() for b, part in enumerate(parts)]
-        ),
+        "cumulative": np.concatenate(cumulative),
         "n_buckets": len(parts),
     }
 

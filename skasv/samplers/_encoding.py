@@ -35,10 +35,9 @@ def _special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, b
     if len(finite) <= 1 or len(finite) <= min(most_as_category, len(x) / 4):
         return values, False
     around = np.r_[0, counts[finite], 0]
-    spike = (counts[finite] >= max(0.1 * len(x), 5)) & (
-        counts[finite] > 4 * np.maximum(around[:-2], around[2:])
-    )
-    special[finite[spike]] = True
+    common = counts[finite] >= max(0.1 * len(x), 5)
+    stands_out = counts[finite] > 4 * np.maximum(around[:-2], around[2:])
+    special[finite[common & stands_out]] = True
     return (values[special], True) if (~special).sum() > 1 else (values, False)
 
 
@@ -75,37 +74,31 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
 
     profile = _profile(X[:, kept], n_levels[kept])
     encoding: Encoding = {"blocks": blocks, "twins": twins, "n_columns": X.shape[1]}
-    encoding |= {
-        name: [] for name in ("columns", "warps", "score_columns", "sizes", "category_columns")
-    }
+    for name in ("columns", "warps", "score_columns", "sizes", "category_columns"):
+        encoding[name] = []
     encoding["n_shared"] = 0
     for k in kept:
         column: dict[str, Any] = {"position": k}
         encoding["columns"].append(column)
         if n_levels[k]:
-            column["buckets"] = _buckets.learn_buckets(
-                X[:, k].astype(np.intp), n_levels[k], weights, profile
-            )
+            levels = X[:, k].astype(np.intp)
+            column["buckets"] = _buckets.learn_buckets(levels, n_levels[k], weights, profile)
             if _buckets.is_shared(column["buckets"]):
                 column["noise"] = encoding["n_shared"]
                 encoding["n_shared"] += 1
             size, has_score = column["buckets"]["n_buckets"], False
         else:
-            column["special"], has_score = _special_values(
-                X[:, k], 0 if all_scores else MAX_VALUES_AS_CATEGORY
-            )
+            most_as_category = 0 if all_scores else MAX_VALUES_AS_CATEGORY
+            column["special"], has_score = _special_values(X[:, k], most_as_category)
             size = len(column["special"]) + has_score
         column["has_score"] = has_score
         category = _category(column, X[:, k])
         if size > 1 and all_scores:
             mass = np.bincount(category, weights, size)
-            means = (
-                np.array([weights[category == c] @ profile[category == c] for c in range(size)])
-                / mass[:, None]
-            )
-            column["ranked"] = np.argsort(
-                _buckets.main_axis(means * np.sqrt(mass)[:, None]) / np.sqrt(mass), kind="stable"
-            )
+            sums = np.array([weights[category == c] @ profile[category == c] for c in range(size)])
+            means, root = sums / mass[:, None], np.sqrt(mass)
+            place = _buckets.main_axis(means * root[:, None]) / root
+            column["ranked"] = np.argsort(place, kind="stable")
             warp = _warps.discrete_warp(np.arange(size), mass[column["ranked"]])
             column["category_score"] = _add_score(encoding, warp, k)
         elif size > 1:
@@ -114,9 +107,8 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
             encoding["category_columns"].append(k)
         if has_score:
             plain = category == size - 1
-            column["score"] = _add_score(
-                encoding, _warps.learn_warp(X[plain, k], weights[plain]), k
-            )
+            warp = _warps.learn_warp(X[plain, k], weights[plain])
+            column["score"] = _add_score(encoding, warp, k)
     return encoding, encode(encoding, original, steps)[0], weights / weights.mean()
 
 
@@ -151,15 +143,13 @@ def encode(
     X, steps = X.copy(), steps.astype(np.int16)
     _redundancy.merge_blocks(encoding["blocks"], X, steps)
     _redundancy.merge_twins(encoding["twins"], X, steps)
-    warps, shapes = (
-        encoding["warps"],
-        [(len(X), len(encoding[name])) for name in ("warps", "sizes")],
-    )
+    warps = encoding["warps"]
+    score_shape, category_shape = (len(X), len(warps)), (len(X), len(encoding["sizes"]))
     latent = Latent(
-        np.zeros(shapes[0]),
-        np.empty(shapes[0], np.int16),
-        np.zeros(shapes[1], np.intp),
-        np.empty(shapes[1], np.int16),
+        scores=np.zeros(score_shape),
+        score_steps=np.empty(score_shape, np.int16),
+        categories=np.zeros(category_shape, np.intp),
+        category_steps=np.empty(category_shape, np.int16),
     )
     for column in encoding["columns"]:
         x, step = X[:, column["position"]], steps[:, column["position"]]
@@ -197,11 +187,9 @@ def _decode_column(
     if not column["has_score"]:
         return special[category]
     plain = _warps.from_scores(encoding["warps"][column["score"]], scores[column["score"]])
-    return (
-        np.where(category == len(special), plain, special.take(category, mode="clip"))
-        if len(special)
-        else plain
-    )
+    if not len(special):
+        return plain
+    return np.where(category == len(special), plain, special.take(category, mode="clip"))
 
 
 class LatentSampler(BaseSampler):
@@ -226,10 +214,8 @@ class LatentSampler(BaseSampler):
         encoding, latent, weights = learn_encoding(training, self._all_scores)
         varies = encoding["warps"] or encoding["sizes"]
         fitted = self._learn(encoding, latent, weights, training) if varies else {"n_noise_": 1}
-        return fitted | {
-            "encoding_": encoding,
-            "n_noise_": fitted["n_noise_"] + encoding["n_shared"],
-        }
+        n_noise = fitted["n_noise_"] + encoding["n_shared"]
+        return fitted | {"encoding_": encoding, "n_noise_": n_noise}
 
     def sample_path(
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
@@ -241,10 +227,9 @@ class LatentSampler(BaseSampler):
         varies = encoding["warps"] or encoding["sizes"]
         drawn = self._draw(latent, n_steps, noise[..., :n_own]) if varies else (np.empty(0),) * 2
         columns = np.empty((encoding["n_columns"], len(X), n_steps, noise.shape[1]))
+        shared_noise = noise[..., n_own:]
         for column in encoding["columns"]:
-            columns[column["position"]] = _decode_column(
-                encoding, column, *drawn, noise[..., n_own:]
-            )
+            columns[column["position"]] = _decode_column(encoding, column, *drawn, shared_noise)
         _redundancy.split_twins(encoding["twins"], columns, X, steps)
         _redundancy.split_blocks(encoding["blocks"], columns)
         return np.moveaxis(columns, 0, -1)

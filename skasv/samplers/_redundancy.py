@@ -1,7 +1,7 @@
 """Columns that determine each other are modelled once, so that draws keep them in agreement.
 
-A *block* is a declared group of indicator columns, modelled as one categorical column. A *twin*
-is a copy of an earlier column, or a relabelling or monotone function of it.
+A *block* is the indicator columns of a declared group, modelled as one categorical column. A
+*twin* is a copy of an earlier column, or a relabelling or monotone function of it.
 """
 
 from typing import Any
@@ -16,8 +16,9 @@ State = dict[str, Any]
 
 def learn_blocks(X: np.ndarray, groups: list[np.ndarray]) -> list[State]:
     blocks = []
-    for columns in groups:
-        if len(columns) > 1 and all(len(np.unique(X[:, k])) <= 2 for k in columns):
+    for group in groups:
+        columns = group[[len(np.unique(X[:, k])) <= 2 for k in group]]
+        if len(columns) > 1:
             keys, first = np.unique(content_keys(X[:, columns], 0), return_index=True)
             if len(keys) <= max(64, len(columns) + 1):
                 blocks.append({"columns": columns, "keys": keys, "patterns": X[first][:, columns]})

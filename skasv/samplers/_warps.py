@@ -41,9 +41,8 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
     warp = {"values": values, "scores": smooth, "normal_scores": smooth}
     if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2:
         warp["support"] = distinct
-    warp["scores"] = best_scores(
-        warp, to_scores(warp, x), weights, np.zeros(len(x), int), np.zeros(len(x))
-    )
+    one_group, no_predictor = np.zeros(len(x), int), np.zeros(len(x))
+    warp["scores"] = best_scores(warp, to_scores(warp, x), weights, one_group, no_predictor)
     return warp
 
 
@@ -54,9 +53,8 @@ def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     x = (values - middle) / max(high - low, 1e-12 * (values[-1] - values[0]))
     shapes = [x]
     if values[0] > 0:
-        shapes += [np.log(values / middle)] + [
-            (values / middle) ** p / p for p in (-0.5, 0.25, 0.5)
-        ]
+        ratio = values / middle
+        shapes += [np.log(ratio), *(ratio**p / p for p in (-0.5, 0.25, 0.5))]
     for bend in (0.01, 0.1, 0.3, 1.0, 3.0, 10.0):
         shapes += [np.log(x - x[0] + bend), -np.log(x[-1] - x + bend)]
     shapes += [np.arcsinh(x / width) for width in (0.1, 0.3, 1.0, 2.0)]
@@ -74,9 +72,8 @@ def best_scores(
     ``z`` holds the present scores. Each group has its own line and its own normal noise.
     """
     candidates, costs = _shapes(warp)
-    z, weights, group, predictor = (
-        a[:: 1 + len(z) // 20_000] for a in (z, weights, group, predictor)
-    )
+    stride = 1 + len(z) // 20_000
+    z, weights, group, predictor = (a[::stride] for a in (z, weights, group, predictor))
     segment = _segment(warp, z)
     along = (z - warp["scores"][segment]) / np.diff(warp["scores"])[segment]
     rises = np.diff(candidates)
