@@ -1,6 +1,6 @@
 """Features, the players of the game: single columns, time steps, or declared groups of them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
@@ -13,19 +13,28 @@ from .ordering._parse import as_list
 MAX_FEATURES = 2000
 
 
-def _position(key: Any, labels: list[Any], parameter: str, others: list[str]) -> int:
-    """Find a column by name, or by position unless the names are themselves integers."""
-    if not isinstance(key, bool | np.bool_ | list | np.ndarray):
-        if key in labels:
-            return labels.index(key)
-        by_position = not any(isinstance(label, Integral) for label in labels)
-        if by_position and isinstance(key, Integral) and 0 <= int(key) < len(labels):
-            return int(key)
+def _positions(keys: list[Any], labels: list[Any], parameter: str, others: list[str]) -> list[int]:
+    """Find columns by name, or by position unless the names are themselves integers."""
+    position_of = dict(zip(labels, range(len(labels)), strict=True))
+    by_position = not any(issubclass(kind, Integral) for kind in set(map(type, labels)))
+
+    def find(key: Any) -> int:
+        if isinstance(key, Hashable) and not isinstance(key, bool | np.bool_):
+            if key in position_of:
+                return position_of[key]
+            if by_position and isinstance(key, Integral) and 0 <= int(key) < len(labels):
+                return int(key)
+        raise _unknown(key, labels, parameter, others)
+
+    return [find(key) for key in keys]
+
+
+def _unknown(key: Any, labels: list[Any], parameter: str, others: list[str]) -> ValueError:
     choices = {str(label).casefold(): label for label in [*labels, *others]}
     nearest = get_close_matches(str(key).casefold(), choices, n=1, cutoff=0.5)
     hint = f"Did you mean {choices[nearest[0]]!r}? " if nearest and isinstance(key, str) else ""
     shown = ", ".join(map(repr, labels[:20])) + (", ..." if len(labels) > 20 else "")
-    raise ValueError(
+    return ValueError(
         f"{parameter} names {key!r}, which is not in X. {hint}"
         f"Its {len(labels)} columns are {shown}."
     )
@@ -52,10 +61,10 @@ class Features:
             raise ValueError(f"groups must be a dict from a name to its columns; got {groups!r}.")
         group_of: dict[int, Any] = {}
         for group, members in (groups or {}).items():
-            if not as_list(members):
+            keys = as_list(members)
+            if not keys:
                 raise ValueError(f"The group {group!r} has no columns.")
-            for member in as_list(members):
-                position = _position(member, labels, "groups", [])
+            for member, position in zip(keys, _positions(keys, labels, "groups", []), strict=True):
                 if position in group_of:
                     raise ValueError(
                         f"groups repeats {member!r}, in {group_of[position]!r} and {group!r}. A "
@@ -89,9 +98,10 @@ class Features:
 
     def locate(self, key: Any, parameter: str) -> int:
         """Return the position of the feature that the user's ``parameter`` calls ``key``."""
-        if not isinstance(key, list | np.ndarray) and key in self.group_names:
+        if isinstance(key, Hashable) and key in self.group_names:
             return self.group_names[key]
-        feature = int(self.of_label[_position(key, self.labels, parameter, list(self.group_names))])
+        (position,) = _positions([key], self.labels, parameter, list(self.group_names))
+        feature = int(self.of_label[position])
         if feature in self.group_names.values():
             raise ValueError(
                 f"{parameter} names {key!r}, which is part of the group {self.names[feature]!r}. "
@@ -118,7 +128,7 @@ class Features:
                 )
             mask[:] = keys
         else:
-            mask[[_position(key, self.labels, "categorical_features", []) for key in keys]] = True
+            mask[_positions(keys, self.labels, "categorical_features", [])] = True
         return np.repeat(mask, self.n_channels)
 
     def display_values(self, cells: np.ndarray) -> np.ndarray:

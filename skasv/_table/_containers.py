@@ -101,9 +101,10 @@ class ArrayColumns:
 
     def widen(self, column: Any, to: type) -> Any:
         """Give a column the roomiest dtype for ``int``, ``float`` or ``str``."""
-        if to is str:
-            return column
-        return self.adopt(np.array(self.values(column)) if to is int else self.numbers(column))
+        if to is not int:
+            return column if to is str else self.adopt(self.numbers(column))
+        integers = np.array(self.values(column), dtype=object)
+        return self.adopt(integers.astype(np.int64) if abs(integers).max() < 2**63 else integers)
 
     def concat(self, first: Any, second: Any) -> Any:
         """Append a column, widening the dtype if the two differ."""
@@ -207,7 +208,7 @@ class FrameColumns(ArrayColumns):
         return _series(column).to_numpy()
 
     def _floats(self, column: Any) -> np.ndarray:
-        return _series(column).cast(nw.Float64).to_numpy()
+        return _series(column).to_numpy().astype(float, copy=False)
 
     def cast(self, column: Any, like: Any) -> Any:
         return _series(column).cast(_series(like).dtype).to_native()
@@ -225,6 +226,8 @@ class FrameColumns(ArrayColumns):
     def concat(self, first: Any, second: Any) -> Any:
         if not self.same_dtype(first, second):
             second = self.cast(second, first)
+        if self.backend == "pyarrow":  # narwhals has one name for several of its types
+            second = second.cast(first.type)
         frames = [_series(column).alias("column").to_frame() for column in (first, second)]
         return nw.concat(frames)["column"].to_native()
 

@@ -38,6 +38,17 @@ def _special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, b
     common = counts[finite] >= max(0.1 * len(x), 5)
     stands_out = counts[finite] > 4 * np.maximum(around[:-2], around[2:])
     special[finite[common & stands_out]] = True
+    # Arithmetic overflows on these, such as the largest float that nan_to_num puts for infinity.
+    extreme = ~special & (np.abs(values) > _warps.MAX_SIZE)
+    plain = values[~special & ~extreme]
+    if len(plain) and np.ptp(plain) < 1 / _warps.MAX_SIZE:
+        extreme = ~special
+    if extreme.sum() > _buckets.MAX_BUCKETS:
+        raise ValueError(
+            f"A column holds many numbers as extreme as {values[extreme][-1]:.3g}, from which no "
+            "sampler can learn. Rescale it, or use sampler='marginal'."
+        )
+    special |= extreme
     return (values[special], True) if (~special).sum() > 1 else (values, False)
 
 
@@ -118,6 +129,7 @@ def _add_score(encoding: Encoding, warp: _warps.Warp, position: int) -> int:
     return len(encoding["warps"]) - 1
 
 
+@np.errstate(over="ignore")
 def _category(column: dict[str, Any], x: np.ndarray) -> np.ndarray:
     """Return each cell's category, or -1 if training showed nothing like it."""
     if "buckets" in column:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._noise import content_keys
+from ._warps import MAX_SIZE
 
 MIN_ROWS_FOR_TWINS = 12  # in fewer rows, two columns can agree in rank by chance
 State = dict[str, Any]
@@ -56,7 +57,7 @@ def learn_twins(X: np.ndarray, n_levels: np.ndarray, candidates: list[int]) -> l
     for k in candidates if len(X) >= MIN_ROWS_FOR_TWINS else []:
         values, first, rank = np.unique(X[:, k], return_index=True, return_inverse=True)
         signatures = []
-        if len(values) > 1 and not n_levels[k] and np.isfinite(values).all():
+        if len(values) > 1 and not n_levels[k] and (np.abs(values) <= MAX_SIZE).all():
             signatures += [(True, rank), (True, len(values) - 1 - rank)]
         if 1 < len(values) <= len(X) / 4:
             signatures.append((False, first[rank]))

@@ -13,6 +13,8 @@ from scipy.stats import norm
 
 N_KNOTS = 97
 MAX_DISCRETE = 128
+MAX_SIZE = 1e150  # of the values that a warp learns from
+MIN_RISE, MIN_GAP = 1e-11, 1e-290  # between knots, in score and value: slopes must be finite
 Warp = dict[str, Any]
 
 
@@ -34,11 +36,13 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
     ranks = ndtri(((np.cumsum(mass) - mass / 2) / mass.sum()).clip(1e-9, 1 - 1e-9))
     wanted = np.linspace(ranks[0], ranks[-1], N_KNOTS)
     knots = np.unique(np.r_[0, np.searchsorted(ranks, wanted[1:-1]), len(distinct) - 1])
+    knots = knots[_apart(distinct[knots], MIN_GAP)]
     # Normal scores through a few knots only: more would copy the noise of the quantiles.
     coarse = np.unique(np.linspace(0, len(knots) - 1, 13).round().astype(int))
     values = distinct[knots]
     smooth = np.interp(values, values[coarse], ranks[knots][coarse])
-    warp = {"values": values, "scores": smooth, "normal_scores": smooth}
+    apart = _apart(smooth, MIN_RISE)
+    warp = {"values": values[apart], "scores": smooth[apart], "normal_scores": smooth[apart]}
     if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2:
         warp["support"] = distinct
     one_group, no_predictor = np.zeros(len(x), int), np.zeros(len(x))
@@ -46,6 +50,13 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
     return warp
 
 
+def _apart(x: np.ndarray, gap: float) -> np.ndarray:
+    """Mark the ends of a rising series, and what is clear of both the one before and the last."""
+    clear = (np.diff(x) > gap) & (x[-1] - x[1:] > gap)
+    return np.r_[True, clear[:-1], True]
+
+
+@np.errstate(all="ignore")  # a shape that overflows is dropped
 def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     """Return candidate scores at the knots, and the log-likelihood that each must gain."""
     values, normal = warp["values"], warp["normal_scores"]
@@ -60,7 +71,8 @@ def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     shapes += [np.arcsinh(x / width) for width in (0.1, 0.3, 1.0, 2.0)]
     costs = np.r_[0.0, np.full(len(shapes) - 1, 4.0), 16.0]
     candidates = np.array([*shapes, normal])
-    rising = (np.diff(candidates) > 0).all(axis=1)
+    least_rise = 1e-14 * np.ptp(candidates, axis=1, keepdims=True)  # any less is lost in scaling
+    rising = (np.diff(candidates) > least_rise).all(axis=1) & (least_rise[:, 0] < 1e100)
     return candidates[rising], costs[rising]
 
 
@@ -100,12 +112,13 @@ def log_slope(warp: Warp, z: np.ndarray) -> np.ndarray:
     return np.log(np.diff(warp["scores"]) / np.diff(warp["values"]))[_segment(warp, z)]
 
 
+@np.errstate(over="ignore")
 def to_scores(warp: Warp, x: np.ndarray) -> np.ndarray:
     """Map finite values; past the training range, continue for at most three units."""
     values, scores = warp["values"], warp["scores"]
     inside = x.clip(values[0], values[-1])
     beyond = (x - inside) / (values[-1] - values[0]) * (scores[-1] - scores[0])
-    return np.interp(inside, values, scores) + beyond.clip(-3, 3)
+    return np.interp(inside, values, scores).clip(scores[0], scores[-1]) + beyond.clip(-3, 3)
 
 
 def from_scores(warp: Warp, z: np.ndarray) -> np.ndarray:
