@@ -33,6 +33,7 @@ MAX_HELD_OUT = 3000
 MIN_ROWS_FOR_CONTEST = 10
 MIN_ROWS_FOR_NETWORK = 1500
 MAX_COLUMNS_FOR_NETWORK = 40
+TRIAL_STEPS = 400  # the network competes after a short training, and gets a full one if it wins
 MIN_ROWS_FOR_SEQUENCE = 500
 MIN_STEPS_FOR_SEQUENCE = 16
 # A challenger must win by this many standard errors. The likelihood that sized the mixture sees
@@ -127,7 +128,7 @@ class SamplerTrainer:
             and n_rows >= MIN_ROWS_FOR_NETWORK
             and len(self.rows.columns) <= MAX_COLUMNS_FOR_NETWORK
         ):
-            fitted["autoregressive"] = self.fit("autoregressive", train)
+            fitted["autoregressive"] = self.fit(AutoregressiveSampler(max_steps=TRIAL_STEPS), train)
 
         weights = self.weights[held] / self.weights[held].sum()
         scores = {name: score_rows(sampler, held) for name, sampler in fitted.items()}
@@ -136,7 +137,8 @@ class SamplerTrainer:
             gain = gains @ weights
             if gain > CLEAR_WIN * np.linalg.norm((gains - gain) * weights):
                 best = name
-        winner = self.fit(best) if len(held) > 0.1 * n_rows else fitted[best]
+        refit = best == "autoregressive" or len(held) > 0.1 * n_rows
+        winner = self.fit(best) if refit else fitted[best]
         return winner, {name: float(rows @ weights) for name, rows in scores.items()}
 
     def _is_long_series(self) -> bool:

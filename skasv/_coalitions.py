@@ -10,7 +10,8 @@ from ._noise import background_noise, balanced_uniforms, derive
 from ._solvers import Workers
 from .ordering._orders import Orders
 
-SCORE_CELLS = 2**23
+SCORE_CELLS = 2**23  # table cells sent to the model for one score
+CONTEST_CELLS = 2**22
 MAX_SCORED_SIZES = 12
 N_SCORED_ORDERS = 32
 
@@ -51,7 +52,7 @@ def _coalition_values(
     return np.array([value(known) for known in coalitions])
 
 
-def score_rows(game: Game, orders: Orders, players: Players) -> np.ndarray:
+def score_rows(game: Game, orders: Orders, players: Players, cells: int = SCORE_CELLS) -> np.ndarray:
     """Return, for each row, minus the mean of (f(x) - v(S))^2 over the ordering's coalitions.
 
     The true v(S) is the mean of f(x) given x_S, so no other function scores higher on average.
@@ -61,7 +62,7 @@ def score_rows(game: Game, orders: Orders, players: Players) -> np.ndarray:
     n_rows, n_features = len(players), orders.n_features
     if n_features == 1:
         return np.zeros(n_rows)  # no coalition hides only some of the features
-    evals_per_row = SCORE_CELLS // (max(16, len(players.rows.columns)) * n_rows)
+    evals_per_row = cells // (max(16, len(players.rows.columns)) * n_rows)
     n_sizes = min(max(1, evals_per_row // 16), n_features - 1, MAX_SCORED_SIZES)
     loss = SquaredError(n_draws=2 * min(max(4, evals_per_row // (2 * n_sizes)), 32))
     rng = np.random.default_rng(0)

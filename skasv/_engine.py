@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +9,13 @@ import numpy as np
 from ._baseline import check_repeatable, influence_shares
 from ._causal import Intervention, Stage, plan_interventions
 from ._choice import SamplerTrainer, table_for
-from ._coalitions import score_rows
+from ._coalitions import CONTEST_CELLS, score_rows
 from ._features import Features
 from ._fitted import is_fitted, train
 from ._game import Game, predict
 from ._goals import for_outputs, target_columns
 from ._model import Model
-from ._solvers import plan_local
+from ._solvers import check_feasible
 from ._table import Rows, Table
 from .ordering._orders import Orders, load_orders
 from .ordering._parse import parse_ordering
@@ -97,10 +96,7 @@ def learn_engine(
             "the marginal one does not. Use sampler='auto', or confounding=None."
         )
     orders = load_orders(ordering)
-    outline = SimpleNamespace(
-        gap_shares=np.ones(1) if stages or is_marginal else None, background_weights=None
-    )
-    plan_local(outline, orders, settings.algorithm, settings.max_evals, False)
+    check_feasible(orders, settings.algorithm, settings.max_evals, bool(stages) or is_marginal)
 
     estimator = settings.estimator
     if not is_fitted(estimator):
@@ -132,7 +128,7 @@ def learn_engine(
 
     def score(candidate: Any, held: np.ndarray) -> np.ndarray:
         return score_rows(
-            replace(game, sampler=candidate), orders, for_outputs(rows[held], columns).salted()
+            replace(game, sampler=candidate), orders, for_outputs(rows[held], columns).salted(), CONTEST_CELLS
         )
 
     scores: dict[str, float] = {}

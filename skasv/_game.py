@@ -83,6 +83,11 @@ class Game:
         return getattr(self.sampler, "background_weights_", None)
 
     @property
+    def smooth_along_paths(self) -> bool:
+        """Whether the same noise gives nearly the same draws when one more feature is known."""
+        return getattr(self.sampler, "smooth_along_paths", False)
+
+    @property
     def n_noise(self) -> int:
         return self.sampler.n_noise_
 

@@ -22,14 +22,15 @@ def dense_weights(
     return weights
 
 
-def silu(x: Any) -> Any:
+def activate(x: Any) -> Any:
+    """Apply hard swish, which is nearly as smooth as SiLU and needs no exponential."""
     if not isinstance(x, np.ndarray):
         from torch.nn import functional
 
-        return functional.silu(x)
-    x *= 0.5
-    gate = np.tanh(x)
-    gate += 1
+        return functional.hardswish(x)
+    gate = x * (1 / 6)
+    gate += 0.5
+    np.clip(gate, 0, 1, out=gate)
     gate *= x
     return gate
 
@@ -37,7 +38,7 @@ def silu(x: Any) -> Any:
 def dense(weights: dict[str, Any], name: str, x: Any) -> Any:
     layer = 0
     while f"{name}_w{layer}" in weights:
-        x = (silu(x) if layer else x) @ weights[f"{name}_w{layer}"]
+        x = (activate(x) if layer else x) @ weights[f"{name}_w{layer}"]
         x += weights[f"{name}_b{layer}"]
         layer += 1
     return x

@@ -1,6 +1,6 @@
 """From an ordering and a game to values and standard errors."""
 
-from ._budget import ALGORITHMS, DEFAULT_EVALS, Solver, plan_global, plan_local
+from ._budget import ALGORITHMS, DEFAULT_EVALS, Solver, check_feasible, plan_global, plan_local
 from ._parallel import Workers
 from ._solve import Solution, solve
 
@@ -10,6 +10,7 @@ __all__ = [
     "Solution",
     "Solver",
     "Workers",
+    "check_feasible",
     "plan_global",
     "plan_local",
     "solve",

@@ -19,23 +19,35 @@ GLOBAL_EVALS = 2**19
 GLOBAL_PATHS = 32
 
 
+def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: bool) -> None:
+    """Refuse a budget that is too small. One evaluation goes to the prediction itself."""
+    n_coalitions = len(_required_lattice(orders).coalitions) if algorithm == "exact" else 0
+    least_exact, least = n_coalitions - 1 + same_draws, orders.n_features + same_draws
+    if max_evals == "auto":
+        return
+    if max_evals < least:
+        raise ValueError(
+            f"max_evals={max_evals} is too small for one permutation of {orders.n_features} "
+            f"features. The minimum is {least}."
+        )
+    if max_evals < least_exact:
+        raise ValueError(
+            f"algorithm='exact' needs max_evals of at least {least_exact} for this ordering; got "
+            f"{max_evals}. Raise it, or use algorithm='permutation'."
+        )
+
+
 def plan_local(
     game: Any, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
 ) -> Solver:
-    """Plan the explanation of single rows. One evaluation goes to the prediction itself."""
-    given = max_evals != "auto"
-    same_draws = game.gap_shares is not None
+    """Plan the explanation of single rows."""
+    given, same_draws = max_evals != "auto", game.gap_shares is not None
+    check_feasible(orders, algorithm, max_evals, same_draws)
     path_cost = orders.n_features - 1 + same_draws
-    budget = (max_evals if given else DEFAULT_EVALS) - 1
-    if budget < path_cost:
-        raise ValueError(
-            f"max_evals={max_evals} is too small for one permutation of {orders.n_features} "
-            f"features. The minimum is {path_cost + 1}."
-        )
-    if algorithm == "exact" and not given:
-        budget = max(budget, _least_exact_budget(game, orders))
-    sampling_budget = budget
-    if not given and algorithm != "exact":
+    budget = sampling_budget = (max_evals if given else DEFAULT_EVALS) - 1
+    if not given and algorithm == "exact":
+        budget = sampling_budget = max(budget, _least_exact_budget(game, orders))
+    elif not given:
         sampling_budget = min(budget, DEFAULT_PATHS * max(1, path_cost))
 
     weights = game.background_weights
@@ -44,16 +56,13 @@ def plan_local(
     else:
         fewest_draws = len(weights) if weights is not None else 2 * MIN_UNITS_FOR_ERROR
         most = min(budget // fewest_draws + 1, _max_coalitions(orders))
+        if game.smooth_along_paths:  # following orders then cancels more noise than exact weights
+            most = min(most, 2 * orders.n_features)
         lattice = orders.lattice(most) if algorithm == "auto" else None
     if lattice is None:
         return _plan_permutations(game, orders, sampling_budget, stop_early)
 
     n_played = len(lattice.coalitions) - 2 + same_draws
-    if n_played > budget:
-        raise ValueError(
-            f"algorithm='exact' needs max_evals of at least {n_played + 1} for this ordering; got "
-            f"{max_evals}. Raise it, or use algorithm='permutation'."
-        )
     if weights is not None and n_played * len(weights) <= budget:
         return ExactSolver(
             lattice, EveryBackgroundRow(len(weights), weights, False), n_played, 1, True

@@ -8,10 +8,12 @@ much each unit's own v(none) exceeds the exact one.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from .._noise import background_noise, balanced_uniforms, derive
 
-MIN_UNITS_FOR_ERROR = 16  # with fewer, 1.96 standard errors cover clearly less than 95%
+MIN_UNITS_FOR_ERROR = 16  # with fewer, a standard error is itself very uncertain
+MIN_UNITS_TO_REGRESS = 8
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,17 @@ class Replicates:
 
     def summarise(self, estimates: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         n_units = estimates.shape[1]
-        n_fitted = 1
+        n_fitted, scale = 1, 1 / n_units
         if self.gap_shares is not None:
             estimates = estimates + self._shares(estimates, gaps) * gaps[:, :, None, :]
-            n_fitted += n_units > 2
+            if n_units >= MIN_UNITS_TO_REGRESS:  # the fitted coefficient is noisy too
+                n_fitted, scale = 2, scale * (n_units - 2) / (n_units - 3)
         values = estimates.mean(axis=1)
         if n_units == 1:
             return values, np.full_like(values, np.nan)
-        return values, estimates.std(axis=1, ddof=n_fitted) / np.sqrt(n_units)
+        # Widened by Student's t, so that 1.96 of them cover 95% however few the units are.
+        widening = stdtrit(n_units - n_fitted, 0.975) / ndtri(0.975)
+        return values, estimates.std(axis=1, ddof=n_fitted) * np.sqrt(scale) * widening
 
     def _shares(self, estimates: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Use the gap as a control variate.
@@ -45,7 +50,7 @@ class Replicates:
         without influence. All targets share them, so that classes still cancel. They lean on
         the fixed shares when the gaps vary too little to regress on.
         """
-        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (gaps.shape[1] > 2)
+        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (gaps.shape[1] >= MIN_UNITS_TO_REGRESS)
         explained = -np.einsum("nuft,nut->nf", estimates, centred)
         spread = (centred**2).sum(axis=(1, 2))[:, None]
         rounding = 1e-12 * (estimates**2).sum(axis=(1, 2, 3)) + 1e-300

@@ -1,12 +1,13 @@
 """One small network per column, which draws that column given any of the others."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._layers import dense, dense_weights, silu
+from .._layers import dense, dense_weights
+from ..ordering._draw import UniformOrders
 from . import _warps
 from ._base import Training, draw_from_logits
 from ._encoding import NEVER, Encoding, Latent
@@ -23,7 +24,8 @@ from ._neural import (
 
 MAX_VARIABLES = 200
 BATCH_SIZE = 256
-DRAWS_AT_ONCE = 1024  # keeps the hidden layers in cache
+N_TRAINING_ORDERS = 8192
+DRAWS_AT_ONCE = 512  # keeps the hidden layers in cache
 
 
 class AutoregressiveSampler(NeuralSampler):
@@ -55,6 +57,7 @@ class AutoregressiveSampler(NeuralSampler):
         The weights for any coalition, followed by those for the ordering if there is one.
     """
 
+    smooth_along_paths = True  # each column keeps its own noise, whatever else is known
     networks_: list[Arrays]
     before_: np.ndarray
     turns_: np.ndarray
@@ -89,12 +92,12 @@ class AutoregressiveSampler(NeuralSampler):
             )
         before = training.before
         turns = np.argsort(np.argsort(before.sum(axis=0), kind="stable"))
-        orderings = [np.zeros_like(before), before][: 1 + before.any()]
+        learn = partial(self._learn_networks, encoding, latent, weights, turns, training.rng)
+        networks = [learn(np.zeros_like(before), None, 0.4 if before.any() else 1.0)]
+        if before.any():
+            networks.append(learn(before, networks[0], 0.6))
         return {
-            "networks_": [
-                self._learn_networks(encoding, latent, weights, b, turns, training.rng)
-                for b in orderings
-            ],
+            "networks_": networks,
             "before_": before,
             "turns_": turns,
             "n_noise_": 2 * n_scores + n_categories,
@@ -105,163 +108,142 @@ class AutoregressiveSampler(NeuralSampler):
         encoding: Encoding,
         latent: Latent,
         weights: np.ndarray,
-        before: np.ndarray,
         turns: np.ndarray,
         rng: np.random.Generator,
+        before: np.ndarray,
+        initial: Arrays | None,
+        share_of_steps: float,
     ) -> Arrays:
-        sizes, targets, source = (
-            encoding["sizes"],
-            _target_columns(encoding),
-            input_columns(encoding),
-        )
+        sizes, targets = encoding["sizes"], _target_columns(encoding)
         n_scores, present = latent.scores.shape[1], latent.score_steps != NEVER
         inputs = network_inputs(
             sizes, latent.scores, present, latent.categories, latent.category_steps != NEVER
         ).astype(np.float32)
-        earlier = turns < turns[targets, None]
-        draw_times = _time_sampler(before, turns, rng)
+        width = max([SCORE_WIDTH, *sizes])
+        constants = {
+            "input_of": input_columns(encoding) == np.arange(len(before))[:, None],
+            "no_such_level": -1e4 * (np.arange(width) >= np.array(sizes)[:, None, None]),
+        }
+        drawn_earlier = (turns < turns[targets, None])[:, None]
+        all_times = _times_of_arrival(before, rng)
 
         def make_batch(rows: np.ndarray) -> Arrays:
             # As when drawing: a coalition without the target, and every column drawn before it.
-            times = draw_times(len(rows))
-            cuts = times[:, targets] * np.sqrt(rng.random((len(rows), 1))) * 1.2
-            visible = (times < np.minimum(cuts, times[:, targets]).T[:, :, None]) | earlier[:, None]
-            return {
+            times = all_times[rng.integers(len(all_times), size=len(rows))]
+            cuts = times[:, targets] * (1.2 * np.sqrt(rng.random((len(rows), 1)))).clip(max=1)
+            return constants | {
                 "inputs": inputs[rows],
-                "visible": visible,
+                "visible": (times < cuts.T[:, :, None]) | drawn_earlier,
                 "scores": _warps.spread_ties(encoding["warps"], latent.scores[rows], rng).T,
                 "present": present[rows].T,
                 "categories": latent.categories[rows].T,
-                "input_of": source == np.arange(len(before))[:, None],
-                "no_such_level": -1e4 * (np.arange(width) >= np.array(sizes)[:, None, None]),
             }
 
-        width = max([SCORE_WIDTH, *sizes])
-        initial = dense_weights(
-            "net", [len(source), self.hidden_size, self.hidden_size, width], rng, (len(targets),)
-        )
-        spread_bumps(initial["net_b2"][:n_scores])
-        penalty = self.sparsity * 0.3 / np.sqrt(len(weights))
-        return self._train(
-            initial,
-            partial(_loss, penalty=penalty),
-            make_batch,
-            weights,
-            rng,
-            BATCH_SIZE,
-            weight_decay=WD,
-        )
+        if initial is None:
+            widths = [inputs.shape[1], self.hidden_size, self.hidden_size, width]
+            initial = dense_weights("net", widths, rng, stack=(len(targets),))
+            spread_bumps(initial["net_b2"][:n_scores])
+        loss = partial(_loss, penalty=self.sparsity * 0.75 / np.sqrt(len(weights)))
+        return self._train(initial, loss, make_batch, weights, rng, BATCH_SIZE, 0.01, share_of_steps)
 
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        n_rows, n_draws, _ = noise.shape
+        n_rows, n_draws, n_noise = noise.shape
         encoding, steps = self.encoding_, np.arange(n_steps)[:, None]
         n_scores, targets = len(encoding["warps"]), _target_columns(encoding)
         has_score, has_category = (
             (part[:, None] <= steps).reshape(n_rows * n_steps, -1)
             for part in (latent.score_steps, latent.category_steps)
         )
-        scores, categories = (
-            np.repeat(part, n_steps, axis=0) for part in (latent.scores, latent.categories)
-        )
-        known = np.zeros((n_rows * n_steps, len(self.before_)), dtype=bool)
-        known[:, targets[:n_scores]] = has_score
-        known[:, targets[n_scores:]] = has_category  # decides, where a column has both
-        # The second set of networks has never seen a column's descendants.
-        in_order = (
-            known.astype(np.float32) @ self.before_.T.astype(np.float32) == 0
-        ) & self.before_.any()
+        hidden = np.zeros((n_rows * n_steps, len(self.before_)), dtype=bool)
+        hidden[:, targets[:n_scores]] = ~has_score
+        hidden[:, targets[n_scores:]] = ~has_category  # decides, where a column has both
+        known = ~hidden & np.isin(np.arange(hidden.shape[1]), targets)
+        after_hidden = hidden.astype(np.float32) @ self.before_.astype(np.float32) > 0
+        in_order = ~(known & after_hidden).any(axis=1) & self.before_.any()
 
-        inputs = np.repeat(
-            network_inputs(encoding["sizes"], scores, has_score, categories, has_category),
-            n_draws,
-            axis=0,
-        )
-        scores, categories = (np.repeat(part.T, n_draws, axis=1) for part in (scores, categories))
-        noise = np.broadcast_to(
-            np.moveaxis(noise, 2, 0)[:, :, None], (noise.shape[2], n_rows, n_steps, n_draws)
-        ).reshape(noise.shape[2], -1)
-        level_starts = 2 * n_scores + np.cumsum([0, *encoding["sizes"]])
-
-        for column in sorted(encoding["columns"], key=lambda c: self.turns_[c["position"]]):
-            position = column["position"]
-            for which, networks in enumerate(self.networks_):
-                hidden = np.flatnonzero(
-                    np.repeat(~known[:, position] & (in_order[:, position] == which), n_draws)
-                )
-                for start in range(0, len(hidden), DRAWS_AT_ONCE):
-                    rows = hidden[start : start + DRAWS_AT_ONCE]
-                    seen, plain = inputs.take(rows, axis=0), slice(None)
-                    if (k := column.get("category")) is not None:
-                        logits = _outputs(networks, n_scores + k, seen, encoding["sizes"][k])
-                        drawn = categories[k, rows] = draw_from_logits(
-                            logits, noise[n_scores + k, rows]
-                        )
-                        inputs[rows, level_starts[k] + drawn] = 1
-                        plain = drawn == encoding["sizes"][k] - 1
-                    if (k := column.get("score")) is not None:
-                        rows, outputs = rows[plain], _outputs(networks, k, seen[plain], SCORE_WIDTH)
-                        scores[k, rows] = z = draw_score(
-                            outputs, noise[len(targets) + k, rows], noise[k, rows]
-                        )
-                        inputs[rows, k], inputs[rows, n_scores + k] = (
-                            _warps.settle(encoding["warps"][k], z),
-                            1,
-                        )
+        scores = np.repeat(latent.scores, n_steps, axis=0)
+        categories = np.repeat(latent.categories, n_steps, axis=0)
+        inputs = network_inputs(encoding["sizes"], scores, has_score, categories, has_category)
         shape = (n_rows, n_steps, n_draws)
-        return scores.reshape(n_scores, *shape), categories.reshape(len(categories), *shape)
+        draws = _Draws(
+            encoding,
+            np.repeat(inputs, n_draws, axis=0),
+            np.repeat(scores.T, n_draws, axis=1),
+            np.repeat(categories.T, n_draws, axis=1),
+            np.repeat(np.moveaxis(noise, 2, 0), n_steps, axis=1).reshape(n_noise, -1),
+        )
+        for column in sorted(encoding["columns"], key=lambda c: self.turns_[c["position"]]):
+            for which, networks in enumerate(self.networks_):
+                wanted = hidden[:, column["position"]] & (in_order == which)
+                rows = np.flatnonzero(np.repeat(wanted, n_draws))
+                for start in range(0, len(rows), DRAWS_AT_ONCE):
+                    draws.fill(column, networks, rows[start : start + DRAWS_AT_ONCE])
+        return draws.scores.reshape(-1, *shape), draws.categories.reshape(-1, *shape)
 
 
-WD = 0.01
+@dataclass(frozen=True)
+class _Draws:
+    """Draws in the making. ``inputs`` has a row for each, and the other arrays a column."""
+
+    encoding: Encoding
+    inputs: np.ndarray
+    scores: np.ndarray
+    categories: np.ndarray
+    noise: np.ndarray
+
+    def fill(self, column: dict[str, Any], networks: Arrays, rows: np.ndarray) -> None:
+        """Draw one column in ``rows``, and show it to the networks that come later."""
+        sizes, n_scores = self.encoding["sizes"], len(self.scores)
+        seen = self.inputs.take(rows, axis=0)
+        if (k := column.get("category")) is not None:
+            logits = _outputs(networks, n_scores + k, seen, sizes[k])
+            drawn = draw_from_logits(logits, self.noise[n_scores + k, rows])
+            self.categories[k, rows] = drawn
+            self.inputs[rows, 2 * n_scores + sum(sizes[:k]) + drawn] = 1
+            if "score" in column:
+                plain = drawn == sizes[k] - 1
+                rows, seen = rows[plain], seen[plain]
+        if (k := column.get("score")) is not None:
+            outputs = _outputs(networks, k, seen, SCORE_WIDTH)
+            bump_noise = self.noise[n_scores + len(sizes) + k, rows]
+            self.scores[k, rows] = z = draw_score(outputs, bump_noise, self.noise[k, rows])
+            self.inputs[rows, k] = _warps.settle(self.encoding["warps"][k], z)
+            self.inputs[rows, n_scores + k] = 1
 
 
 def _target_columns(encoding: Encoding) -> np.ndarray:
     return np.array(encoding["score_columns"] + encoding["category_columns"], dtype=np.intp)
 
 
-def _time_sampler(
-    before: np.ndarray, turns: np.ndarray, rng: np.random.Generator
-) -> Callable[[int], np.ndarray]:
-    """Return a source of times at which columns become known, each after its ancestors'."""
-    times = rng.random((8192, len(before)))
-    if before.any():
-        from ..ordering._draw import UniformOrders
-
-        positions = UniformOrders(before)(
-            times, rng.integers(2**63, size=len(times)).astype(np.uint64)
-        )
-        times = (positions + 0.5) / len(before)
-    return lambda n_rows: times[rng.integers(len(times), size=n_rows)]
+def _times_of_arrival(before: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return sets of times in (0, 1) at which columns become known, each after its ancestors."""
+    times = rng.random((N_TRAINING_ORDERS, len(before)))
+    if not before.any():
+        return times
+    keys = rng.integers(2**63, size=len(times)).astype(np.uint64)
+    return (UniformOrders(before)(times, keys) + 0.5) / len(before)
 
 
 def _outputs(networks: Arrays, target: int, inputs: np.ndarray, width: int) -> np.ndarray:
-    hidden = silu(
-        dense(
-            {name: networks[name][target] for name in ("net_w0", "net_b0", "net_w1", "net_b1")},
-            "net",
-            inputs,
-        )
-    )
-    return (
-        networks["net_w2"][target, :, :width].T @ hidden.T + networks["net_b2"][target, :, :width].T
-    )
+    """Return the first ``width`` outputs of one network, of shape (width, n_rows)."""
+    own = {name: stack[target] for name, stack in networks.items()}
+    own["net_w2"], own["net_b2"] = own["net_w2"][:, :width], own["net_b2"][:, :width]
+    return dense(own, "net", inputs).T.copy()
 
 
 def _loss(weights: Any, batch: Any, penalty: float) -> Any:
     n_scores = len(batch["scores"])
     outputs = dense(weights, "net", batch["inputs"] * (batch["visible"] @ batch["input_of"]))
-    loss = (
-        score_loss(outputs[:n_scores, :, :SCORE_WIDTH], batch["scores"]) * batch["present"]
-    ).sum()
+    of_scores = score_loss(outputs[:n_scores, :, :SCORE_WIDTH], batch["scores"]) * batch["present"]
     logits = (outputs[n_scores:] + batch["no_such_level"]).log_softmax(2)
-    loss = (loss - logits.gather(2, batch["categories"][:, :, None]).sum()) / len(batch["inputs"])
+    of_categories = -logits.gather(2, batch["categories"][:, :, None])
+    loss = (of_scores.sum() + of_categories.sum()) / len(batch["inputs"])
     if not weights["net_w0"].requires_grad:
         return loss  # held-out rows judge the fit alone
+    # A concave penalty on each column's weights removes weak inputs and spares strong ones. The
+    # later layers are held back too, or they would grow to make up for it.
     strength = ((weights["net_w0"] ** 2).sum(2) @ batch["input_of"].T + 1e-6).sqrt()
-    upper = sum((weights[name] ** 2).sum() for name in ("net_w1", "net_w2"))
-    return loss + penalty * (PEN(strength) + L2 * upper)
-
-
-L2 = 0.01
-PEN = lambda s: (s / 0.5).log1p().sum() * 0.5
+    later = sum((weights[name] ** 2).sum() for name in ("net_w1", "net_w2"))
+    return loss + penalty * ((2 * strength).log1p().sum() / 2 + 0.01 * later)

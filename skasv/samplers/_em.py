@@ -142,7 +142,7 @@ def split(
     for k in range(len(membership)):
         members = np.flatnonzero((component == k) & (sample.weights > 0))
         if len(members) >= 4:
-            part = sample[rng.permutation(members)[:2000]]
+            part = sample[rng.permutation(members)[:1000]]
             gain, halves = _best_cut(part, n_tries, shrinkage, rng)
             cuts.append((gain * len(members) / len(part.weights), k, halves))
     membership, new = membership.copy(), []

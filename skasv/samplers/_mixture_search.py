@@ -15,8 +15,10 @@ from ._encoding import NEVER, Encoding, Latent
 
 SHRINKAGES = (0.01, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0)
 MIN_ROWS_PER_COMPONENT = 10
-MAX_SEARCH_ROWS = 40_000
+MAX_SEARCH_ROWS = 12_500
+MAX_FINAL_ROWS = 50_000
 MAX_STEP_FLOPS = 1e9  # bounds the number of components on wide tables
+Intervals = dict[int, tuple[np.ndarray, np.ndarray]]
 
 
 class _Fit:
@@ -41,7 +43,7 @@ class _Fit:
         twin.sample = replace(self.sample, scores=self.sample.scores.copy())
         return twin
 
-    def _intervals(self) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    def _intervals(self) -> Intervals:
         intervals = {}
         for k, (warp, present) in enumerate(zip(self.warps, self.present, strict=True)):
             if "edges" in warp or not present.all():
@@ -58,11 +60,7 @@ class _Fit:
             self.mixture = _em.maximise(self.sample, self.membership, self.shrinkage)
             if len(self.membership) == 1 and not intervals:
                 return
-            self.membership, likelihood = _em.expect(self.sample, self.mixture)
-            if intervals:
-                component = _em.draw_components(self.membership, rng)
-                _em.redraw_unobserved(self.sample, self.mixture, component, intervals, rng)
-            history.append(likelihood / self.sample.weights.sum())
+            history.append(self._expect(intervals, rng))
             if len(history) > 8 and history[-1] - history[-6] < 1e-3:
                 return
 
@@ -74,15 +72,35 @@ class _Fit:
         for k, warp in enumerate(self.warps):
             rows = self.present[k] & (self.sample.weights > 0)
             if "edges" not in warp and rows.sum() > 10:
-                predictor = _em.given_the_rest(self.sample, self.mixture, precisions, component, k)[
-                    0
-                ]
+                predictor, _ = _em.given_the_rest(
+                    self.sample, self.mixture, precisions, component, k
+                )
                 given = (self.spread[k], self.sample.weights, component, predictor)
                 reshaped[k] = _warps.best_scores(warp, *(part[rows] for part in given))
         for k, scores in reshaped.items():
-            for z in (self.spread[k], self.sample.scores[k]):
-                z[:] = np.interp(z, self.warps[k]["scores"], scores)
-            self.warps[k]["scores"] = scores
+            self._rescore(k, scores)
+
+    def _rescore(self, k: int, scores: np.ndarray) -> None:
+        for z in (self.spread[k], self.sample.scores[k]):
+            z[:] = np.interp(z, self.warps[k]["scores"], scores)
+        self.warps[k]["scores"] = scores
+
+    def start_from(self, other: "_Fit", rng: np.random.Generator) -> None:
+        """Take over the mixture and the shapes that were fitted to other rows."""
+        self.mixture, self.shrinkage = other.mixture, other.shrinkage
+        for k, warp in enumerate(other.warps):
+            if "edges" not in warp:
+                self._rescore(k, warp["scores"])
+        intervals = self._intervals()
+        for _ in range(3 if intervals else 1):
+            self._expect(intervals, rng)
+
+    def _expect(self, intervals: Intervals, rng: np.random.Generator) -> float:
+        self.membership, likelihood = _em.expect(self.sample, self.mixture)
+        if intervals:
+            component = _em.draw_components(self.membership, rng)
+            _em.redraw_unobserved(self.sample, self.mixture, component, intervals, rng)
+        return likelihood / self.sample.weights.sum()
 
     def settle(self, n_iterations: int, rng: np.random.Generator) -> None:
         self.improve(n_iterations // 2, rng)
@@ -105,7 +123,14 @@ def _choose_shrinkage(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float
         mixture = _em.maximise(fit.sample, fit.membership, shrinkage)
         return _em.expect(replace(fit.sample[held], weights=weights[held]), mixture)[1]
 
-    return max(SHRINKAGES, key=quality) if len(weights) >= 10 else float(len(fit.warps) + 1)
+    if len(weights) < 10:
+        return float(len(fit.warps) + 1)
+    # Held-out rows alone often pick too much, so stay near what suits the correlations.
+    covariance = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
+    variances, (i, j) = np.diag(covariance), np.triu_indices_from(covariance, 1)
+    squares = covariance[i, j] ** 2 / (variances[i] * variances[j])
+    most = 3 * ((1 - squares) ** 2).sum() / (squares.sum() + 1e-12)
+    return max([s for s in SHRINKAGES if s <= max(most, 1.0)], key=quality)
 
 
 def fit_mixture(
@@ -118,8 +143,29 @@ def fit_mixture(
     verbose: int,
 ) -> Mixture:
     """Grow a mixture while held-out rows approve, refit it on all, and update the warps."""
-    rows = rng.permutation(len(weights))[:MAX_SEARCH_ROWS]
-    latent, weights = Latent(*(part[rows] for part in latent)), weights[rows]
+    rows = rng.permutation(len(weights))
+
+    def first(n_rows: int) -> tuple[Latent, np.ndarray]:
+        return Latent(*(part[rows[:n_rows]] for part in latent)), weights[rows[:n_rows]]
+
+    fit = _search(encoding, *first(MAX_SEARCH_ROWS), n_components, max_components, rng, verbose)
+    if len(rows) > MAX_SEARCH_ROWS:
+        found, fit = fit, _Fit(encoding, *first(MAX_FINAL_ROWS), rng)
+        fit.start_from(found, rng)
+        fit.improve(15, rng)
+    encoding["warps"] = fit.warps
+    return _sorted(fit.mixture)
+
+
+def _search(
+    encoding: Encoding,
+    latent: Latent,
+    weights: np.ndarray,
+    n_components: int | None,
+    max_components: int,
+    rng: np.random.Generator,
+    verbose: int,
+) -> _Fit:
     train, held = hold_out(len(weights), 0.2, 5000, rng)
     fit = _Fit(encoding, latent, weights * np.isin(np.arange(len(weights)), train), rng)
     fit.shrinkage = _choose_shrinkage(fit, held, weights)
@@ -133,7 +179,7 @@ def fit_mixture(
         desc="Growing the mixture", unit=" components", initial=1, disable=not verbose
     ) as progress:
         while (size := len(fit.membership)) < largest and misses < 3:
-            n_new = min(1 if size < 6 else size // 2, largest - size)
+            n_new = min(1 if size < 6 else size * 5 // 8, largest - size)
             fit.membership = _em.split(fit.sample, fit.membership, n_new, fit.shrinkage, rng)
             if len(fit.membership) == size:
                 break
@@ -148,8 +194,7 @@ def fit_mixture(
 
     best.sample = replace(best.sample, weights=weights)
     best.settle(60, rng)
-    encoding["warps"] = best.warps
-    return _sorted(best.mixture)
+    return best
 
 
 def _sorted(mixture: Mixture) -> Mixture:

@@ -1,5 +1,6 @@
 """What the neural samplers share: their parameters, training call, inputs and outputs."""
 
+import math
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
@@ -35,6 +36,7 @@ class NeuralSampler(LatentSampler):
         rng: np.random.Generator,
         batch_size: int,
         weight_decay: float = 0.0,
+        share_of_steps: float = 1.0,
     ) -> Arrays:
         """Train on batches that ``make_batch`` builds from row numbers, with early stopping."""
         from .._training import train_network
@@ -59,7 +61,9 @@ class NeuralSampler(LatentSampler):
             loss,
             next_batch,
             make_batch(held[np.searchsorted(np.cumsum(weights[held]), picks)]),
-            n_steps=min(self.max_steps, 200 + 200 * len(train) // batch_size),
+            n_steps=math.ceil(
+                share_of_steps * min(self.max_steps, 300 + 300 * len(train) // batch_size)
+            ),
             learning_rate=self.learning_rate,
             weight_decay=weight_decay,
             device=self.device,
