@@ -1,10 +1,11 @@
 """Uniform draws of the orders that respect a partial order."""
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._noise import derive, uniforms
-from ._gibbs import GibbsOrders
+from ._gibbs import GibbsOrders, direct_links
 from ._lattice import Lattice, count_lattice, walk
 
 MAX_COUNTED = 50_000
@@ -20,23 +21,20 @@ class UniformOrders:
 
     def __init__(self, before: np.ndarray):
         self.parts: list[tuple[np.ndarray, np.ndarray | Lattice | GibbsOrders]] = []
-        pending = [np.arange(len(before))]
+        covers = sparse.csr_array(direct_links(before))
+        pending = [np.argsort(before.sum(axis=0), kind="stable")]  # parts stay in a valid order
         while pending:
             members = pending.pop()
-            inner = before[np.ix_(members, members)]
-            if not inner.any():
-                continue
-            related = inner | inner.T
-            n_pieces, piece = connected_components(related, directed=False)
-            if n_pieces == 1:
-                n_pieces, piece = connected_components(~related, directed=False)
-                if n_pieces == 1:
+            n_pieces, piece = connected_components(covers[members][:, members], directed=False)
+            if n_pieces == 1 and len(members) > 1:
+                inner = before[members][:, members]
+                piece = _series_pieces(inner)
+                if not piece.any():
                     lattice = count_lattice(inner, MAX_COUNTED)
                     self.parts.append((members, lattice or GibbsOrders(inner)))
                     continue
-                n_earlier = (inner & (piece[:, None] != piece)).sum(axis=0)
-                self.parts.append((members, n_earlier))
-            pending.extend(members[piece == k] for k in range(n_pieces))
+                self.parts.append((members, piece))
+            pending.extend(members[piece == k] for k in np.flatnonzero(np.bincount(piece) > 1))
         self.parts.reverse()
 
     def __call__(self, noise: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -49,8 +47,15 @@ class UniformOrders:
             elif isinstance(rule, GibbsOrders):
                 sequence = rule(derive(keys, salt))
             else:
-                sequence = np.argsort(rule + own, axis=1)
+                sequence = np.lexsort((own, np.broadcast_to(rule, own.shape)))
             # Equal times would let a later sort swap a cause with its effect.
             dealt = np.sort(own, axis=1) + np.arange(len(members)) * 2.0**-42
             np.put_along_axis(times, members[sequence], dealt, axis=1)
         return np.argsort(np.argsort(times, axis=1), axis=1)
+
+
+def _series_pieces(before: np.ndarray) -> np.ndarray:
+    """Number the runs, of features in a valid order, that wholly precede all later features."""
+    last_unrelated = len(before) - 1 - before[:, ::-1].argmin(axis=1)
+    ends = np.maximum.accumulate(last_unrelated) == np.arange(len(before))
+    return np.cumsum(ends) - ends

@@ -8,6 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 from .._noise import derive, uniforms
 
 MAX_SWEEPS = 5000
+MAX_UPDATES = 10**6  # of single features in one draw, so that the widest orders take seconds
+
+
+def direct_links(before: np.ndarray) -> np.ndarray:
+    """Keep the pairs of a transitively closed order that have nothing between them."""
+    closure = before.astype(np.float32)
+    return before & (closure @ closure == 0)
 
 
 class GibbsOrders:
@@ -20,27 +27,25 @@ class GibbsOrders:
 
     def __init__(self, before: np.ndarray):
         self.size = len(before)
-        closure = before.astype(np.float32)
-        covers = before & (closure @ closure == 0)
+        covers = direct_links(before)
         colour = np.full(self.size, -1)
         for node, neighbours in enumerate(covers | covers.T):
             colour[node] = np.setdiff1d(np.arange(self.size + 1), colour[neighbours])[0]
         # Nodes of one colour are not neighbours, so they move at once. Two extra rows of the
         # state hold the bounds 0 and 1.
-        self.moves = [
-            (
-                nodes,
-                _neighbours(covers.T[nodes], self.size),
-                _neighbours(covers[nodes], self.size + 1),
-            )
-            for nodes in (np.flatnonzero(colour == c) for c in range(colour.max() + 1))
-        ]
+        self.moves = []
+        for nodes in (np.flatnonzero(colour == c) for c in range(colour.max() + 1)):
+            parents = _neighbours(covers.T[nodes], self.size)
+            children = _neighbours(covers[nodes], self.size + 1)
+            self.moves.append((nodes, parents, children))
         self.start = (np.argsort(np.argsort(before.sum(axis=0))) + 0.5) / self.size
-        self.n_sweeps = self._sweeps_to_forget_start()
-        if self.n_sweeps == MAX_SWEEPS:
+        most = min(MAX_SWEEPS, MAX_UPDATES // self.size)
+        self.n_sweeps = self._sweeps_to_forget_start(most)
+        self.proved = self.n_sweeps < most
+        if not self.proved:
             warnings.warn(
                 f"A part of causal_ordering with {self.size} features is so deep or dense that "
-                f"{MAX_SWEEPS} Markov chain sweeps do not prove its sampled orders uniform. They "
+                f"{most} Markov chain sweeps do not prove its sampled orders uniform. They "
                 "are all valid. Layers, or groups that merge features, give exact draws.",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -55,15 +60,15 @@ class GibbsOrders:
             high = np.minimum.reduceat(state[children], child_starts)
             state[nodes] = low + noise[nodes] * (high - low)
 
-    def _sweeps_to_forget_start(self) -> int:
+    def _sweeps_to_forget_start(self, most: int) -> int:
         n_chains = 4
         rng = np.random.default_rng(0)
         state = self._state(np.tile(np.repeat([0.0, 1.0], n_chains), (self.size, 1)))
-        for sweep in range(1, MAX_SWEEPS):
+        for sweep in range(1, most):
             self._sweep(state, np.tile(rng.random((self.size, n_chains)), 2))
             if (state[:, n_chains:] - state[:, :n_chains]).sum() < 0.1 * n_chains:
                 return sweep
-        return MAX_SWEEPS
+        return most
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
         """Draw one order, as a sequence of nodes, for each key."""
@@ -71,7 +76,7 @@ class GibbsOrders:
         points = state[: self.size]
         for sweep in range(self.n_sweeps):
             self._sweep(state, uniforms(derive(keys, sweep), self.size).T)
-            if self.n_sweeps == MAX_SWEEPS and sweep % 8 == 0:
+            if not self.proved and sweep % 8 == 0:
                 # Redrawing the spacings, given the order, frees crowded layers. It is not
                 # monotone, so it is used only where the proof has failed anyway.
                 fresh = np.sort(uniforms(derive(keys, MAX_SWEEPS + sweep), self.size)).T

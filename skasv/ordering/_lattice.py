@@ -58,14 +58,16 @@ def count_lattice(before: np.ndarray, max_coalitions: int) -> Lattice | None:
         steps.append((source, target, feature))
 
     # The chance of a step is the share of its source's completions that go through its target.
-    chances, completions = [], np.ones(1)
+    chances = []
+    completions: np.ndarray = np.ones(1)
     for source, target, _ in reversed(steps):
         through = completions[target]
         completions = np.bincount(source, through)
         chances.append(through / completions[source])
-        completions /= completions.max()  # the counts themselves overflow
+        completions = completions / completions.max()  # the counts themselves overflow
 
-    weights, reached = [], np.ones(1)
+    weights = []
+    reached: np.ndarray = np.ones(1)
     for (source, target, _), chance in zip(steps, reversed(chances), strict=True):
         weights.append(reached[source] * chance)
         reached = np.bincount(target, weights[-1])

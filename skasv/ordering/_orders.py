@@ -39,8 +39,11 @@ class ValidOrders:
         return self._lattices[max_coalitions]
 
     @cached_property
-    def draw(self) -> UniformOrders:
+    def uniform(self) -> UniformOrders:
         return UniformOrders(self.before)
+
+    def draw(self, noise: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        return self.uniform(noise, keys)
 
 
 class ListedOrders:
@@ -71,4 +74,4 @@ def load_orders(state: dict[str, np.ndarray]) -> Orders:
     """Turn the stored arrays of an ordering into the object that solvers use."""
     if "positions" in state:
         return ListedOrders(state["positions"], state["weights"])
-    return _valid_orders(state["before"].tobytes(), len(state["before"]))  # type: ignore[return-value]
+    return _valid_orders(state["before"].tobytes(), len(state["before"]))

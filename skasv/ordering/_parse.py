@@ -1,8 +1,9 @@
 """Read ``causal_ordering`` and ``direction`` into arrays over feature positions."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,9 @@ class Causes:
             return {"before": np.zeros_like(self.parents)}
         if self.listed is not None:
             positions, weights = self.listed
-            flipped = positions.shape[1] - 1 - positions
-            return {
-                "positions": positions if direction == "distal" else flipped,
-                "weights": weights,
-            }
+            if direction == "proximate":
+                positions = positions.shape[1] - 1 - positions
+            return {"positions": positions, "weights": weights}
         before = self.ancestors()
         return {"before": before if direction == "distal" else before.T.copy()}
 
@@ -63,7 +62,14 @@ def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Cause
         ordering = {node: list(children) for node, children in ordering.adjacency()}
     if isinstance(ordering, Mapping):
         return _parse_graph(ordering, names, locate)
-    if not _is_collection(ordering) or isinstance(ordering, set | frozenset):
+    shape = getattr(ordering, "shape", ())
+    if hasattr(ordering, "columns") or shape == (n_features, n_features):
+        raise ValueError(
+            "causal_ordering is a table or an adjacency matrix. Write a dict from parent to "
+            "children, or convert it to a networkx DiGraph."
+        )
+    # A set has no order, and an iterator would be empty at the second fit.
+    if not isinstance(ordering, Collection) or isinstance(ordering, str | bytes | set | frozenset):
         raise ValueError(
             "causal_ordering must be a list of layers, a dict from parent to children, a DiGraph, "
             f"WeightedOrderings, 'sequential' or None; got {ordering!r}."
@@ -71,13 +77,11 @@ def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Cause
     return _parse_layers(list(ordering), names, locate)
 
 
-def _is_collection(item: Any) -> bool:
-    return isinstance(item, Iterable) and not isinstance(item, str | bytes)
-
-
 def as_list(item: Any) -> list[Any]:
     """Read a bare name as a list of one."""
-    return list(item) if _is_collection(item) else [item]
+    return (
+        list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes) else [item]
+    )
 
 
 def _refuse_repeats(features: Iterable[int], names: Sequence[str]) -> None:
@@ -96,7 +100,9 @@ def _from_layers(layers: list[list[int]], n_features: int) -> Causes:
 
 
 def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Causes:
-    if items and all(isinstance(item, tuple) and len(item) == 2 for item in items):
+    if not items:
+        raise ValueError("causal_ordering is empty. Pass None for ordinary Shapley values.")
+    if all(isinstance(item, tuple) and len(item) == 2 for item in items):
         cause, effect = items[0]
         raise ValueError(
             "causal_ordering is a list of 2-tuples, which could be edges or layers. For edges "
@@ -126,13 +132,23 @@ def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Cau
 def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate) -> Causes:
     parents = np.zeros((len(names), len(names)), dtype=bool)
     for parent, children in graph.items():
-        effects = [locate(child) for child in as_list(children)]
+        if isinstance(parent, tuple) and isinstance(children, Real):
+            raise ValueError(
+                f"causal_ordering gives {parent!r} a number, where a graph lists children. Wrap it "
+                "in WeightedOrderings if it weighs orders."
+            )
+        children = as_list(children)
+        if any(name is ... for name in [parent, *children]):
+            raise ValueError(
+                "causal_ordering can hold `...` only in a list of layers. In a graph, name every "
+                "parent and child."
+            )
+        effects = [locate(child) for child in children]
         _refuse_repeats(effects, names)
         parents[locate(parent), effects] = True
+    parents_of = {k: np.flatnonzero(causes).tolist() for k, causes in enumerate(parents.T)}
     try:
-        TopologicalSorter(
-            {k: np.flatnonzero(causes).tolist() for k, causes in enumerate(parents.T)}
-        ).prepare()
+        TopologicalSorter(parents_of).prepare()
     except CycleError as error:
         cycle = " -> ".join(names[k] for k in error.args[1])
         raise ValueError(
@@ -143,6 +159,10 @@ def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate)
 
 
 def _parse_weighted(orders: Mapping[Any, float], names: Sequence[str], locate: Locate) -> Causes:
+    if not isinstance(orders, Mapping) or not all(isinstance(w, Real) for w in orders.values()):
+        raise ValueError(
+            f"WeightedOrderings must be a dict from each order to its weight; got {orders!r}."
+        )
     weights = np.array(list(orders.values()), dtype=float)
     if not (weights >= 0).all() or not np.isclose(weights.sum(), 1.0):
         raise ValueError(
@@ -153,7 +173,7 @@ def _parse_weighted(orders: Mapping[Any, float], names: Sequence[str], locate: L
     for order in orders:
         sequence = [locate(name) for name in as_list(order)]
         _refuse_repeats(sequence, names)
-        if left_out := [name for k, name in enumerate(names) if k not in sequence]:
+        if left_out := [names[k] for k in np.setdiff1d(range(len(names)), sequence)]:
             raise ValueError(
                 f"The order {order!r} in WeightedOrderings leaves out {left_out}. Every order "
                 "must list every feature."
