@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from ._game import Game, Players
-from ._loss import LogLoss, LossGame, SquaredError, UserLoss
+from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
 from ._model import Model
 from ._table import Rows, check_labels
 from .ordering._parse import as_list
+
+SCALES = {
+    "decision_function": "margin of the true class",
+    "log_odds": "log-odds of the true class",
+}
 
 
 def is_list(target: Any) -> bool:
@@ -32,11 +37,8 @@ def target_columns(model: Model, target: Any) -> np.ndarray | None:
 
 
 def for_outputs(rows: Rows, columns: np.ndarray | None, truth: np.ndarray | None = None) -> Players:
-    return Players(
-        rows,
-        None if columns is None else np.broadcast_to(columns, (len(rows), len(columns))),
-        truth,
-    )
+    outputs = None if columns is None else np.broadcast_to(columns, (len(rows), len(columns)))
+    return Players(rows, outputs, truth)
 
 
 def as_classifier(game: Game, y: Any) -> Game:
@@ -57,45 +59,52 @@ def for_own_class(model: Model, rows: Rows, y: Any) -> Players:
 
 def global_goal(game: Game, rows: Rows, y: Any, loss: Any, target: Any) -> tuple[Any, Players, str]:
     """Return the game whose mean over rows is shared out, its players, and that measure's name."""
-    if not (loss is None or callable(loss) or loss in ("log_loss", "squared_error")):
+    named = isinstance(loss, str) and loss in ("log_loss", "squared_error")
+    if not (loss is None or named or callable(loss)):
         raise ValueError(
             f"loss must be None, 'log_loss', 'squared_error' or a function; got {loss!r}."
         )
     if loss in (None, "log_loss"):
         game = as_classifier(game, y)
     model = game.model
+    if model.is_classifier and loss is None:
+        return game, for_own_class(model, rows, y), SCALES.get(model.method, "accuracy")
     if model.is_classifier:
-        players = for_own_class(model, rows, y)
-        if loss is None:
-            scales = {
-                "decision_function": "margin of the true class",
-                "log_odds": "log-odds of the true class",
-            }
-            return game, players, scales.get(model.method, "accuracy")
-        if not callable(loss) and model.method in ("decision_function", "log_odds"):
-            raise ValueError(
-                f"loss={loss!r} needs probabilities, but response_method is {model.method!r}."
-            )
-        every = np.arange(model.n_outputs)
-        if callable(loss):
-            players = for_outputs(rows, every, players.truth)
-        elif loss == "squared_error":  # the Brier score
-            scored = every[1:] if len(every) == 2 else every
-            players = for_outputs(rows, scored, (players.outputs == scored).astype(float))
-    elif loss == "log_loss":
+        players = _for_class_loss(model, rows, y, loss)
+    else:
+        players = _for_numeric_loss(model, rows, y, loss, target)
+    chosen: Loss = LogLoss() if loss == "log_loss" else SquaredError()
+    if callable(loss):
+        chosen = UserLoss(loss)
+    return LossGame(game, chosen), players, f"{chosen.name} reduction"
+
+
+def _for_class_loss(model: Model, rows: Rows, y: Any, loss: Any) -> Players:
+    players, every = for_own_class(model, rows, y), np.arange(model.n_outputs)
+    if callable(loss):
+        return for_outputs(rows, every, players.truth)
+    gives_labels = model.method == "predict" and hasattr(model.estimator, "classes_")
+    if model.method in SCALES or (gives_labels and loss == "log_loss"):
+        raise ValueError(
+            f"loss={loss!r} needs probabilities, but response_method is {model.method!r}. Use "
+            "response_method='predict_proba', or pass a function as the loss."
+        )
+    if loss == "log_loss":
+        return players
+    scored = every[1:] if len(every) == 2 else every  # the Brier score
+    return for_outputs(rows, scored, np.asarray(players.outputs == scored, dtype=float))
+
+
+def _for_numeric_loss(model: Model, rows: Rows, y: Any, loss: Any, target: Any) -> Players:
+    if loss == "log_loss":
         raise ValueError(
             "loss='log_loss' needs a classifier, or probabilities and labels of 0 and 1."
         )
-    else:
-        columns = target_columns(model, target)
-        truth = _outcomes(y, len(rows), model.n_outputs)[:, columns]
-        players = for_outputs(
-            rows, columns, truth[:, 0] if callable(loss) and truth.shape[1] == 1 else truth
-        )
-    chosen = (
-        UserLoss(loss) if callable(loss) else LogLoss() if loss == "log_loss" else SquaredError()
-    )
-    return LossGame(game, chosen), players, f"{chosen.name} reduction"
+    columns = target_columns(model, target)
+    truth = _outcomes(y, len(rows), model.n_outputs)[:, columns]
+    if callable(loss) and truth.shape[1] == 1:
+        truth = truth[:, 0]
+    return for_outputs(rows, columns, truth)
 
 
 def _outcomes(y: Any, n_rows: int, n_outputs: int) -> np.ndarray:

@@ -10,6 +10,8 @@ from ._game import BATCH_CELLS, Game, Play, Players, batches
 from ._noise import balanced_uniforms, derive
 
 LOG_FLOOR = 1e-12
+MIN_EFFECTIVE_DRAWS = 4
+CLOSER_DRAWS = 1024
 
 
 class Loss:
@@ -29,6 +31,10 @@ class Loss:
         halves = (self(truth, first) + self(truth, second)) / 2
         return 2 * self(truth, (first + second) / 2) - halves
 
+    def needs_more(self, drawn: np.ndarray) -> np.ndarray:
+        """Say which sets of draws, of shape (n, n_draws, n_targets), ``of_mean`` cannot correct."""
+        return np.zeros(len(drawn), dtype=bool)
+
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
@@ -45,12 +51,21 @@ class LogLoss(Loss):
     name = "log loss"
 
     def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        if predicted.min() < -1e-6 or predicted.max() > 1 + 1e-6:
+            raise ValueError(
+                "loss='log_loss' needs probabilities, but the model returned values outside [0, 1]."
+            )
         return -np.log(predicted[:, 0].clip(LOG_FLOOR))
 
     def of_mean(self, truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         # The second-order term stays below 1/2 even if one half has drawn only zeros.
         loss = self(truth, (first + second) / 2)
         return loss - ((first - second)[:, 0] * np.exp(loss)) ** 2 / 8
+
+    def needs_more(self, drawn: np.ndarray) -> np.ndarray:
+        # A rare class owes its mean to a few draws, or to draws that were missed altogether.
+        chances = drawn[:, :, 0]
+        return chances.sum(axis=1) ** 2 <= MIN_EFFECTIVE_DRAWS * (chances**2).sum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -101,38 +116,45 @@ class LossPlay:
         self.empty = -game.loss(self.truth, self.inner.empty)[:, None]
 
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(lambda *given: self.inner.at(*given)[:, None], 1, index, known, noise)[
-            :, 0
-        ]
+        return self._play(index, (~known).astype(np.int16), 1, noise)[:, 0]
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(self.inner.along, positions.shape[1] - 1, index, positions, noise)
+        return self._play(index, positions, positions.shape[1] - 1, noise)
 
     def _play(
-        self,
-        play: Callable[..., np.ndarray],
-        n_steps: int,
-        index: np.ndarray,
-        coalitions: np.ndarray,
-        noise: np.ndarray,
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        n_draws, n_noise, half = (
-            noise.shape[1],
-            self.game.inner.n_noise,
-            self.game.loss.n_draws // 2,
-        )
-        n_targets = self.outputs.shape[1]
-        result = np.empty((len(index), n_steps, n_draws, 1))
+        """Return minus the loss at each step; a feature is known from its entry in ``steps`` on."""
+        n_keys = noise.shape[1]
+        keys = np.ascontiguousarray(noise).view(np.uint64).ravel()
+        own = np.repeat(np.arange(len(index)), n_keys)
+        losses, rough = self._losses(index[own], steps[own], n_steps, keys, self.game.loss.n_draws)
+        path, step = np.nonzero(rough)
+        hidden = steps[own[path]] > step[:, None]
+        closer, _ = self._losses(index[own[path]], hidden, 1, ~keys[path], CLOSER_DRAWS)
+        losses[path, step] = closer[:, 0]
+        return -losses.reshape(len(index), n_keys, n_steps, 1).swapaxes(1, 2)
+
+    def _losses(
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, keys: np.ndarray, n_draws: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Estimate each step's loss from two halves of draws, and flag the unreliable ones."""
+        loss, n_noise, n_targets = self.game.loss, self.game.inner.n_noise, self.outputs.shape[1]
+        losses = np.empty((len(index), n_steps))
+        rough = np.empty(losses.shape, dtype=bool)
         if not n_steps:
-            return result
-        cells = 2 * half * n_draws * (n_noise + n_steps * n_targets)
+            return losses, rough
+        half, cells = n_draws // 2, n_draws * (n_noise + n_steps * n_targets)
         for part in batches(len(index), BATCH_CELLS // cells):
-            own = index[part]
-            keys = derive(np.ascontiguousarray(noise[part]).view(np.uint64), np.arange(2))
-            inner_noise = balanced_uniforms(keys, half, n_noise).reshape(len(own), -1, n_noise)
-            drawn = play(own, coalitions[part], inner_noise)
+            half_keys = derive(keys[part, None], np.arange(2))
+            noise = balanced_uniforms(half_keys, half, n_noise).reshape(-1, n_draws, n_noise)
+            if n_steps == 1:
+                drawn = self.inner.at(index[part], steps[part] == 0, noise)
+            else:
+                drawn = self.inner.along(index[part], steps[part], noise)
             means = drawn.reshape(-1, 2, half, n_targets).mean(axis=2)
-            truth = np.repeat(self.truth[own], n_steps * n_draws, axis=0)
-            losses = self.game.loss.of_mean(truth, means[:, 0], means[:, 1])
-            result[part] = -losses.reshape(len(own), n_steps, n_draws, 1)
-        return result
+            truth = np.repeat(self.truth[index[part]], n_steps, axis=0)
+            losses[part] = loss.of_mean(truth, means[:, 0], means[:, 1]).reshape(-1, n_steps)
+            flagged = loss.needs_more(drawn.reshape(-1, n_draws, n_targets))
+            rough[part] = flagged.reshape(-1, n_steps)
+        return losses, rough
