@@ -1,26 +1,32 @@
 """Draws under do(X_S = x_S), for causal Shapley values (Heskes et al., 2020)."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from ._features import Features
+from ._noise import derive, uniforms
 from .ordering._parse import Causes, as_list
 
 Stage = dict[str, Any]
+MAX_NOISE = 512  # noise for every stage at once would grow as the square of the width
 
 
 def plan_interventions(causes: Causes, confounding: Any, features: Features) -> list[Stage]:
     """Return the layers or nodes in the order they are drawn, as masks over the columns."""
     flags = as_list(confounding)
-    if not all(isinstance(flag, bool | np.bool_) for flag in flags):
+    unordered = isinstance(confounding, set | frozenset | dict)
+    if unordered or not all(isinstance(flag, bool | np.bool_) for flag in flags):
         raise ValueError(
-            f"confounding must be None, True, False or a list of one bool per layer; got {confounding!r}."
+            "confounding must be None, True, False or a list of one bool per layer; got "
+            f"{confounding!r}."
         )
     one_flag = isinstance(confounding, bool | np.bool_)
     if causes.listed is not None:
         raise ValueError(
-            "confounding needs layers or a graph as causal_ordering; WeightedOrderings names no causes."
+            "confounding needs layers or a graph as causal_ordering; WeightedOrderings names no "
+            "causes."
         )
     layers = causes.layers
     if layers is None:
@@ -28,6 +34,13 @@ def plan_interventions(causes: Causes, confounding: Any, features: Features) -> 
             raise ValueError(
                 "A graph has no layers, and is taken to show every cause. Pass confounding=False, "
                 "or give causal_ordering as layers."
+            )
+        if confounding:
+            warnings.warn(
+                "A graph is taken to show every cause, so confounding=True acts as False. To "
+                "declare a hidden common cause, put its effects in one layer of causal_ordering.",
+                UserWarning,
+                stacklevel=2,
             )
         layers = [[k] for k in np.argsort(causes.ancestors().sum(axis=0), kind="stable")]
     placed = {feature for layer in layers for feature in layer}
@@ -56,19 +69,26 @@ class Intervention:
 
     def __init__(self, sampler: Any, stages: list[Stage]):
         self.sampler, self.stages = sampler, stages
-        self.n_noise_ = sampler.n_noise_ * len(stages)
+        self.n_supplied = min(len(stages), max(1, MAX_NOISE // sampler.n_noise_))
+        self.n_noise_ = sampler.n_noise_ * self.n_supplied
 
     def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Draw the stages in turn, each given its causes as they are known or were drawn."""
         n_rows, n_draws, _ = noise.shape
         X, known = np.repeat(X, n_draws, axis=0), np.repeat(known, n_draws, axis=0)
-        noise = noise.reshape(len(X), 1, len(self.stages), -1)
+        noise = noise.reshape(len(X), self.n_supplied, -1)
         for k, stage in enumerate(self.stages):
             hidden = stage["columns"] & ~known
             rows = np.flatnonzero(hidden.any(axis=1))
-            if len(rows):
-                given = stage["causes"] | (
-                    known[rows] & stage["columns"] & (not stage["confounded"])
-                )
-                drawn = self.sampler.sample(X[rows], given, noise[rows, :, k])[:, 0]
-                X[rows] = np.where(hidden[rows], drawn, X[rows])
+            if not len(rows):
+                continue
+            peers = known[rows] & stage["columns"] & (not stage["confounded"])
+            own_noise = self._noise_of_stage(noise, rows, k)[:, None]
+            drawn = self.sampler.sample(X[rows], stage["causes"] | peers, own_noise)[:, 0]
+            X[rows] = np.where(hidden[rows], drawn, X[rows])
         return X.reshape(n_rows, n_draws, -1)
+
+    def _noise_of_stage(self, noise: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+        if k < self.n_supplied:
+            return noise[rows, k]
+        return uniforms(derive(noise[rows, 0, 0].view(np.uint64), k), noise.shape[2])
