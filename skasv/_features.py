@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._table import is_missing
 from .ordering._parse import as_list
 
 MAX_FEATURES = 2000
@@ -139,9 +140,21 @@ class Features:
         shown = np.empty((len(cells), len(self)), dtype=object)
         for feature in range(len(self)):
             own = cells[:, of_column == feature]
-            shown[:, feature] = own[:, 0] if own.shape[1] == 1 else [_describe(row) for row in own]
+            labels = [self.labels[k] for k in np.flatnonzero(self.of_label == feature)]
+            shown[:, feature] = own[:, 0] if own.shape[1] == 1 else _describe(own, labels)
         return shown
 
 
-def _describe(cells: np.ndarray) -> str:
-    return ", ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+def _describe(cells: np.ndarray, labels: list[Any]) -> list[str]:
+    """Name the active column of a one-hot group; list the cells of any other."""
+    active = cells == 1
+    one_hot = (active | (cells == 0)).all() and (active.sum(axis=1) == 1).all()
+    if one_hot and len(labels) == cells.shape[1]:
+        return [str(labels[k]) for k in active.argmax(axis=1)]
+    return [", ".join(map(_brief, row)) for row in cells]
+
+
+def _brief(cell: Any) -> str:
+    if is_missing(cell):
+        return "missing"
+    return f"{cell:.4g}" if isinstance(cell, float) else str(cell)

@@ -115,7 +115,7 @@ class Model:
         if output is None:
             raise ValueError("The model returned None. It must return one prediction per row.")
         if isinstance(output, np.ma.MaskedArray):
-            output = output.astype(float).filled(np.nan)
+            output = np.ma.filled(output.astype(float), np.nan)
         return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
 
     def __call__(self, X: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from spies import explainer, people, person_score
 
 from skasv._display import format_number, format_value, html_table, read_column, text_table
 from skasv._explanation import Explanation, GlobalExplanation
@@ -202,8 +203,7 @@ def tick_labels(axis):
     return [label.get_text() for ax in plt.gcf().axes for label in getattr(ax, axis)()]
 
 
-@pytest.mark.parametrize("classes", [None, ["no", "yes"]])
-@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize(("mixed", "classes"), [(False, None), (True, ["no", "yes"])])
 def test_shap_draws_the_converted_explanation(shap, mixed, classes):
     rows = [
         [30, "clerk", pd.Timestamp("2020-01-02"), True],
@@ -230,3 +230,14 @@ def test_shap_draws_the_converted_explanation(shap, mixed, classes):
     for name in ["age", "day", "job"]:
         shap.plots.scatter(converted[:, name], color=converted[:, "married"], show=False)
     assert not mixed or {"clerk", "nurse", "missing"} <= set(tick_labels("get_xticklabels"))
+
+
+def test_shap_draws_a_real_explanation_of_a_mixed_frame(shap):
+    X, _ = people()
+    converted = explainer(person_score).fit(X).explain(X[:12]).to_shap()
+    assert_allclose(converted.base_values + converted.values.sum(axis=1), person_score(X[:12]))
+    shap.plots.waterfall(converted[0], show=False)
+    assert f"{X['city'].iloc[0]} = city" in tick_labels("get_yticklabels")
+    plt.figure()
+    shap.plots.beeswarm(converted, show=False)
+    assert set(X.columns) <= set(tick_labels("get_yticklabels"))

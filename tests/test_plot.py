@@ -1,3 +1,4 @@
+import html
 import importlib
 import io
 import pickle
@@ -12,8 +13,9 @@ import pytest
 from matplotlib.container import BarContainer, ErrorbarContainer
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from spies import explainer
 
-from skasv import plot
+from skasv import plot, unresolved_discrimination
 from skasv._explanation import Explanation, GlobalExplanation
 
 AWKWARD = ["$5 to $10", "<b>&amp;", "_hidden", r"a\$b\n", '"it\'s"', r"$\oops{$"]
@@ -219,6 +221,29 @@ def test_text_appears_as_typed():
     assert money in rendered(plot.dependence(shaded, 1, color=0))
     with mpl.rc_context({"text.parse_math": False}):
         assert set(AWKWARD) <= rendered(plot.bar(result))
+
+
+def test_text_appears_as_typed_all_the_way_from_a_table():
+    money, tag, *_ = AWKWARD
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 6)), columns=AWKWARD)
+    X[money] = AWKWARD * 20
+    y = X[tag] > 0
+
+    def model(X):
+        return 0.2 + 0.3 * (X[tag] > 0) + 0.3 * (X[money] == tag)
+
+    fitted = explainer(model, max_evals=20).fit(X)
+    explanation, result = fitted.explain(X[:6]), fitted.explain_global(X[:6], y[:6])
+    report = unresolved_discrimination(
+        model, X, y, sensitive=money, resolving=tag, sampler="gaussian", random_state=0
+    )
+    assert set(AWKWARD) <= rendered(plot.bar(result))
+    assert set(AWKWARD) <= rendered(plot.dependence(explanation, money))
+    assert f"{money} = {tag}" in rendered(plot.waterfall(explanation, 1))
+    for shown in (explanation, result, report):
+        page = shown._repr_html_()
+        assert "<b>" not in page
+        assert all(name in repr(shown) and html.escape(name) in page for name in AWKWARD)
 
 
 @pytest.mark.parametrize(

@@ -252,7 +252,7 @@ def test_dates_are_not_guessed_from_anything_else(test, sort):
 
 @pytest.mark.parametrize("spelling", [" São Paulo", "são paulo", "São\xa0Paulo", "Sa\u0303o Paulo"])
 def test_a_level_that_is_spelled_otherwise_gets_a_warning(spelling):
-    with pytest.warns(UserWarning, match="but fit saw only 'São Paulo'"):
+    with pytest.warns(UserWarning, match=r"but fit saw only 'S(ã|\\xe3)o Paulo'"):
         check_cells_arrive_unchanged(*pair(["São Paulo", "Lima"], [spelling]))
 
 

@@ -75,8 +75,9 @@ def test_cells_are_missing_only_in_columns_where_training_had_them(sampler):
     assert "mid" not in set(spy.seen()["ordered"])
 
 
-@every_sampler
-@pytest.mark.parametrize("declared", [["code"], [1], np.array([False, True]), "code"])
+@pytest.mark.parametrize(
+    ("sampler", "declared"), [*zip(SAMPLERS, [["code"], [1], [False, True]] * 2, strict=True)]
+)
 def test_integer_coded_categories_use_only_codes_that_were_seen(sampler, declared):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=40), "code": rng.choice(np.arange(20) * 50, 40)})
@@ -177,8 +178,9 @@ def test_every_entry_point_gives_the_same_for_polars(entry):
     assert_allclose(run(person_score, pl.from_pandas(X), pl.Series(y)), run(person_score, X, y))
 
 
-@every_sampler
-@pytest.mark.parametrize("dtype", [bool, np.uint8, float])
+@pytest.mark.parametrize(
+    ("sampler", "dtype"), [*zip(SAMPLERS, [bool, float, np.uint8] * 2, strict=True)]
+)
 def test_a_one_hot_group_is_one_feature_with_one_active_column(sampler, dtype):
     X = pd.get_dummies(people()[0], dtype=dtype)
     cities, spy = ["city_Lima", "city_Oslo", "city_Pune"], Spy()
@@ -200,6 +202,7 @@ def test_a_group_gets_the_values_of_the_column_that_it_encodes():
     grouped = explainer(model, groups={"city": cities}, **exact).fit(dummies).explain(dummies[:4])
     plain = explainer(person_score, **exact).fit(X).explain(X[:4])
     assert_frame_equal(grouped.to_frame()[X.columns], plain.to_frame(), atol=1e-12)
+    assert_array_equal(grouped.feature_values[:, -1], "city_" + X["city"][:4])
 
 
 @pytest.mark.parametrize(

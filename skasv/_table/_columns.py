@@ -170,16 +170,17 @@ def _warn_of_respelling(values: list[str], learned: Column) -> None:
     if not unseen:
         return
     spellings = {_plain(key): key for key in learned["keys"] if key is not None}
-    for value in unseen:
-        if _plain(value) in spellings:
-            warnings.warn(
-                f"Column {learned['name']!r} holds {value!r}, but fit saw only "
-                f"{spellings[_plain(value)]!r}. It reaches the model as it is, and counts as a "
-                "new level. If the two mean the same, spell them alike.",
-                UserWarning,
-                stacklevel=2,
-            )
-            return
+    value = next((value for value in unseen if _plain(value) in spellings), None)
+    if value is not None:
+        old = spellings[_plain(value)]
+        show = ascii if normalize("NFC", old) == normalize("NFC", value) else repr  # look-alikes
+        warnings.warn(
+            f"Column {learned['name']!r} holds {show(value)}, but fit saw only {show(old)}. It "
+            "reaches the model as it is, and counts as a new level. If the two mean the same, "
+            "spell them alike.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _plain(text: str) -> str:

@@ -236,8 +236,9 @@ class LatentSampler(BaseSampler):
         encoding = self.encoding_
         latent, X, steps = encode(encoding, X, steps)
         n_own = self.n_noise_ - encoding["n_shared"]
-        varies = encoding["warps"] or encoding["sizes"]
-        drawn = self._draw(latent, n_steps, noise[..., :n_own]) if varies else (np.empty(0),) * 2
+        drawn = (np.empty(0), np.empty(0))
+        if encoding["warps"] or encoding["sizes"]:
+            drawn = self._draw(latent, n_steps, noise[..., :n_own])
         columns = np.empty((encoding["n_columns"], len(X), n_steps, noise.shape[1]))
         shared_noise = noise[..., n_own:]
         for column in encoding["columns"]:
