@@ -22,10 +22,9 @@ def is_fitted(model: Any) -> bool:
     """Tell whether a model or sampler can be used as it is."""
     if isinstance(model, Pipeline):
         return is_fitted(model.steps[-1][1])
-    if hasattr(model, "sample") and not hasattr(model, "get_params"):
-        return any(name.endswith("_") for name in vars(model))
-    if not hasattr(model, "fit") or not hasattr(model, "get_params"):
-        return True  # a function, or an object that we could not clone anyway
+    can_be_cloned = hasattr(model, "get_params") or hasattr(model, "sample")
+    if not (hasattr(model, "fit") and can_be_cloned):
+        return True  # a function, or a model that we could not train anyway
     if hasattr(model, "initialized_"):  # skorch has such attributes before it is trained
         return bool(model.initialized_)
     if not hasattr(model, "__sklearn_tags__"):
@@ -37,30 +36,32 @@ def is_fitted(model: Any) -> bool:
     return True
 
 
+class _Interrupted(BaseException):
+    """Ctrl-C under another name."""
+
+
 @contextmanager
 def _interrupts_get_through() -> Iterator[None]:
-    """Raise Ctrl-C again after training: skorch and MLPClassifier swallow it and look fitted."""
+    """Carry Ctrl-C past skorch and MLPClassifier, which catch it and then pass for fitted."""
     on_main_thread = threading.current_thread() is threading.main_thread()
     previous = signal.getsignal(signal.SIGINT)
     if not on_main_thread or not callable(previous):
         yield
         return
-    interrupts = []
 
-    def note(number: int, frame: Any) -> None:
+    def disguise(number: int, frame: Any) -> None:
         try:
             previous(number, frame)
-        except KeyboardInterrupt as interrupt:
-            interrupts.append(interrupt)
-            raise
+        except KeyboardInterrupt:
+            raise _Interrupted from None
 
-    signal.signal(signal.SIGINT, note)
     try:
+        signal.signal(signal.SIGINT, disguise)
         yield
+    except _Interrupted as interrupt:
+        raise KeyboardInterrupt().with_traceback(interrupt.__traceback__) from None
     finally:
         signal.signal(signal.SIGINT, previous)
-    if interrupts:
-        raise interrupts[0]
 
 
 def _weight_parameter(model: Any) -> str:
@@ -84,8 +85,7 @@ def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
         )
     model = clone(model)
     weights = {} if sample_weight is None else {_weight_parameter(model): sample_weight}
-    with _interrupts_get_through():
-        model.fit(X, y, **weights)
+    model.fit(X, y, **weights)
     return model
 
 
@@ -98,18 +98,23 @@ class KeepsFitted(Versioned, BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         kept, rest = self._fitted_parameters(), copy.copy(self)
-        vars(rest).update(dict.fromkeys(kept))
+        for name in kept:
+            setattr(rest, name, None)
         twin = BaseEstimator.__sklearn_clone__(rest)
         vars(twin).update(kept)
         return twin
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, but never those inside a model or sampler that was passed in fitted."""
-        for key in params:
-            owner, nested, _ = key.partition("__")
-            if nested and owner in ("estimator", "sampler"):
-                held = params.get(owner, getattr(self, owner))
-                if hasattr(held, "get_params") and is_fitted(held):
+        for owner in ("estimator", "sampler"):
+            held = params.get(owner, getattr(self, owner))
+            nested = [key for key in params if key.startswith(f"{owner}__")]
+            if not (nested and hasattr(held, "get_params") and is_fitted(held)):
+                continue
+            current = {f"{owner}__{name}": value for name, value in held.get_params().items()}
+            for key in nested:
+                # What get_params returned may be set again, since that changes nothing.
+                if key not in current or current[key] is not params.pop(key):
                     raise ValueError(
                         f"{key} would have no effect: the {owner} was passed in fitted and is "
                         f"never retrained. Pass an unfitted {owner} to tune it."
@@ -118,7 +123,7 @@ class KeepsFitted(Versioned, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        model = self.estimator  # type: ignore[attr-defined]
+        model = self.estimator
         inner = get_tags(model).input_tags if hasattr(model, "__sklearn_tags__") else None
         tags.input_tags.allow_nan = inner is None or inner.allow_nan or isinstance(model, Pipeline)
         tags.input_tags.string = inner is not None and inner.string
@@ -137,7 +142,8 @@ class KeepsFitted(Versioned, BaseEstimator):
         """Leave the estimator unfitted, not half fitted, if the block does not finish."""
         self._forget()
         try:
-            yield
+            with _interrupts_get_through():
+                yield
         except BaseException:
             self._forget()
             raise
