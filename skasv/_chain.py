@@ -1,24 +1,24 @@
 """Order features greedily by the accuracy that each adds (Sec. 4.4)."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from ._game import Players
-from ._global import accuracies
+from ._coalitions import coalition_values
+from ._game import Players, batches
+from ._solvers import Workers
 
+# Model evaluations for each coalition, and for the whole curve.
 SCREENING_EVALS = 2**12
 FINAL_EVALS = 2**15
+CURVE_EVALS = 2**20
+MIN_ROWS = 1000
+MAX_EVALS_PER_ROW = 64  # beyond this, the noise of the draws is far below that of the rows
 N_FINALISTS = 4
 EXHAUSTED = 0.995  # past this share of the whole gain, what is left to compare is noise
-
-
-def _accuracies(
-    game: Any, players: Players, coalitions: np.ndarray, evals: int, n_jobs: int | None
-) -> np.ndarray:
-    n_rows = max(evals // game.evals_per_draw, 1000)
-    return accuracies(game, players[:n_rows], coalitions, n_jobs, evals)
+EVALS_PER_PIECE, COALITIONS_PER_PIECE = 2**13, 16
 
 
 def build_chain(
@@ -29,28 +29,56 @@ def build_chain(
     All candidates are screened on a few rows, and the best are compared on many. Candidates
     share their noise, so that their differences are far more precise than their values.
     """
-    n_features = len(before)
+    n_features, workers = len(before), Workers(n_jobs)
+
+    def measure(coalitions: np.ndarray, evals: int) -> np.ndarray:
+        n_rows = max(evals // game.evals_per_draw, MIN_ROWS)
+        return _accuracies(game, players[:n_rows], coalitions, evals, workers)
+
     known, promise = np.zeros(n_features, dtype=bool), np.zeros(n_features)
-    none, full = _accuracies(game, players, np.array([known, ~known]), FINAL_EVALS, n_jobs)
+    none, full = measure(np.array([known, ~known]), FINAL_EVALS)
+    enough, reached = none + EXHAUSTED * (full - none), -np.inf
     chain: list[int] = []
-    reached = -np.inf
-    for _ in tqdm(range(n_features), desc="Selecting", unit="feature", disable=not verbose):
+    for step in tqdm(range(n_features), desc="Selecting", unit="feature", disable=not verbose):
         free = np.flatnonzero(~known & ~before[~known].any(axis=0))
         grown = known | np.eye(n_features, dtype=bool)
-        searching = (
-            reached < none + EXHAUSTED * (full - none) or n_features - len(chain) <= 2 * N_FINALISTS
-        )
+        searching = reached < enough or n_features - step <= 2 * N_FINALISTS
         if searching and len(free) > N_FINALISTS:
-            screened = _accuracies(game, players, grown[free], SCREENING_EVALS, n_jobs)
+            screened = measure(grown[free], SCREENING_EVALS)
             promise[free] = screened - screened.min()
-        free = free[np.argsort(-promise[free], kind="stable")[:N_FINALISTS]]
-        if searching:
-            compared = _accuracies(game, players, grown[free], FINAL_EVALS, n_jobs)
-            free, reached = free[[compared.argmax()]], compared.max()
-        chain.append(int(free[0]))
-        known[free[0]] = True
+        finalists = free[np.argsort(-promise[free], kind="stable")[:N_FINALISTS]]
+        best = finalists[0]
+        if searching and len(finalists) > 1:
+            compared = measure(grown[finalists], FINAL_EVALS)
+            best, reached = finalists[compared.argmax()], compared.max()
+        chain.append(int(best))
+        known[best] = True
 
-    # Other noise than the search used, which would flatter its winners.
+    # Reversed rows get other noise than the search used, which would flatter its winners.
     prefixes = np.argsort(chain) < np.arange(n_features + 1)[:, None]
-    curve_players = players[: 4 * FINAL_EVALS][::-1]
-    return chain, accuracies(game, curve_players, prefixes, n_jobs, 2**20 // max(16, n_features))
+    evals = int(np.clip(CURVE_EVALS // n_features, 2 * SCREENING_EVALS, 2 * FINAL_EVALS))
+    return chain, _accuracies(game, players[:evals][::-1], prefixes, evals, workers)
+
+
+def _accuracies(
+    game: Any, players: Players, coalitions: np.ndarray, evals: int, workers: Workers
+) -> np.ndarray:
+    """Return A_f of each coalition, in pieces that the jobs can share however few the rows."""
+    players = players.salted()
+    n_draws = max(1, min(evals // len(players), MAX_EVALS_PER_ROW) // game.evals_per_draw)
+    row_parts = batches(len(players), EVALS_PER_PIECE // (n_draws * game.evals_per_draw))
+    parts = list(product(row_parts, batches(len(coalitions), COALITIONS_PER_PIECE)))
+
+    def load(part: tuple[slice, slice]) -> tuple[Players, np.ndarray]:
+        return players[part[0]], coalitions[part[1]]
+
+    totals = np.zeros(len(coalitions))
+    found = workers.map(_sum_over_rows, (game, n_draws), parts, load)
+    for (_, chosen), sums in zip(parts, found, strict=True):
+        totals[chosen] += sums
+    return totals / len(players)
+
+
+def _sum_over_rows(shared: tuple[Any, int], piece: tuple[Players, np.ndarray]) -> np.ndarray:
+    game, n_draws = shared
+    return coalition_values(game, *piece, n_draws, n_jobs=1).sum(axis=(1, 2))
