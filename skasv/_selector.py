@@ -3,12 +3,13 @@
 from numbers import Integral, Real
 from typing import Any, Self
 
+import cloudpickle
 import narwhals as nw
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.feature_selection import SelectorMixin
-from sklearn.model_selection import train_test_split
 from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_memory
 
 from ._chain import build_chain
@@ -19,6 +20,16 @@ from ._goals import global_goal
 from ._model import probability_method
 from ._table import Rows, Table, check_labels, check_same_names
 from .samplers._base import draw_seed
+
+# With the model and the data, these decide the chain.
+_SETTINGS = (
+    "causal_ordering",
+    "sampler",
+    "groups",
+    "categorical_features",
+    "validation_fraction",
+    "random_state",
+)
 
 
 class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
@@ -122,32 +133,25 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         with self._fitting():
             X = self._check_table(X, reset=True)
             y = check_labels(y, len(X))
-            features = Features.learn(Table.names_of(X), X.shape[1:], self.groups)
+            names = Table.names_of(X)
+            features = Features.learn(names, X.shape[1:], self.groups)
             n_wanted = self._check_sizes(len(features))
-            shared = (
-                "causal_ordering",
-                "sampler",
-                "groups",
-                "categorical_features",
-                "random_state",
+            settings = {name: getattr(self, name) for name in _SETTINGS}
+            memory = check_memory(self.memory)
+            rank = memory.cache(_rank, ignore=["estimator", "n_jobs", "verbose"])
+            identity = None if self.memory is None else _identity(self.estimator)
+            trained, self.sampler_, chain, curve, is_loss = rank(
+                self.estimator, identity, settings, X, y, self.n_jobs, self.verbose
             )
-            rank = check_memory(self.memory).cache(_rank, ignore=["n_jobs", "verbose"])
-            self.estimator_, self.sampler_, chain, curve, is_loss = rank(
-                self.estimator,
-                {name: getattr(self, name) for name in shared},
-                X,
-                y,
-                self.validation_fraction,
-                self.n_jobs,
-                self.verbose,
-            )
+            self.estimator_ = self.estimator if trained is None else trained
             place = np.argsort(chain)
-            close_enough = curve[1:] >= curve[-1] - self.tol * (abs(curve[0]) if is_loss else 1)
+            margin = self.tol * abs(curve[0]) if is_loss else self.tol
+            close_enough = curve[1:] >= curve[-1] - margin
             self.n_features_to_select_ = n_wanted or 1 + int(close_enough.argmax())
             self.accuracy_curve_, self.feature_importances_ = curve, np.diff(curve)[place]
             self.ranking_ = 1 + place[features.of_label]
             self.support_ = self.ranking_ <= self.n_features_to_select_
-            self._names_ = Table.names_of(X)
+            self._names_ = names
         return self
 
     def transform(self, X: Any) -> Any:
@@ -163,6 +167,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         """
         X = self._check_table(X)
         check_same_names(Table.names_of(X), self._names_)
+        if self._names_ is None:  # later steps were fitted on an array too
+            X = np.asarray(X)
         if not isinstance(X, np.ndarray):
             kept = np.flatnonzero(self.support_).tolist()
             return X.iloc[:, kept] if hasattr(X, "iloc") else nw.from_native(X)[:, kept].to_native()
@@ -187,7 +193,7 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             return None
         if isinstance(wanted, Integral) and 1 <= int(wanted) <= n_features:
             return int(wanted)
-        if isinstance(wanted, float) and 0 < wanted <= 1:
+        if isinstance(wanted, float | np.floating) and 0 < wanted <= 1:
             return max(1, int(wanted * n_features))
         raise ValueError(
             f"n_features_to_select must be 'auto', a share in (0, 1] or an integer from 1 to "
@@ -201,46 +207,56 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         return tags
 
 
+def _identity(estimator: Any) -> Any:
+    """Return what the cache hashes. It would know a function by name, and miss an edit."""
+    return estimator if hasattr(estimator, "get_params") else cloudpickle.dumps(estimator)
+
+
 def _rank(
     estimator: Any,
+    identity: Any,
     settings: dict[str, Any],
     X: Any,
     y: np.ndarray,
-    validation_fraction: float,
     n_jobs: int | None,
     verbose: int,
 ) -> tuple[Any, Any, list[int], np.ndarray, bool]:
-    """Do all the work that does not depend on how many features are kept."""
+    """Do all the work that does not depend on how many features are kept.
+
+    Return the model if it was trained here, the sampler, the chain, its curve, and whether that
+    is minus a loss.
+    """
     seed = draw_seed(settings["random_state"])
+    settings = settings | {"random_state": seed, "n_jobs": n_jobs, "verbose": verbose}
+    share, needs_training = settings.pop("validation_fraction"), not is_fitted(estimator)
     train = judge = np.random.default_rng(seed).permutation(len(y))
-    if not is_fitted(estimator):
-        train, judge = _split(estimator, y, validation_fraction, seed)
+    if needs_training:
+        held = _hold_out(estimator, y[train], share)
+        train, judge = train[~held], train[held]
     rows = Rows.read(Table.learn(X), X)
-    explainer = AsymmetricShapleyExplainer(
-        estimator,
-        **settings | {"random_state": seed},
-        response_method=probability_method(estimator),
-        verbose=verbose,
-    )
+    method = probability_method(estimator)
+    explainer = AsymmetricShapleyExplainer(estimator, response_method=method, **settings)
     engine = explainer._learn(rows[train].native(), y[train])[0]
-    game, players, measure = global_goal(
-        engine.game, Rows.read(engine.table, rows[judge].native()), y[judge], None, None
-    )
+    judged = Rows.read(engine.table, rows[judge].native())
+    game, players, measure = global_goal(engine.game, judged, y[judge], None, None)
     chain, curve = build_chain(game, players, engine.orders.before, n_jobs, verbose)
-    return explainer.estimator_, explainer.sampler_, chain, curve, measure != "accuracy"
+    trained = explainer.estimator_ if needs_training else None
+    return trained, explainer.sampler_, chain, curve, measure != "accuracy"
 
 
-def _split(estimator: Any, y: np.ndarray, share: float, seed: int) -> list[np.ndarray]:
-    """Hold out rows, by class where that is possible, so that the model meets every class."""
-    rows = np.arange(len(y))
-    if not (hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)):
-        return train_test_split(rows, test_size=share, random_state=seed)
-    rows = np.random.default_rng(seed).permutation(rows)
-    members = (rows[y[rows] == label] for label in dict.fromkeys(y.tolist()))
-    held = np.isin(rows, np.concatenate([part[: int(share * len(part))] for part in members]))
+def _hold_out(estimator: Any, y: np.ndarray, share: float) -> np.ndarray:
+    """Mark a share of each class, rounded down so that the model meets every class."""
+    by_class = hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
+    if by_class:
+        check_classification_targets(y)
+    classes = np.unique(y, return_inverse=True)[1] if by_class else np.zeros(len(y), dtype=int)
+    held = np.zeros(len(y), dtype=bool)
+    for label in range(classes.max() + 1):
+        members = np.flatnonzero(classes == label)
+        held[members[: int(share * len(members))]] = True
     if not held.any():
         raise ValueError(
-            f"With n_samples={len(y)}, no class has enough rows to hold some out. Pass more rows, "
-            "or a fitted model."
+            f"With n_samples={len(y)}, there are too few rows{' of each class' * by_class} to "
+            f"hold out {share:g} of them. Pass more rows, or a fitted model."
         )
-    return [rows[~held], rows[held]]
+    return held
