@@ -4,13 +4,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 from scipy.stats import t as student
 
 from ._display import format_value
-from ._engine import Engine
 from ._explainer import AsymmetricShapleyExplainer
 from ._fairness_report import FairnessReport
 from ._features import Features
+from ._game import Players
 from ._global import mean_and_error, rough_values
 from ._goals import as_classifier, for_outputs, global_goal, target_columns
 from ._model import probability_method
@@ -47,7 +48,8 @@ def unresolved_discrimination(
     Parameters
     ----------
     estimator : estimator or callable
-        An unfitted one is cloned and trained on X.
+        Best fitted on other rows than X. An unfitted one is cloned and trained on X, and then
+        whatever it memorises of those rows counts toward the global ASV.
     X : table of shape (n_rows, n_columns)
         It holds the sensitive features, whether or not the model reads them.
     y : array-like of shape (n_rows,)
@@ -85,10 +87,11 @@ def unresolved_discrimination(
     >>> report.discriminates
     True
     """
-    if not (isinstance(alpha, Real) and 0 < alpha < 1) or not (min_effect >= 0 and min_asv >= 0):
-        raise ValueError(
-            "alpha must lie between 0 and 1, and min_effect and min_asv must not be negative."
-        )
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
+    for name, threshold in {"min_effect": min_effect, "min_asv": min_asv}.items():
+        if not (isinstance(threshold, Real) and threshold >= 0):
+            raise ValueError(f"{name} must be a number of at least 0; got {threshold!r}.")
     X = check_container(X)
     y = check_labels(y, len(X))
     features = Features.learn(Table.names_of(X), X.shape[1:], groups)
@@ -100,6 +103,18 @@ def unresolved_discrimination(
             "Name at least one sensitive feature, and none twice or as both sensitive and "
             f"resolving; got sensitive={sensitive} and resolving={resolving}."
         )
+    table = Table.learn(X, features.categorical_columns(categorical_features))
+    columns = [k for own in protected for k in np.flatnonzero(features.of_column == own)]
+    members = _group_rows(Rows.read(table, X), columns)
+    sizes = {group: len(own) for group, own in members.items()}
+    tested = [group for group, size in sizes.items() if size >= MIN_GROUP_ROWS]
+    if len(members) < 2 or not tested:
+        raise ValueError(
+            f"{sensitive} must split the rows into two or more groups, one of them with at least "
+            f"{MIN_GROUP_ROWS} rows; the largest of {len(members)} has {max(sizes.values())}. "
+            "Pass more rows, or merge rare values."
+        )
+
     explainer = AsymmetricShapleyExplainer(
         estimator,
         causal_ordering=[resolving, sensitive] if resolving else None,
@@ -108,63 +123,52 @@ def unresolved_discrimination(
         categorical_features=categorical_features,
         target=target,
         response_method=probability_method(estimator),
+        n_jobs=n_jobs,
         random_state=random_state,
         verbose=verbose,
     )
-    engine, rows, _ = explainer._learn(X, y)
-    members = _group_rows(engine, rows, protected)
-    tested = [group for group, own in members.items() if len(own) >= MIN_GROUP_ROWS]
-    if len(members) < 2 or not tested:
-        raise ValueError(
-            f"{sensitive} must split the rows into two or more groups, one of them with at least "
-            f"{MIN_GROUP_ROWS} rows; the largest of {len(members)} has "
-            f"{max(map(len, members.values()))}. Pass more rows, or merge rare values."
-        )
+    with explainer._fitting():
+        engine, rows, _ = explainer._learn(X, y)
 
-    def sensitive_share(game: Any, players: Any) -> np.ndarray:
-        return (
-            rough_values(game, engine.orders, players, n_jobs, verbose)
-            .values[:, protected]
-            .sum(axis=1)
-        )
+    def sensitive_share(game: Any, players: Players) -> np.ndarray:
+        values = rough_values(game, engine.orders, players, n_jobs, verbose).values
+        return values[:, protected].sum(axis=1)
 
     game = as_classifier(engine.game, y)
     goal, players, measure = global_goal(game, rows, y, None, target)
     asv, std_error = mean_and_error(sensitive_share(goal, players)[:, 0])
-    columns = target_columns(game.model, target)
-    columns = np.arange(game.model.n_outputs) if columns is None else columns
-    local = sensitive_share(game, for_outputs(rows, columns))
+    outputs = target_columns(game.model, target)
+    outputs = np.arange(game.model.n_outputs) if outputs is None else outputs
+    local = sensitive_share(game, for_outputs(rows, outputs))
+    summary = {group: mean_and_error(local[own]) for group, own in members.items()}
     if not game.model.is_classifier:
-        min_effect, min_asv = (
-            min_effect * 2 * y.astype(float).std(),
-            min_asv * y.astype(float).var(),
-        )
+        spread = y.astype(float).std()
+        min_effect, min_asv = min_effect * 2 * spread, min_asv * spread**2
 
     # Half of alpha goes to the global test, and half to the groups' two-sided ones.
-    summary = {group: mean_and_error(local[own]) for group, own in members.items()}
-    level = alpha / (4 * len(tested) * len(columns))
-    excess = {
-        group: np.abs(summary[group][0])
-        - min_effect
-        - student.isf(level, len(members[group]) - 1) * summary[group][1]
-        for group in tested
-    }
+    asv_flagged = bool(asv - min_asv > student.isf(alpha / 2, len(y) - 1) * std_error)
+    level = alpha / (4 * len(tested) * len(outputs))
+    excess = {}
+    for group in tested:
+        mean, error = summary[group]
+        excess[group] = np.abs(mean) - min_effect - student.isf(level, sizes[group] - 1) * error
     worst = int(np.max(list(excess.values()), axis=0).argmax())
     flagged = [group for group in tested if excess[group][worst] > 0]
-    asv_flagged = bool(asv - min_asv > student.isf(alpha / 2, len(y) - 1) * std_error)
+    targets = game.model.classes[outputs].tolist() if game.model.is_classifier else []
     return FairnessReport(
         discriminates=asv_flagged or bool(flagged),
         asv=float(asv),
         std_error=float(std_error),
         by_group={group: float(mean[worst]) for group, (mean, _) in summary.items()},
         group_std_errors={group: float(error[worst]) for group, (_, error) in summary.items()},
-        group_sizes={group: len(own) for group, own in members.items()},
+        group_sizes=sizes,
         asv_flagged=asv_flagged,
         flagged_groups=flagged,
         untested_groups=[group for group in members if group not in excess],
         sensitive=[features.names[k] for k in protected],
         resolving=[features.names[k] for k in allowed],
-        target=None if game.model.classes is None else game.model.classes.tolist()[columns[worst]],
+        target=targets[worst] if targets else None,
+        tested_targets=targets,
         measure=measure,
         alpha=alpha,
         min_effect=float(min_effect),
@@ -172,29 +176,32 @@ def unresolved_discrimination(
     )
 
 
-def _group_rows(engine: Engine, rows: Rows, protected: list[int]) -> dict[Any, list[int]]:
-    """Return the rows of each combination of sensitive values."""
-    columns = [
-        k for feature in protected for k in np.flatnonzero(engine.features.of_column == feature)
-    ]
-    labels = [_group_labels(rows, k) for k in columns]
-    members: dict[Any, list[int]] = {}
-    for row, group in enumerate(labels[0] if len(labels) == 1 else zip(*labels, strict=True)):
-        members.setdefault(group, []).append(row)
-    return dict(sorted(members.items(), key=lambda item: str(item[0])))
+def _group_rows(rows: Rows, columns: list[int]) -> dict[Any, np.ndarray]:
+    """Return the rows of each combination of the columns' values, in order of value."""
+    bins, labels = zip(*(_bin_column(rows, k) for k in columns), strict=True)
+    combinations, group_of_row = np.unique(np.column_stack(bins), axis=0, return_inverse=True)
+    members = {}
+    for number, combination in enumerate(combinations):
+        group = tuple(names[k] for names, k in zip(labels, combination, strict=True))
+        members[group if len(group) > 1 else group[0]] = np.flatnonzero(group_of_row == number)
+    return members
 
 
-def _group_labels(rows: Rows, column: int) -> list[Any]:
+def _bin_column(rows: Rows, column: int) -> tuple[np.ndarray, list[Any]]:
+    """Return each row's bin, and each bin's label: a value, or a range of many numbers."""
     values, codes = rows.table.ops.values(rows.columns[column]), rows.codes[:, column]
-    present = np.flatnonzero(~np.isnan(codes))
-    if rows.table.n_levels[column] or len(np.unique(codes[present])) <= MAX_VALUES_AS_GROUPS:
-        return values
-    edges = np.quantile(codes[present], [0.25, 0.5, 0.75], method="lower")
-    quartile = np.searchsorted(edges, codes[present])
-    for own in (present[quartile == k] for k in np.unique(quartile)):
-        label = " to ".join(
-            format_value(values[own[end(codes[own])]]) for end in (np.argmin, np.argmax)
-        )
-        for row in own:
-            values[row] = label
-    return values
+    distinct = set(values)
+    if rows.table.n_levels[column] or len(distinct - {None}) <= MAX_VALUES_AS_GROUPS:
+        levels = sorted(distinct, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+        number = {level: k for k, level in enumerate(levels)}
+        return np.array([number[value] for value in values]), levels
+    # Ties share their middle rank, so a very common value gets a quartile to itself.
+    ranks = rankdata(codes, nan_policy="omit") - 0.5
+    bins = np.nan_to_num(4 * ranks / (~np.isnan(codes)).sum(), nan=4).astype(int)
+    labels: list[Any] = [None] * 5  # the last is for missing values
+    for quartile in np.unique(bins[bins < 4]):
+        own = np.flatnonzero(bins == quartile)
+        ends = own[codes[own].argmin()], own[codes[own].argmax()]
+        span = " to ".join(dict.fromkeys(format_value(values[row]) for row in ends))
+        labels[quartile] = f"Q{quartile + 1}: {span}"
+    return bins, labels

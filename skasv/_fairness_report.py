@@ -8,6 +8,8 @@ from ._display import format_number, format_value, html_table, text_table
 from ._storage import Versioned
 
 MAX_GROUPS_SHOWN = 20
+LINE_WIDTH = 88
+HEADER = ("", "rows", "ASV", "std error", "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +32,8 @@ class FairnessReport(Versioned):
     sensitive, resolving : list of str
     target : object
         The class whose probability ``by_group`` refers to; None for a regressor.
+    tested_targets : list
+        The classes that were tested, of which ``target`` gave the strongest evidence.
     measure : str
         What the global ASV is a share of.
     alpha : float
@@ -50,70 +54,56 @@ class FairnessReport(Versioned):
     sensitive: list[str]
     resolving: list[str]
     target: Any
+    tested_targets: list[Any]
     measure: str
     alpha: float
     min_effect: float
     min_asv: float
 
     def __repr__(self) -> str:
-        table = self._table()
-        return text_table(
-            **table
-            | {"note": "\n".join(textwrap.fill(line, 88) for line in table["note"].splitlines())}
-        )
+        note = "\n".join(textwrap.fill(line, LINE_WIDTH) for line in self._notes())
+        return text_table(HEADER, self._rows(), title=self._title(), note=note)
 
     def _repr_html_(self) -> str:
-        return html_table(**self._table())
+        return html_table(HEADER, self._rows(), title=self._title(), note="\n".join(self._notes()))
 
-    def _table(self) -> dict[str, Any]:
-        def line(label: str, size: int, value: float, error: float, verdict: str) -> list[str]:
-            return [
-                label,
-                f"{size:,}",
-                format_number(value, signed=True),
-                format_number(error),
-                verdict,
-            ]
+    def _title(self) -> str:
+        finding = "Unresolved" if self.discriminates else "No evidence of unresolved"
+        sensitive, resolving = ", ".join(self.sensitive), ", ".join(self.resolving) or "nothing"
+        return f"{finding} discrimination by {sensitive}, given {resolving}"
 
-        verdicts = dict.fromkeys(self.untested_groups, "too few rows") | dict.fromkeys(
-            self.flagged_groups, "FLAGGED"
-        )
-        shown = sorted(self.by_group, key=lambda group: group not in self.flagged_groups)[
-            :MAX_GROUPS_SHOWN
-        ]
-        n_rows = sum(self.group_sizes.values())
-        rows = [
-            line(
-                f"global ({self.measure})",
-                n_rows,
-                self.asv,
-                self.std_error,
-                "FLAGGED" * self.asv_flagged,
-            )
-        ]
-        for group in shown:
+    def _rows(self) -> list[list[str]]:
+        n_rows, verdict = sum(self.group_sizes.values()), "FLAGGED" if self.asv_flagged else ""
+        rows = [_row(f"global ({self.measure})", n_rows, self.asv, self.std_error, verdict)]
+        verdicts = dict.fromkeys(self.untested_groups, "too few rows")
+        verdicts |= dict.fromkeys(self.flagged_groups, "FLAGGED")
+        shown = list(self.by_group)
+        if len(shown) > MAX_GROUPS_SHOWN:
+            shown.sort(key=lambda group: verdicts.get(group) != "FLAGGED")
+        for group in shown[:MAX_GROUPS_SHOWN]:
             label = ", ".join(map(format_value, group if isinstance(group, tuple) else [group]))
             numbers = self.group_sizes[group], self.by_group[group], self.group_std_errors[group]
-            rows.append(line(f"group {label}", *numbers, verdicts.get(group, "")))
-        sensitive, resolving = ", ".join(self.sensitive), ", ".join(self.resolving) or "nothing"
-        output = "prediction" if self.target is None else f"probability of class {self.target}"
-        notes = [
+            rows.append(_row(f"group {label}", *numbers, verdicts.get(group, "")))
+        return rows
+
+    def _notes(self) -> list[str]:
+        notes, output = [], "prediction"
+        if (n_hidden := len(self.by_group) - MAX_GROUPS_SHOWN) > 0:
+            notes.append(f"{n_hidden} more groups are in by_group.")
+        if len(self.tested_targets) == 1:
+            output = f"probability of class {self.target}"
+        elif self.tested_targets:
+            output = f"probability of any of {len(self.tested_targets)} classes"
+            notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")
+        return [
+            *notes,
             f"Tested, at level {self.alpha:g} in all: whether the global ASV exceeds "
             f"{self.min_asv:.3g}, and whether a group's mean ASV on the {output} exceeds "
             f"{self.min_effect:.3g} either way.",
             "Not tested: whether the resolving features are themselves fair, bias in the labels, "
             "equal error rates, effects that cancel within a group, and errors of the sampler.",
         ]
-        if len(shown) < len(self.by_group):
-            notes.insert(0, f"{len(self.by_group) - len(shown)} more groups are in by_group.")
-        finding = (
-            "Unresolved discrimination"
-            if self.discriminates
-            else "No evidence of unresolved discrimination"
-        )
-        return {
-            "title": f"{finding} by {sensitive}, given {resolving}",
-            "header": ["", "rows", "ASV", "std error", ""],
-            "rows": rows,
-            "note": "\n".join(notes),
-        }
+
+
+def _row(label: str, size: int, value: float, error: float, verdict: str) -> list[str]:
+    return [label, f"{size:,}", format_number(value, signed=True), format_number(error), verdict]
