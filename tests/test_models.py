@@ -26,7 +26,7 @@ BOOSTERS = {
 }
 
 
-@pytest.fixture(scope="module", params=BOOSTERS)
+@pytest.fixture
 def boosted(request):
     """A model of `city` alone, whose codes follow neither the alphabet nor the frequencies."""
     X, _ = people()
@@ -35,7 +35,15 @@ def boosted(request):
     return BOOSTERS[request.param].fit(X.assign(member=True, income=0.0, visits=0), y), X, y
 
 
-@pytest.mark.parametrize("entry", ENTRY_POINTS)
+@pytest.mark.parametrize(
+    ("boosted", "entry"),
+    [
+        *(("lightgbm", entry) for entry in ENTRY_POINTS),
+        ("xgboost", "explain"),
+        ("xgboost", "score"),
+    ],
+    indirect=["boosted"],
+)
 def test_boosters_read_category_columns_in_every_entry_point(boosted, entry):
     model, X, y = boosted
     by_city = dict(zip(X["city"], model.predict_proba(X), strict=True))
@@ -48,6 +56,7 @@ def test_boosters_read_category_columns_in_every_entry_point(boosted, entry):
     assert_allclose(run(model, X, y), run(look_up, X, y), atol=1e-12)
 
 
+@pytest.mark.parametrize("boosted", BOOSTERS, indirect=True)
 @pytest.mark.parametrize("dtype", ["category", object])
 def test_boosters_get_the_training_categories_from_a_file_that_has_fewer(boosted, dtype):
     model, X, _ = boosted

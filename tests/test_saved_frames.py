@@ -60,12 +60,16 @@ def saved(X, kind):
 
 
 def pandas_reader(kind, **options):
-    return lambda X: getattr(pd, f"read_{kind}")(saved(X, kind), **options)
+    def read(X):
+        X = getattr(pd, f"read_{kind}")(saved(X, kind), **options)
+        return X.assign(stamp=pd.to_datetime(X["stamp"])) if kind == "csv" else X
+
+    return read
 
 
 READERS = {
-    f"{kind}-{backend}": pandas_reader(kind, **options, **dates)
-    for kind, dates in {"csv": {"parse_dates": ["stamp"]}, "excel": {}, "parquet": {}}.items()
+    f"{kind}-{backend}": pandas_reader(kind, **options)
+    for kind in ("csv", "excel", "parquet")
     for backend, options in BACKENDS.items()
 } | {
     "polars-csv": lambda X: pl.read_csv(saved(X, "csv"), try_parse_dates=True),

@@ -170,6 +170,11 @@ def _series(column: Any) -> Any:
     return nw.from_native(column, series_only=True)
 
 
+def _native_dtype(column: Any) -> Any:
+    """narwhals has one name for several of Arrow's types, and none for some of polars'."""
+    return column.dtype if hasattr(column, "dtype") else column.type
+
+
 class FrameColumns(ArrayColumns):
     """Columns of polars, pyarrow or any other eager frame that narwhals knows."""
 
@@ -183,7 +188,7 @@ class FrameColumns(ArrayColumns):
         return [column.to_native() for column in nw.from_native(X, eager_only=True).iter_columns()]
 
     def join(self, columns: list[Any], names: Any) -> Any:
-        named = {name: _series(column) for name, column in zip(names, columns, strict=True)}
+        named = dict(zip(names, columns, strict=True))
         return nw.from_dict(named, backend=self.backend).to_native()
 
     def adopt(self, values: np.ndarray) -> Any:
@@ -211,7 +216,9 @@ class FrameColumns(ArrayColumns):
         return _series(column).to_numpy().astype(float, copy=False)
 
     def cast(self, column: Any, like: Any) -> Any:
-        return _series(column).cast(_series(like).dtype).to_native()
+        if hasattr(column, "cast"):
+            return column.cast(_native_dtype(like))
+        return column.astype(like.dtype)
 
     def from_numbers(self, numbers: np.ndarray, like: Any) -> Any:
         column = _series(self.adopt(numbers))
@@ -226,13 +233,11 @@ class FrameColumns(ArrayColumns):
     def concat(self, first: Any, second: Any) -> Any:
         if not self.same_dtype(first, second):
             second = self.cast(second, first)
-        if self.backend == "pyarrow":  # narwhals has one name for several of its types
-            second = second.cast(first.type)
         frames = [_series(column).alias("column").to_frame() for column in (first, second)]
         return nw.concat(frames)["column"].to_native()
 
     def same_dtype(self, first: Any, second: Any) -> bool:
-        return bool(_series(first).dtype == _series(second).dtype)
+        return bool(_native_dtype(first) == _native_dtype(second))
 
 
 def library_of(X: Any) -> str:
