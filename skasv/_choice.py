@@ -32,13 +32,11 @@ SAMPLERS = {
 MAX_HELD_OUT = 3000
 MIN_ROWS_FOR_CONTEST = 10
 MIN_ROWS_FOR_NETWORK = 1500
-MAX_COLUMNS_FOR_NETWORK = 40
+MAX_WIDTH_FOR_NETWORK = 60  # one-hot columns; past this its draws cost far more than most models
 TRIAL_STEPS = 400  # the network competes after a short training, and gets a full one if it wins
 MIN_ROWS_FOR_SEQUENCE = 500
 MIN_STEPS_FOR_SEQUENCE = 16
-# A challenger must win by this many standard errors. The likelihood that sized the mixture sees
-# finer differences than the score does, so a narrow win is more often luck than merit.
-CLEAR_WIN = 2.5
+CLEAR_WIN = 1.0  # standard errors by which a challenger must beat the likelihood's favourite
 
 
 def check_sampler(sampler: Any) -> None:
@@ -112,9 +110,13 @@ class SamplerTrainer:
         return sampler
 
     def choose(
-        self, score_rows: Callable[[Any, np.ndarray], np.ndarray], prefixes_only: bool
+        self, score: Callable[[Any, np.ndarray], np.ndarray], prefixes_only: bool
     ) -> tuple[Any, dict[str, float]]:
-        """Return the best sampler, and each candidate's mean of ``score_rows(sampler, rows)``."""
+        """Return the best sampler, and each candidate's held-out score.
+
+        ``score(sampler, rows)`` has shape (n_criteria, n_rows). All criteria count as evidence,
+        and the first is reported.
+        """
         n_rows = len(self.rows)
         if n_rows < MIN_ROWS_FOR_CONTEST or len(self.features) == 1:
             return self.fit("gaussian"), {}
@@ -123,23 +125,21 @@ class SamplerTrainer:
         best = "mixture" if getattr(fitted["mixture"], "n_components_", 1) > 1 else "gaussian"
         if prefixes_only and self._is_long_series():
             fitted["sequence"] = self.fit("sequence", train)
-        elif (
-            best == "mixture"
-            and n_rows >= MIN_ROWS_FOR_NETWORK
-            and len(self.rows.columns) <= MAX_COLUMNS_FOR_NETWORK
-        ):
+        elif best == "mixture" and self._suits_a_network():
             fitted["autoregressive"] = self.fit(AutoregressiveSampler(max_steps=TRIAL_STEPS), train)
 
         weights = self.weights[held] / self.weights[held].sum()
-        scores = {name: score_rows(sampler, held) for name, sampler in fitted.items()}
+        scores = {name: score(sampler, held) for name, sampler in fitted.items()}
         for name in fitted:
-            gains = scores[name] - scores[best]
-            gain = gains @ weights
-            if gain > CLEAR_WIN * np.linalg.norm((gains - gain) * weights):
+            if _evidence(scores[name] - scores[best], weights) > CLEAR_WIN:
                 best = name
         refit = best == "autoregressive" or len(held) > 0.1 * n_rows
         winner = self.fit(best) if refit else fitted[best]
-        return winner, {name: float(rows @ weights) for name, rows in scores.items()}
+        return winner, {name: float(rows[0] @ weights) for name, rows in scores.items()}
+
+    def _suits_a_network(self) -> bool:
+        width = self.rows.table.n_levels.clip(1).sum()
+        return len(self.rows) >= MIN_ROWS_FOR_NETWORK and width <= MAX_WIDTH_FOR_NETWORK
 
     def _is_long_series(self) -> bool:
         in_column_order = np.array_equal(self.before, np.triu(np.ones_like(self.before), 1))
@@ -149,3 +149,11 @@ class SamplerTrainer:
             and len(self.features) >= MIN_STEPS_FOR_SEQUENCE
             and len(self.rows) >= MIN_ROWS_FOR_SEQUENCE
         )
+
+
+def _evidence(gains: np.ndarray, weights: np.ndarray) -> float:
+    """Return the mean gain in standard errors, with every criterion on the same scale."""
+    spreads = gains.std(axis=1, keepdims=True)
+    pooled = (gains / np.where(spreads > 0, spreads, 1)).sum(axis=0)
+    gain = pooled @ weights
+    return float(gain / (np.linalg.norm((pooled - gain) * weights) or 1.0))

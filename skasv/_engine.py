@@ -9,12 +9,12 @@ import numpy as np
 from ._baseline import check_repeatable, influence_shares
 from ._causal import Intervention, Stage, plan_interventions
 from ._choice import SamplerTrainer, table_for
-from ._coalitions import CONTEST_CELLS, score_rows
 from ._features import Features
 from ._fitted import is_fitted, train
 from ._game import Game, predict
 from ._goals import for_outputs, target_columns
 from ._model import Model
+from ._scoring import CONTEST_CELLS, score_columns, score_rows
 from ._solvers import check_feasible
 from ._table import Rows, Table
 from .ordering._orders import Orders, load_orders
@@ -127,9 +127,10 @@ def learn_engine(
     )
 
     def score(candidate: Any, held: np.ndarray) -> np.ndarray:
-        return score_rows(
-            replace(game, sampler=candidate), orders, for_outputs(rows[held], columns).salted(), CONTEST_CELLS
-        )
+        players = for_outputs(rows[held], columns).salted()
+        on_model = score_rows(replace(game, sampler=candidate), orders, players, CONTEST_CELLS)
+        on_columns = score_columns(candidate, orders, players.rows, features.of_column)
+        return np.array([on_model, on_columns])
 
     scores: dict[str, float] = {}
     if isinstance(settings.sampler, str) and settings.sampler == "auto":

@@ -8,7 +8,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._choice import check_sampler
-from ._coalitions import coalition_values, score_rows
+from ._coalitions import coalition_values
 from ._engine import Engine, learn_engine
 from ._explanation import Explanation, GlobalExplanation
 from ._fitted import KeepsFitted
@@ -16,6 +16,7 @@ from ._game import Game, Players
 from ._global import accuracies, mean_and_error, rough_values
 from ._goals import as_classifier, for_outputs, for_own_class, global_goal, is_list, target_columns
 from ._model import RESPONSE_METHODS
+from ._scoring import score_rows
 from ._solvers import ALGORITHMS, DEFAULT_EVALS, Solution, Solver, plan_local, solve
 from ._surrogate import Surrogate, distil
 from ._table import Rows, check_weights

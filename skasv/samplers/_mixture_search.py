@@ -15,7 +15,7 @@ from ._encoding import NEVER, Encoding, Latent
 
 SHRINKAGES = (0.01, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0)
 MIN_ROWS_PER_COMPONENT = 10
-MAX_SEARCH_ROWS = 12_500
+MAX_SEARCH_ROWS = 20_000
 MAX_FINAL_ROWS = 50_000
 MAX_STEP_FLOPS = 1e9  # bounds the number of components on wide tables
 Intervals = dict[int, tuple[np.ndarray, np.ndarray]]
