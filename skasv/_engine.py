@@ -153,13 +153,12 @@ def _is_marginal(sampler: Any) -> bool:
 def _check_column_order(estimator: Any, table: Table) -> None:
     """Some models read columns by position, and would be silently wrong on reordered ones."""
     trained_on = list(getattr(estimator, "feature_names_in_", []))
-    by_position = not hasattr(estimator, "steps")  # a Pipeline checks, or picks by name
-    if (
-        by_position
-        and table.names
-        and trained_on != table.names
-        and set(trained_on) == set(table.names)
-    ):
+    by_position = len(getattr(estimator, "steps", [])) < 2  # a Pipeline checks, or picks by name
+    # LightGBM stores spaces as underscores.
+    theirs, ours = (
+        [str(n).replace(" ", "_") for n in names] for names in (trained_on, table.names or [])
+    )
+    if by_position and theirs != ours and set(theirs) == set(ours):
         raise ValueError(
             f"The model was trained on the columns {trained_on}, but X has them in the order "
             f"{table.names}. Put them in the same order."

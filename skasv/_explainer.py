@@ -60,10 +60,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         averaging. "auto" is the first of these that the model has.
     algorithm : {"auto", "exact", "permutation"}, default="auto"
         "exact" visits every valid coalition; "permutation" samples orders. "auto" is exact if
-        ``max_evals`` leaves enough draws for each coalition.
+        ``max_evals`` leaves enough draws for each coalition. For ordinary Shapley values on a
+        small marginal background it may use a regression, which needs fewer evaluations.
     max_evals : int or "auto", default="auto"
         The most model evaluations for one row. "auto" is at most 16,000, unless
-        ``algorithm="exact"`` needs more.
+        ``algorithm="exact"`` needs more. With room for only one order, standard errors are NaN.
     tol : float, optional
         Stop early on a row once all its standard errors are below this.
     surrogate : bool or int, default=False
@@ -84,8 +85,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     estimator_ : estimator or callable
     sampler_ : sampler
     sampler_scores_ : dict of str to float
-        The held-out ``score`` of each candidate that "auto" compared; otherwise empty.
-    algorithm_ : {"exact", "permutation"}
+        The held-out ``score`` of each candidate that "auto" compared; otherwise empty. The
+        choice also weighs how well each one predicts the hidden columns themselves.
+    algorithm_ : {"exact", "permutation", "regression"}
     response_method_ : str
     expected_value_ : float or ndarray
         The weighted mean output on the training rows; one per class if several can be explained.
@@ -168,15 +170,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
                 self.feature_importances_ = self._importances(engine, rows, y, weights)
             if self.surrogate:
                 n_rows = None if isinstance(self.surrogate, bool | np.bool_) else self.surrogate
-                used = np.flatnonzero(weights)
+                real = rows[np.flatnonzero(weights)], weights[weights > 0]
                 self._surrogate_ = distil(
-                    engine.game,
-                    engine.orders,
-                    rows[used],
-                    weights[used],
-                    n_rows,
-                    self.n_jobs,
-                    self.verbose,
+                    engine.game, engine.orders, *real, n_rows, self.n_jobs, self.verbose
                 )
                 self.surrogate_error_ = self._surrogate_["error"]
         return self
@@ -298,11 +294,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         game, players, _ = global_goal(engine.game, rows, y, None, self.target)
-        return float(
-            accuracies(
-                game, players, engine.features.mask(features, "features")[None], self.n_jobs
-            )[0]
-        )
+        known = engine.features.mask(features, "features")
+        return float(accuracies(game, players, known[None], self.n_jobs)[0])
 
     def score(self, X: Any, y: Any = None) -> float:
         """Judge the sampler on held-out rows; higher means truer conditional values.
@@ -318,11 +311,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             Minus the mean of (f(x) - v(S))^2 over the rows and the ordering's coalitions.
         """
         engine, rows = self._read(X)
-        return float(
-            score_rows(
-                engine.conditional_game, engine.orders, self._targeted(engine, rows).salted()
-            ).mean()
-        )
+        players = self._targeted(engine, rows).salted()
+        return float(score_rows(engine.conditional_game, engine.orders, players).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of ``transform``.
@@ -341,9 +331,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         names = np.array(features.names, dtype=object)
         if input_features is not None:
             alone = ~np.isin(features.of_label, list(features.group_names.values()))
-            names[features.of_label[alone]] = OneToOneFeatureMixin.get_feature_names_out(
-                self, input_features
-            )[alone]
+            given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+            names[features.of_label[alone]] = given[alone]
         if is_list(self.target):
             return np.array(
                 [f"{name}_{label}" for label in self.target for name in names], dtype=object
@@ -370,7 +359,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             isinstance(self.surrogate, Integral) and self.surrogate >= 100
         ):
             raise ValueError(
-                f"surrogate must be True, False or a number of rows of at least 100; got {self.surrogate!r}."
+                "surrogate must be True, False or a number of rows of at least 100; got "
+                f"{self.surrogate!r}."
             )
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise ValueError(
@@ -391,13 +381,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
         self.response_method_, self.algorithm_ = engine.model.method, self._plan(engine).name
         columns, base = target_columns(engine.model, self.target), engine.game.base
-        self.expected_value_ = (
-            base.copy()
-            if columns is None
-            else base[columns]
-            if is_list(self.target)
-            else float(base[columns[0]])
-        )
+        if columns is None:
+            self.expected_value_: Any = base.copy()
+        else:
+            self.expected_value_ = base[columns] if is_list(self.target) else base[columns].item()
         self._state_ = engine.state()
         return engine, rows, weights
 
@@ -433,14 +420,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     def _solve(self, engine: Engine, game: Game, players: Players) -> Solution:
         def sample(chosen: Players) -> Solution:
-            return solve(
-                game,
-                self._plan(engine),
-                chosen,
-                tol=self.tol,
-                n_jobs=self.n_jobs,
-                verbose=self.verbose,
-            )
+            plan = self._plan(engine)
+            return solve(game, plan, chosen, tol=self.tol, n_jobs=self.n_jobs, verbose=self.verbose)
 
         if not self.surrogate or game.model is not engine.model:
             return sample(players)

@@ -131,6 +131,29 @@ class Play:
         """
         return self._play(index, positions.astype(np.int16), positions.shape[1] - 1, noise)
 
+    def among(
+        self, index: np.ndarray, coalitions: np.ndarray, role: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
+        """Predict on mixes of each row with one background row, which ``noise`` picks.
+
+        In row k, feature i is known where ``coalitions[:, role[k, i]]`` is true. The result has
+        shape (n, n_coalitions, n_targets).
+        """
+        result = np.empty((len(index), len(coalitions), self.outputs.shape[1]))
+        codes, by_role = self.rows.codes[index], np.ascontiguousarray(coalitions.T)
+        drawn = self.game.sampler.sample(codes, np.zeros(codes.shape, dtype=bool), noise)[:, None]
+        for part in batches(len(index), batch_size(self.rows) // len(coalitions)):
+            known = by_role[role[part][:, self.game.feature_of_column]].swapaxes(1, 2).copy()
+            mixed = np.broadcast_to(drawn[part], (*known.shape[:2], *drawn.shape[2:]))
+            result[part] = self._predict(index[part], known, mixed)[:, :, 0]
+        return result
+
+    def _predict(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        outputs = self.game.model(self.rows.complete(index, known[:, :, None], drawn))
+        outputs = outputs.reshape(len(index), -1, outputs.shape[1])
+        chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
+        return chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)
+
     def _play(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
@@ -144,10 +167,7 @@ class Play:
                 by_column = steps[part][:, self.game.feature_of_column]
                 known = by_column[:, None, :] <= np.arange(n_steps, dtype=np.int16)[:, None]
                 drawn = self._draw(self.rows.codes[own], by_column, known, noise[part, draws])
-                outputs = self.game.model(self.rows.complete(own, known[:, :, None], drawn))
-                outputs = outputs.reshape(len(own), -1, outputs.shape[1])
-                chosen = outputs[np.arange(len(own))[:, None], :, self.outputs[own]]
-                result[part, :, draws] = chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)
+                result[part, :, draws] = self._predict(own, known, drawn)
         return result
 
     def _draw(

@@ -6,8 +6,9 @@ from ..ordering._orders import Orders
 from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
+from ._regression import MAX_PAIRS, RegressionSolver
 
-Solver = ExactSolver | PermutationSolver
+Solver = ExactSolver | PermutationSolver | RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000
@@ -17,6 +18,8 @@ MAX_LATTICE_CELLS = 2**26
 MAX_UNIT_EVALS = 2**14
 GLOBAL_EVALS = 2**19
 GLOBAL_PATHS = 32
+N_REPEATS = 16  # background rows that are played twice, to measure the error
+CLEARLY_READ = 1e-5  # a smaller share of influence could be the model's rounding
 
 
 def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: bool) -> None:
@@ -60,7 +63,8 @@ def plan_local(
             most = min(most, 2 * orders.n_features)
         lattice = orders.lattice(most) if algorithm == "auto" else None
     if lattice is None:
-        return _plan_permutations(game, orders, sampling_budget, stop_early)
+        regression = algorithm == "auto" and _plan_regression(game, orders, budget, stop_early)
+        return regression or _plan_permutations(game, orders, sampling_budget, stop_early)
 
     n_played = len(lattice.coalitions) - 2 + same_draws
     if weights is not None and n_played * len(weights) <= budget:
@@ -124,6 +128,22 @@ def _split(total: int, smallest: int, largest: int, stop_early: bool) -> tuple[i
     wanted = MIN_UNITS_FOR_ERROR * (16 if stop_early else 1)
     size = max(smallest, min(total // wanted, largest))
     return total // size, size
+
+
+def _plan_regression(
+    game: Any, orders: Orders, budget: int, stop_early: bool
+) -> RegressionSolver | None:
+    """Plan a regression for each background row, where that is both allowed and better."""
+    weights, n_features = game.background_weights, orders.n_features
+    if weights is None or not orders.is_symmetric or game.gap_shares.min() < CLEARLY_READ:
+        return None
+    n_pairs = min((budget // (len(weights) + N_REPEATS) - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
+    if stop_early:
+        n_pairs = min(n_pairs, 3 * n_features)
+    if n_pairs < 2 * n_features:
+        return None
+    design = EveryBackgroundRow(budget // (2 * n_pairs + 1), weights, True)
+    return RegressionSolver(n_features, n_pairs, design)
 
 
 def _plan_permutations(

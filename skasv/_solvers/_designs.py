@@ -50,7 +50,9 @@ class Replicates:
         without influence. All targets share them, so that classes still cancel. They lean on
         the fixed shares when the gaps vary too little to regress on.
         """
-        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (gaps.shape[1] >= MIN_UNITS_TO_REGRESS)
+        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (
+            gaps.shape[1] >= MIN_UNITS_TO_REGRESS
+        )
         explained = -np.einsum("nuft,nut->nf", estimates, centred)
         spread = (centred**2).sum(axis=(1, 2))[:, None]
         rounding = 1e-12 * (estimates**2).sum(axis=(1, 2, 3)) + 1e-300

@@ -13,6 +13,7 @@ class Orders(Protocol):
     """A distribution w over orders of ``n_features`` features."""
 
     n_features: int
+    is_symmetric: bool  # every order has the same weight, as in ordinary Shapley values
 
     @property
     def before(self) -> np.ndarray:
@@ -30,7 +31,7 @@ class ValidOrders:
 
     def __init__(self, before: np.ndarray):
         self.before = before
-        self.n_features = len(before)
+        self.n_features, self.is_symmetric = len(before), not before.any()
         self._lattices: dict[int, Lattice | None] = {}
 
     def lattice(self, max_coalitions: int) -> Lattice | None:
@@ -51,7 +52,7 @@ class ListedOrders:
 
     def __init__(self, positions: np.ndarray, weights: np.ndarray):
         self.positions, self.weights = positions, weights
-        self.n_features = positions.shape[1]
+        self.n_features, self.is_symmetric = positions.shape[1], False
 
     @cached_property
     def before(self) -> np.ndarray:

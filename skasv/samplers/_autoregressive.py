@@ -144,7 +144,9 @@ class AutoregressiveSampler(NeuralSampler):
             initial = dense_weights("net", widths, rng, stack=(len(targets),))
             spread_bumps(initial["net_b2"][:n_scores])
         loss = partial(_loss, penalty=self.sparsity * 0.75 / np.sqrt(len(weights)))
-        return self._train(initial, loss, make_batch, weights, rng, BATCH_SIZE, 0.01, share_of_steps)
+        return self._train(
+            initial, loss, make_batch, weights, rng, BATCH_SIZE, 0.01, share_of_steps
+        )
 
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray

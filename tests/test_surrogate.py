@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+from skasv import AsymmetricShapleyExplainer
+from skasv.datasets import make_known_problem
+
+
+@pytest.fixture(scope="module")
+def problem():
+    return make_known_problem("gaussian", n_features=4, n_draws=512, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def sampling(problem):
+    return AsymmetricShapleyExplainer(
+        problem.model, causal_ordering=problem.causal_ordering, sampler="gaussian", random_state=0
+    ).fit(problem.X_train)
+
+
+@pytest.fixture(scope="module")
+def distilled(problem, sampling):
+    return clone(sampling).set_params(surrogate=8000).fit(problem.X_train)
+
+
+def test_values_are_near_the_truth_and_add_up(problem, distilled):
+    result = distilled.explain(problem.X_explain)
+    assert np.linalg.norm(result.values - problem.values) < 0.1 * np.linalg.norm(problem.values)
+    assert_allclose(result.values.sum(axis=1) + result.base_values, result.predictions, atol=1e-12)
+
+
+def test_the_reported_errors_are_those_against_sampling(problem, sampling, distilled):
+    result, reference = distilled.explain(problem.X_explain), sampling.transform(problem.X_explain)
+    errors = result.values - reference
+    measured = np.linalg.norm(errors) / np.linalg.norm(reference)
+    assert distilled.surrogate_error_ == pytest.approx(measured, rel=0.4)
+    assert (np.abs(errors) <= 1.96 * result.std_errors).mean() >= 0.9
+
+
+def test_a_row_far_from_the_training_data_is_sampled(problem, sampling, distilled):
+    rows = problem.X_explain[:2].assign(x1=[0.0, 40.0])
+    found, sampled = distilled.transform(rows), sampling.transform(rows)
+    assert_allclose(found[1], sampled[1], atol=1e-12)
+    assert np.abs(found[0] - sampled[0]).max() > 1e-6
+
+
+def test_a_row_is_the_same_alone(problem, distilled):
+    rows = problem.X_explain
+    assert_allclose(distilled.transform(rows[7:8]), distilled.transform(rows)[7:8], atol=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_class_gets_its_own_values_from_one_model_call(n_classes):
+    X, calls = np.random.default_rng(0).normal(size=(300, 3)), []
+
+    def model(X):
+        calls.append(len(X))
+        return softmax(X[:, :n_classes], axis=1)
+
+    explainer = AsymmetricShapleyExplainer(
+        model, sampler="gaussian", target=list(range(n_classes)), max_evals=1000, random_state=0
+    )
+    reference = explainer.fit(X).explain(X[:30]).values
+    explainer.set_params(surrogate=4000).fit(X)
+    calls.clear()
+    values = explainer.explain(X[:30]).values
+    assert calls == [30]
+    assert np.linalg.norm(values - reference) < 0.1 * np.linalg.norm(reference)
+    assert_allclose(values.sum(axis=2), 0, atol=1e-12)
+
+
+def test_switching_it_on_after_fit_is_refused(problem, sampling):
+    explainer = clone(sampling).fit(problem.X_train).set_params(surrogate=True)
+    with pytest.raises(NotFittedError, match="after fit"):
+        explainer.transform(problem.X_explain)
