@@ -19,7 +19,7 @@ BACKGROUND, ROWS, SLOPES = RNG.normal(size=(40, 10)), RNG.normal(size=(40, 10)),
 
 def curved(X):
     X = np.asarray(X)
-    return expit(X @ SLOPES + X[:, 0] * X[:, 1] * X[:, 2])
+    return expit((X * SLOPES).sum(axis=1) + X[:, 0] * X[:, 1] * X[:, 2])
 
 
 def fitted(model=curved, background=BACKGROUND, **params):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..ordering._orders import Orders
-from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
+from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, EveryRowWithGuess, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
 from ._regression import MAX_PAIRS, RegressionSolver
@@ -18,7 +18,6 @@ MAX_LATTICE_CELLS = 2**26
 MAX_UNIT_EVALS = 2**14
 GLOBAL_EVALS = 2**19
 GLOBAL_PATHS = 32
-N_REPEATS = 16  # background rows that are played twice, to measure the error
 CLEARLY_READ = 1e-5  # a smaller share of influence could be the model's rounding
 
 
@@ -137,12 +136,13 @@ def _plan_regression(
     weights, n_features = game.background_weights, orders.n_features
     if weights is None or not orders.is_symmetric or game.gap_shares.min() < CLEARLY_READ:
         return None
-    n_pairs = min((budget // (len(weights) + N_REPEATS) - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
+    n_units = len(weights) + EveryRowWithGuess.fewest_repeats
+    n_pairs = min((budget // n_units - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
     if stop_early:
         n_pairs = min(n_pairs, 3 * n_features)
     if n_pairs < 2 * n_features:
         return None
-    design = EveryBackgroundRow(budget // (2 * n_pairs + 1), weights, True)
+    design = EveryRowWithGuess(budget // (2 * n_pairs + 1), weights, True)
     return RegressionSolver(n_features, n_pairs, design)
 
 

@@ -92,21 +92,24 @@ class RegressionSolver:
     def __init__(self, n_features: int, n_pairs: int, design: Design):
         self.design = design
         coalitions, self.weights = regression_weights(n_features, n_pairs)
+        self.signs = np.where(coalitions, 1.0, -1.0)
         self.played = np.vstack([coalitions[1:], ~coalitions])
         self.unit_cost = len(self.played)
 
     def estimate(
         self, play: Any, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each unit's estimate of the values, and its gap in v(none)."""
+        """Return each unit's estimate of the values, and a guess at their variance."""
         (n_pairs, n_features), n_noise = self.weights.shape, play.game.n_noise
         noise = self.design.noise(play.keys[index], units, 1, n_noise + n_features)
         noise = noise.reshape(-1, 1, n_noise + n_features)
         row, role = np.repeat(index, len(units)), noise[:, 0, n_noise:].argsort(axis=1)
         played = play.among(row, self.played, role, noise[..., :n_noise])
         worth = np.concatenate([play.full[row, None], played], axis=1)
-        by_role = self.weights.T @ (worth[:, :n_pairs] - worth[:, n_pairs:])
+        contrasts = worth[:, :n_pairs] - worth[:, n_pairs:]
+        by_role = self.weights.T @ contrasts
         estimates = np.take_along_axis(by_role, role[..., None], axis=1)
-        gaps = worth[:, n_pairs] - play.empty[row]
+        # Only what is not additive in a game causes error.
+        guesses = ((contrasts - self.signs @ by_role) ** 2).sum(axis=1) * (self.weights**2).mean()
         shape = (len(index), len(units))
-        return estimates.reshape(*shape, n_features, -1), gaps.reshape(*shape, -1)
+        return estimates.reshape(*shape, n_features, -1), guesses.reshape(*shape, -1)

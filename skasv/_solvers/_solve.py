@@ -77,7 +77,7 @@ def _solve_rows(
         else:
             found += [solver.estimate(play, active, part) for part in units]
         estimates, gaps = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        summary = design.summarise(estimates, gaps)
+        summary = design.summarise(estimates, gaps, play.keys[active])
         if done == 0:
             values, errors = summary
         else:

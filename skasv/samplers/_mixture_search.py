@@ -129,7 +129,8 @@ def _choose_shrinkage(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float
     covariance = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
     variances, (i, j) = np.diag(covariance), np.triu_indices_from(covariance, 1)
     squares = covariance[i, j] ** 2 / (variances[i] * variances[j])
-    most = 3 * ((1 - squares) ** 2).sum() / (squares.sum() + 1e-12)
+    noise = ((1 - squares) ** 2).sum()
+    most = 3 * noise / max(squares.sum() - noise / fit.sample.weights.sum(), 1e-12)
     return max([s for s in SHRINKAGES if s <= max(most, 1.0)], key=quality)
 
 

@@ -13,6 +13,7 @@ from ._encoding import NEVER, Encoding, Latent
 from ._neural import LOG_SPREAD_RANGE, Arrays, NeuralSampler, input_columns, network_inputs
 
 BATCH_SIZE = 256
+START_LOG_SPREAD = -2.0
 N_PEAKS = 8  # the masked encoder gives a mixture of this many normals
 
 
@@ -89,6 +90,10 @@ class VAESampler(NeuralSampler):
             | dense_weights("masked", [len(source), *hidden, N_PEAKS * (1 + 2 * n_latent)], rng)
             | dense_weights("decoder", [n_latent + len(source), *hidden, len(source)], rng)
         )
+        # Start with a code that copies the scores, or the decoder learns to do without one.
+        initial["encoder_w2"][:, :n_latent] *= 10
+        initial["encoder_b2"][:, n_latent:] = START_LOG_SPREAD
+        initial["decoder_b2"][:, n_scores : 2 * n_scores] = START_LOG_SPREAD
         loss = partial(_loss, n_scores=n_scores, sizes=sizes)
         trained = self._train(
             initial, loss, make_batch, weights, rng, BATCH_SIZE, weight_decay=0.05

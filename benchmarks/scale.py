@@ -1,0 +1,130 @@
+"""What skasv adds to the model's own time, and how it grows with jobs, rows and columns.
+
+    python benchmarks/scale.py --data FOLDER [PART ...]
+
+Every process gets one thread. Each part runs in a fresh process, so that its memory is its own.
+"""
+
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import joblib
+import numpy as np
+from _cli import PeakMemory, parser, timed
+from _data import CENSUS_ORDERING, census_pipeline, load_census, relative_error
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from threadpoolctl import threadpool_limits
+
+from skasv import AsymmetricShapleyExplainer
+
+BATCH_SIZES = (1000, 3000, 10_000, 30_000)
+
+
+def on_census(folder: Path | None) -> None:
+    X_train, X_test, y_train, _ = train_test_split(*load_census(folder), random_state=0)
+    model = census_pipeline().fit(X_train, y_train)
+    explainer = AsymmetricShapleyExplainer(model, causal_ordering=CENSUS_ORDERING, random_state=0)
+    explainer.fit(X_train)
+    explainer.set_params(sampler=explainer.sampler_)  # so that clones reuse it
+
+    sizes: list[int] = []
+    counter = clone(explainer).set_params(
+        estimator=lambda X: sizes.append(len(X)) or np.zeros(len(X))
+    )
+    counter.fit(X_train)
+    sizes.clear()
+    counter.transform(X_test[:1])
+    bare = {
+        size: min(timed(model.predict_proba, X_train[:size])[1] for _ in range(9)) / size
+        for size in BATCH_SIZES
+    }
+    rows = X_test[:500]
+    values, serial = timed(explainer.transform, rows)
+    print(
+        f"transform: {len(rows) / serial:.1f} rows a second at {sum(sizes):,} evaluations a row, "
+        f"{serial / (len(rows) * sum(sizes) * min(bare.values())):.2f} times the bare model in "
+        f"batches of {min(bare, key=bare.get):,}"
+    )
+
+    explainer.set_params(n_jobs=2)
+    shared, seconds = timed(explainer.transform, rows)
+    print(f"n_jobs=2: {serial / seconds:.2f} times as fast on {serial:.0f} s of work, from cold")
+    cluster = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
+        on_dask, seconds = timed(explainer.transform, rows)
+    print(f"Dask, two workers: {serial / seconds:.2f} times as fast")
+    print(f"Largest difference from serial: {np.abs([shared - values, on_dask - values]).max():g}")
+
+    distilled = clone(explainer).set_params(surrogate=True, n_jobs=None)
+    _, fitting = timed(distilled.fit, X_train)
+    fast, seconds = timed(distilled.transform, X_test)
+    one = min(timed(distilled.transform, X_test[:1])[1] for _ in range(9))
+    print(
+        f"surrogate: {fitting:.0f} s more in fit; {len(X_test) / seconds:,.0f} rows a second, "
+        f"{len(X_test) / seconds * serial / len(rows):,.0f} times the default; {1000 * one:.0f} ms "
+        f"for one row; error {relative_error(fast[: len(rows)], values):.3f} against sampling, "
+        f"surrogate_error_ {distilled.surrogate_error_:.3f}"
+    )
+
+
+def correlated(n_rows: int, n_columns: int) -> tuple[AsymmetricShapleyExplainer, np.ndarray]:
+    """Return an unfitted explainer of a logistic model, and rows in three correlated clusters."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, n_columns))
+    X += rng.normal(size=X.shape)
+    X += rng.normal(size=(3, n_columns))[rng.integers(3, size=n_rows)]
+    model = LogisticRegression().fit(X[:5000], X[:5000, :5].sum(axis=1) > rng.logistic(size=5000))
+    ordering = [[0, 1, 2, 3], ...]
+    return AsymmetricShapleyExplainer(model, causal_ordering=ordering, random_state=0), X
+
+
+def more_rows(folder: Path | None) -> None:
+    explainer, X = correlated(5000, 20)
+    explainer.set_params(max_evals=2000).fit(X).transform(X[:10])
+    found = []
+    for rows in (X[:500], X):
+        values, seconds = timed(explainer.transform, rows)
+        tracemalloc.start()
+        explainer.transform(rows)
+        found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6, values.nbytes / 1e6))
+        tracemalloc.stop()
+    (few, small, _), (many, large, output) = found
+    print(
+        f"Ten times the rows: {many / few:.1f} times as long; {large:.1f} MB at the peak against "
+        f"{small:.1f} MB, where the input and the output take {output:.1f} MB each"
+    )
+
+
+def large_table(n_rows: int, n_columns: int) -> None:
+    explainer, X = correlated(n_rows, n_columns)
+    with PeakMemory() as memory:
+        _, fitting = timed(explainer.fit, X)
+        _, seconds = timed(explainer.transform, X[:10])
+    print(
+        f"{n_rows:,} rows by {n_columns}: fit {fitting:.0f} s ({explainer.sampler_!r}), "
+        f"{seconds / 10:.2f} s a row, {memory.gb:.2f} GB"
+    )
+
+
+PARTS = {
+    "census": on_census,
+    "rows": more_rows,
+    "wide": lambda folder: large_table(10_000, 500),
+    "long": lambda folder: large_table(1_000_000, 20),
+}
+
+if __name__ == "__main__":
+    options = parser(__doc__, data=True)
+    options.add_argument("parts", nargs="*", help=f"any of {list(PARTS)}; by default all")
+    given = options.parse_args()
+    if not given.parts:
+        for part in PARTS:
+            subprocess.run([sys.executable, *sys.argv, part], check=True)
+    with threadpool_limits(1):
+        for part in given.parts:
+            PARTS[part](given.data)
