@@ -34,7 +34,7 @@ def unresolved_discrimination(
     categorical_features: Any = "from_dtype",
     target: Any = None,
     alpha: float = 0.05,
-    min_effect: float = 0.015,
+    min_effect: float = 0.02,
     min_asv: float = 0.001,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -64,7 +64,7 @@ def unresolved_discrimination(
         are tested and the one with the strongest evidence is reported.
     alpha : float, default=0.05
         The significance level, shared among all the tests.
-    min_effect : float, default=0.015
+    min_effect : float, default=0.02
         The smallest mean local ASV of a group that matters: a probability, or for a regressor a
         share of twice the standard deviation of y, which makes the two scales alike.
     min_asv : float, default=0.001

@@ -16,9 +16,10 @@ from .samplers._base import Training, hold_out
 from .samplers._encoding import NEVER, encode, learn_encoding
 from .samplers._neural import network_inputs
 
-DEFAULT_ROWS = 120_000
-LABEL_EVALS = 5_000_000
-PATHS_PER_ROW = 4
+DEFAULT_ROWS = 100_000
+LABEL_EVALS = 15_000_000
+FEWEST_PATHS, MOST_PATHS = 4, 16  # behind one row's labels
+N_EPOCHS = 30
 BATCH_SIZE = 512
 HIDDEN = [128, 128, 128]
 N_HELD_OUT = 300
@@ -88,7 +89,8 @@ def distil(
 
     rng, model = np.random.default_rng(game.seed), game.model
     train, held = hold_out(len(rows), 0.2, N_HELD_OUT, rng)
-    evals_per_row = PATHS_PER_ROW * orders.n_features
+    n_pairs = LABEL_EVALS // (2 * DEFAULT_ROWS * orders.n_features)
+    evals_per_row = min(max(2 * n_pairs, FEWEST_PATHS), MOST_PATHS) * orders.n_features
     n_rows = n_rows or min(DEFAULT_ROWS, LABEL_EVALS // evals_per_row)
     # With two classes, one is the other's mirror image.
     mirrored = model.is_classifier and model.n_outputs == 2
@@ -151,8 +153,8 @@ def distil(
         _loss,
         lambda: batch(rng.choice(study, BATCH_SIZE)),
         batch(check),
-        n_steps=300 + 40 * n_rows // BATCH_SIZE,
-        learning_rate=0.004,
+        n_steps=300 + N_EPOCHS * n_rows // BATCH_SIZE,
+        learning_rate=0.008,
         weight_decay=0.1,
         description="Distilling",
         verbose=verbose,

@@ -132,7 +132,7 @@ def test_conditional_values_match_the_linear_gaussian_form(samplers, layers, alg
     assert (np.abs(found.values - expected) <= 4 * found.std_errors + 1e-9).all()
     assert found.std_errors.max() < 0.04
 
-    learned = fit(linear, samplers["gaussian"], **settings).transform(X[:4])
+    learned = fit(linear, samplers["gaussian"], max_evals=64_000, **settings).transform(X[:4])
     assert np.linalg.norm(learned - expected) < 0.04 * np.linalg.norm(expected)
 
 

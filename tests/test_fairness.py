@@ -218,7 +218,7 @@ def test_the_report_says_what_was_and_was_not_tested(applicants):
     assert float(lines[4].split()[3]) == pytest.approx(report.by_group[1], abs=1e-3)
     assert max(map(len, lines)) <= 88
     for text in (" ".join(lines), report._repr_html_()):
-        assert all(part in text for part in ("level 0.05", "0.001", "0.015", "Not tested:"))
+        assert all(part in text for part in ("level 0.05", "0.001", "0.02", "Not tested:"))
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
     assert repr(audit(fair_model, *applicants)).startswith("No evidence of unresolved")
 

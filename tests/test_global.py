@@ -31,10 +31,13 @@ def probit(X):
 
 
 Y = (probit(X) > UNIFORM).astype(int)
+COPIES = np.tile(X, (16, 1)), np.tile(Y, 16)  # each gets its own noise, so the mean has less
 
 
 def true_accuracy(known):
     """A_f(S) in closed form: a probit stays a probit when Gaussian inputs are averaged out."""
+    if not known.any():  # the base value is the mean on the training rows
+        return np.where(Y, probit(X).mean(), 1 - probit(X).mean()).mean()
     left = COVARIANCE - gaussian_mean(COVARIANCE, known, COVARIANCE)
     centre = gaussian_mean(X, known, COVARIANCE) @ SLOPES - 0.5
     chance = ndtr(centre / np.sqrt(1 + SLOPES @ left @ SLOPES))
@@ -43,7 +46,7 @@ def true_accuracy(known):
 
 @pytest.fixture(scope="module")
 def gaussian():
-    return GaussianSampler(random_state=0).fit(X)
+    return GaussianSampler(random_state=0).fit(gaussian_rows(COVARIANCE, 20_000))
 
 
 def explainer(sampler, ordering=None, model=probit, **settings):
@@ -55,8 +58,8 @@ def explainer(sampler, ordering=None, model=probit, **settings):
 @pytest.mark.parametrize("layers", [None, [[3], [0, 1]], [[2], [1], [0], [3]]])
 def test_global_values_match_the_closed_form(gaussian, layers):
     expected = brute_force(true_accuracy, valid_orders(4, layer_edges(layers or [])))
-    fitted = explainer(gaussian, layers).fit(X, Y)
-    assert_allclose(fitted.explain_global(X, Y).values, expected, atol=0.002)
+    fitted = explainer(gaussian, layers).fit(*COPIES)
+    assert_allclose(fitted.explain_global(*COPIES).values, expected, atol=0.002)
     assert_allclose(fitted.feature_importances_, expected, atol=0.002)
 
 
@@ -112,7 +115,7 @@ def test_global_values_are_the_mean_of_local_ones_and_cost_far_less(gaussian):
 def test_marginal_global_values_match_enumeration(n_background, atol):
     worth = marginal_worth(probit, X, X[:n_background])
     expected = brute_force(lambda S: np.mean((2 * Y - 1) * worth(S)), valid_orders(4))
-    found = explainer("marginal").fit(X[:n_background]).explain_global(X, Y)
+    found = explainer("marginal").fit(X[:n_background]).explain_global(*COPIES)
     assert_allclose(found.values, expected, atol=atol)
     assert abs(found.values[2]) < 1e-15
 

@@ -14,6 +14,7 @@ from ._encoding import Encoding, LatentSampler
 
 N_BUMPS = 4  # a score is drawn from a mixture of this many normals
 SCORE_WIDTH = 3 * N_BUMPS
+MEANS = slice(N_BUMPS, 2 * N_BUMPS)
 LOG_SPREAD_RANGE = (-6.0, 2.0)
 Arrays = dict[str, np.ndarray]
 
@@ -102,7 +103,7 @@ def score_loss(outputs: Any, scores: Any) -> Any:
 
 def spread_bumps(biases: np.ndarray) -> None:
     """Start the means apart, in place; equal ones would stay equal."""
-    biases[..., N_BUMPS : 2 * N_BUMPS] = np.linspace(-0.6, 0.6, N_BUMPS)
+    biases[..., MEANS] = np.linspace(-0.6, 0.6, N_BUMPS)
 
 
 def draw_score(outputs: np.ndarray, bump_noise: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -1,24 +1,36 @@
 """A recurrent network that continues a series from its known beginning (Sec. 4.3)."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 
 from .._layers import dense, dense_weights
-from . import _warps
+from . import _series, _warps
 from ._base import Training
 from ._encoding import NEVER, Encoding, Latent
-from ._neural import SCORE_WIDTH, Arrays, NeuralSampler, draw_score, score_loss, spread_bumps
+from ._neural import (
+    MEANS,
+    N_BUMPS,
+    SCORE_WIDTH,
+    Arrays,
+    NeuralSampler,
+    draw_score,
+    score_loss,
+    spread_bumps,
+)
 
 BATCH_SIZE = 64
+PLACE_SIZE = 4  # learned inputs that tell the network where in the series it is
 DRAWS_AT_ONCE = 512  # keeps the gates in cache
 
 
 class SequenceSampler(NeuralSampler):
     """An LSTM that draws each column given all the earlier ones.
 
-    Channels are drawn one after another within each step. The network only looks forward, so
-    it serves ``causal_ordering="sequential"`` and refuses a coalition that is not a prefix.
+    Channels are drawn one after another within each step. Beside its state, the network sees
+    each channel's last few values and its size so far. It only looks forward, so it
+    serves ``causal_ordering="sequential"`` and refuses a coalition that is not a prefix.
 
     Parameters
     ----------
@@ -40,6 +52,7 @@ class SequenceSampler(NeuralSampler):
     _all_scores = True
     prefixes_only = True
     network_: Arrays
+    channels_: np.ndarray
 
     def __init__(
         self,
@@ -61,32 +74,41 @@ class SequenceSampler(NeuralSampler):
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
     ) -> dict[str, Any]:
-        rng, size, length = training.rng, self.hidden_size, latent.scores.shape[1]
-        present = latent.score_steps != NEVER
-        # Series of several channels repeat with that period, so those positions start alike.
-        period = _period(training.before) if length == encoding["n_columns"] else 1
-        initial = dense_weights("head", [size + 4, size, SCORE_WIDTH], rng) | {
-            "place": np.tile(rng.normal(0, 1.0 if period > 1 else 0.0, (period, 4)), (length, 1))[
-                :length
-            ],
-            "weight_ih_l0": rng.normal(0, 0.4, (4 * size, 6)),
+        rng, size, present = training.rng, self.hidden_size, latent.score_steps != NEVER
+        channels = _series.find_channels(encoding, training.before)
+        _series.share_scales(encoding, latent, channels)
+        n_channels, n_inputs = channels.max() + 1, _series.N_DESCRIBED + PLACE_SIZE
+        slowness = np.linspace(0, 4, size)  # some units start with a long memory
+        initial = dense_weights("head", [size + n_inputs, size, SCORE_WIDTH], rng) | {
+            "place": rng.normal(0, float(n_channels > 1), (n_channels, PLACE_SIZE))[channels],
+            "lags": np.zeros((_series.N_LAGS, n_channels)),
+            "weight_ih_l0": rng.normal(0, 0.1, (4 * size, n_inputs)),
             "weight_hh_l0": rng.normal(0, 0.5 / np.sqrt(size), (4 * size, size)),
-            "bias_ih_l0": np.repeat([0.0, 1.0, 0.0, 0.0], size),
+            "bias_ih_l0": np.r_[-slowness, slowness, np.zeros(2 * size)],
             "bias_hh_l0": np.zeros(4 * size),
         }
         spread_bumps(initial["head_b1"])
+        counts = _series.n_earlier(channels)
+        # With a bump for each level, narrow targets keep draws from spilling into the next level.
+        jitter = np.where([len(warp["values"]) <= N_BUMPS for warp in encoding["warps"]], 0.2, 1)
 
         def make_batch(rows: np.ndarray) -> Arrays:
-            seen = np.stack([latent.scores[rows], present[rows]], axis=2)
+            scores = latent.scores[rows]
+            kept = _series.pasts(scores, channels)
+            spread = _warps.spread_ties(encoding["warps"], scores, rng)
+            previous = np.pad([scores, present[rows]], ((0, 0), (0, 0), (1, 0)))[..., :-1]
             return {
-                "previous": np.pad(seen, ((0, 0), (1, 0), (0, 0)))[:, :-1],
-                "scores": _warps.spread_ties(encoding["warps"], latent.scores[rows], rng),
+                "described": _series.describe(previous[0], previous[1], kept, counts),
+                "lags": kept[: _series.N_LAGS],
+                "channels": channels,
+                "scores": scores + jitter * (spread - scores),
                 "present": present[rows],
             }
 
         return {
             "network_": self._train(initial, _loss, make_batch, weights, rng, BATCH_SIZE),
-            "n_noise_": 2 * length,
+            "channels_": channels,
+            "n_noise_": 2 * len(channels),
         }
 
     def sample_path(
@@ -113,17 +135,18 @@ class SequenceSampler(NeuralSampler):
 
         # One pass over the real rows gives the state after every prefix.
         row, start = np.repeat(np.arange(n_rows), n_steps * n_draws), np.repeat(n_known, n_draws)
-        states = np.empty((2, len(row), self.hidden_size))
-        state, previous = np.zeros((2, n_rows, self.hidden_size)), np.zeros((n_rows, 2))
+        real = _Reader(self.network_, self.channels_, n_rows)
+        drawn = _Reader(self.network_, self.channels_, len(row))
         for t in range(min(n_known.max() + 1, length)):
-            self._advance(state, previous, t)
-            states[:, start == t] = state[:, row[start == t]]
-            previous = np.c_[latent.scores[:, t], present[:, t]]
+            if t:
+                real.read(t - 1, latent.scores[:, t - 1], present[:, t - 1])
+            drawn.state[:, start == t] = real.state[:, row[start == t]]
 
         flat, by_start = scores.reshape(length, -1), np.argsort(start, kind="stable")
         for first in range(0, len(row), DRAWS_AT_ONCE):
             own = by_start[first : first + DRAWS_AT_ONCE]
-            self._continue(flat, own, start[own], states[:, own], noise[row[own], own % n_draws].T)
+            reader = drawn.on(drawn.state.take(own, axis=1))
+            self._continue(flat, own, start[own], reader, noise[row[own], own % n_draws].T)
         return scores, np.empty((0, *scores.shape[1:]), dtype=np.intp)
 
     def _continue(
@@ -131,7 +154,7 @@ class SequenceSampler(NeuralSampler):
         scores: np.ndarray,
         own: np.ndarray,
         start: np.ndarray,
-        state: np.ndarray,
+        reader: "_Reader",
         noise: np.ndarray,
     ) -> None:
         """Draw the series numbered ``own``, each from its ``start``; the starts are sorted."""
@@ -144,46 +167,76 @@ class SequenceSampler(NeuralSampler):
         }
         for t in range(start[0], length):
             n = np.searchsorted(start, t, side="right")
-            place = np.broadcast_to(self.network_["place"][t], (n, 4))
-            outputs = dense(self.network_, "head", np.hstack([state[0, :n], place]))
-            scores[t, own[:n]] = z = draw_score(
-                outputs.T.copy(), noise[length + t, :n], noise[t, :n]
-            )
-            present = np.ones(n)
+            begun = reader.on(reader.state[:, :n])
+            z = draw_score(begun.predict(t), noise[length + t, :n], noise[t, :n])
+            scores[t, own[:n]], present = z, np.ones(n)
             if t in gated:
-                category = gated[t]["ranked"][
-                    _warps.from_scores(warps[t - 1], scores[t - 1, own[:n]])
-                ]
-                present = category == len(gated[t]["special"])
+                rank = _warps.from_scores(warps[t - 1], scores[t - 1, own[:n]])
+                present = gated[t]["ranked"][rank] == len(gated[t]["special"])
             if t + 1 < length:
-                self._advance(
-                    state[:, :n], np.c_[_warps.settle(warps[t], z) * present, present], t + 1
-                )
-
-    def _advance(self, state: np.ndarray, previous: np.ndarray, t: int) -> None:
-        """Take one LSTM step in place, as torch does."""
-        net, size = self.network_, self.hidden_size
-        bias = net["bias_ih_l0"] + net["bias_hh_l0"] + net["weight_ih_l0"][:, 2:] @ net["place"][t]
-        weights = np.vstack([net["weight_hh_l0"].T, net["weight_ih_l0"][:, :2].T, bias])
-        weights *= np.repeat([0.5, 0.5, 1.0, 0.5], size)  # sigmoid(x) = (1 + tanh(x / 2)) / 2
-        given = np.hstack([state[0], previous, np.ones((len(previous), 1))])
-        gates = given @ weights.reshape(-1, 4, size).swapaxes(0, 1)
-        enter, forget, update, leave = np.tanh(gates, out=gates)
-        state[1] = ((forget + 1) * state[1] + (enter + 1) * update) / 2
-        state[0] = (leave + 1) * np.tanh(state[1]) / 2
+                begun.read(t, _warps.settle(warps[t], z) * present, present)
 
 
-def _period(before: np.ndarray) -> int:
-    """Return the number of channels, which is the number of columns that nothing precedes."""
-    return int((~before.any(axis=0)).sum()) if before.any() else 1
+class _Reader:
+    """The trained network in numpy, part of the way through many series.
+
+    Each has a column of ``state``: the LSTM's cell, output and inputs, then the channels' pasts.
+    """
+
+    def __init__(self, network: Arrays, channels: np.ndarray, n_series: int):
+        self.network, self.channels, self.counts = network, channels, _series.n_earlier(channels)
+        self.size = size = network["weight_hh_l0"].shape[1]
+        self.n_seen = size + _series.N_DESCRIBED + PLACE_SIZE
+        halves = np.repeat([0.5, 0.5, 1.0, 0.5], size)[:, None]  # sigmoid(x) = (1 + tanh(x/2)) / 2
+        self.weights = halves * np.hstack([network["weight_hh_l0"], network["weight_ih_l0"]])
+        self.bias = halves * (network["bias_ih_l0"] + network["bias_hh_l0"])[:, None]
+        n_kept = _series.N_KEPT * (channels.max() + 1)
+        self.state = np.zeros((size + self.n_seen + n_kept, n_series))
+        self._advance(0, *np.zeros((2, n_series)))
+
+    def on(self, state: np.ndarray) -> Self:
+        part = copy.copy(self)
+        part.state = state
+        return part
+
+    def predict(self, t: int) -> np.ndarray:
+        """Return the outputs for score ``t``, of shape (SCORE_WIDTH, n_series)."""
+        seen = self.state[self.size : self.size + self.n_seen]
+        outputs = dense(self.network, "head", seen.T).T.copy()
+        lags = self.network["lags"][:, self.channels[t]]
+        outputs[MEANS] += lags @ self._kept(t)[: _series.N_LAGS]
+        return outputs
+
+    def read(self, t: int, scores: np.ndarray, present: np.ndarray) -> None:
+        """Take in score ``t``, and get ready to predict the next."""
+        _series.remember(self._kept(t), scores, self.counts[t] == 0)
+        self._advance(t + 1, scores, present)
+
+    def _kept(self, t: int) -> np.ndarray:
+        first = self.size + self.n_seen + _series.N_KEPT * self.channels[t]
+        return self.state[first : first + _series.N_KEPT]
+
+    def _advance(self, t: int, previous: np.ndarray, present: np.ndarray) -> None:
+        """Take one LSTM step, as torch does."""
+        size = self.size
+        cell, seen = self.state[:size], self.state[size : size + self.n_seen]
+        described = _series.describe(previous, present, self._kept(t), self.counts[t])
+        seen[size:-PLACE_SIZE], seen[-PLACE_SIZE:] = described.T, self.network["place"][t, :, None]
+        gates = self.weights @ seen
+        gates += self.bias
+        enter, forget, update, leave = np.tanh(gates, out=gates).reshape(4, size, -1)
+        cell[:] = ((forget + 1) * cell + (enter + 1) * update) / 2
+        seen[:size] = (leave + 1) * np.tanh(cell) / 2
 
 
 def _loss(weights: Any, batch: Any) -> Any:
     import torch
 
     place = weights["place"].expand(len(batch["scores"]), -1, -1)
-    lstm = torch.nn.LSTM(6, weights["weight_hh_l0"].shape[1], batch_first=True, device="meta")
+    inputs, size = torch.cat([batch["described"], place], 2), weights["weight_hh_l0"].shape[1]
+    lstm = torch.nn.LSTM(inputs.shape[2], size, batch_first=True, device="meta")
     own = {name: weights[name] for name, _ in lstm.named_parameters()}
-    states = torch.func.functional_call(lstm, own, torch.cat([batch["previous"], place], 2))[0]
-    outputs = dense(weights, "head", torch.cat([states, place], 2))
-    return (score_loss(outputs, batch["scores"]) * batch["present"]).mean()
+    states = torch.func.functional_call(lstm, own, inputs)[0]
+    outputs = dense(weights, "head", torch.cat([states, inputs], 2))
+    linear = (batch["lags"] * weights["lags"][:, None, batch["channels"]]).sum(0)
+    return (score_loss(outputs, batch["scores"] - linear) * batch["present"]).mean()
