@@ -10,6 +10,7 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import dask
 import joblib
 import numpy as np
 from _cli import PeakMemory, parser, timed
@@ -22,7 +23,21 @@ from threadpoolctl import threadpool_limits
 
 from skasv import AsymmetricShapleyExplainer
 
-BATCH_SIZES = (1000, 3000, 10_000, 30_000)
+BATCH_SIZES = (3000, 10_000, 30_000)
+N_ROWS, N_TURNS = 1000, 10
+
+
+def count_evaluations(explainer: AsymmetricShapleyExplainer, X_train, rows) -> tuple[int, int]:
+    """Return how many completed rows are drawn, and how many of them reach the model."""
+    sizes: list[int] = []
+    counter = clone(explainer).set_params(
+        estimator=lambda X: sizes.append(len(X)) or np.zeros(len(X))
+    )
+    counter.fit(X_train)
+    sizes.clear()
+    counter.transform(rows)
+    plan = counter._plan(counter._engine())
+    return len(rows) * (1 + plan.unit_cost * plan.design.n_units), sum(sizes)
 
 
 def on_census(folder: Path | None) -> None:
@@ -32,31 +47,31 @@ def on_census(folder: Path | None) -> None:
     explainer.fit(X_train)
     explainer.set_params(sampler=explainer.sampler_)  # so that clones reuse it
 
-    sizes: list[int] = []
-    counter = clone(explainer).set_params(
-        estimator=lambda X: sizes.append(len(X)) or np.zeros(len(X))
-    )
-    counter.fit(X_train)
-    sizes.clear()
-    counter.transform(X_test[:1])
-    bare = {
-        size: min(timed(model.predict_proba, X_train[:size])[1] for _ in range(9)) / size
-        for size in BATCH_SIZES
-    }
-    rows = X_test[:500]
-    values, serial = timed(explainer.transform, rows)
+    rows = X_test[:N_ROWS]
+    n_draws, n_sent = count_evaluations(explainer, X_train, rows)
+
+    # Timed in turns, so that a change in the machine's speed falls on all alike.
+    bare, serial, parts = dict.fromkeys(BATCH_SIZES, 0.0), 0.0, []
+    for part in np.array_split(np.arange(N_ROWS), N_TURNS):
+        for size in BATCH_SIZES:
+            bare[size] += timed(model.predict_proba, X_train[:size])[1] / size / N_TURNS
+        values, seconds = timed(explainer.transform, rows.iloc[part])
+        serial += seconds
+        parts.append(values)
+    values, best = np.concatenate(parts), min(bare, key=bare.get)
     print(
-        f"transform: {len(rows) / serial:.1f} rows a second at {sum(sizes):,} evaluations a row, "
-        f"{serial / (len(rows) * sum(sizes) * min(bare.values())):.2f} times the bare model in "
-        f"batches of {min(bare, key=bare.get):,}"
+        f"transform: {N_ROWS / serial:.1f} rows a second. Beside the bare model in batches of "
+        f"{best:,}, {serial / (n_draws * bare[best]):.2f} times as long as on all "
+        f"{n_draws // N_ROWS:,} draws a row, and {serial / (n_sent * bare[best]):.2f} times as on "
+        f"the {n_sent // N_ROWS:,} distinct ones that it was given"
     )
 
-    explainer.set_params(n_jobs=2)
-    shared, seconds = timed(explainer.transform, rows)
+    shared, seconds = timed(explainer.set_params(n_jobs=2).transform, rows)
     print(f"n_jobs=2: {serial / seconds:.2f} times as fast on {serial:.0f} s of work, from cold")
-    cluster = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
-        on_dask, seconds = timed(explainer.transform, rows)
+    with dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}):
+        cluster = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
+            on_dask, seconds = timed(explainer.transform, rows)
     print(f"Dask, two workers: {serial / seconds:.2f} times as fast")
     print(f"Largest difference from serial: {np.abs([shared - values, on_dask - values]).max():g}")
 
@@ -78,7 +93,9 @@ def correlated(n_rows: int, n_columns: int) -> tuple[AsymmetricShapleyExplainer,
     X = rng.normal(size=(n_rows, 5)) @ rng.normal(size=(5, n_columns))
     X += rng.normal(size=X.shape)
     X += rng.normal(size=(3, n_columns))[rng.integers(3, size=n_rows)]
-    model = LogisticRegression().fit(X[:5000], X[:5000, :5].sum(axis=1) > rng.logistic(size=5000))
+    model = LogisticRegression(max_iter=1000).fit(
+        X[:5000], X[:5000, :5].sum(axis=1) > rng.logistic(size=5000)
+    )
     ordering = [[0, 1, 2, 3], ...]
     return AsymmetricShapleyExplainer(model, causal_ordering=ordering, random_state=0), X
 
@@ -86,17 +103,19 @@ def correlated(n_rows: int, n_columns: int) -> tuple[AsymmetricShapleyExplainer,
 def more_rows(folder: Path | None) -> None:
     explainer, X = correlated(5000, 20)
     explainer.set_params(max_evals=2000).fit(X).transform(X[:10])
-    found = []
+    few = many = 0.0
+    for _ in range(3):
+        few += sum(timed(explainer.transform, part)[1] for part in np.split(X, 10)) / 10
+        many += timed(explainer.transform, X)[1]
+    peaks = []
     for rows in (X[:500], X):
-        values, seconds = timed(explainer.transform, rows)
         tracemalloc.start()
         explainer.transform(rows)
-        found.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6, values.nbytes / 1e6))
+        peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
         tracemalloc.stop()
-    (few, small, _), (many, large, output) = found
     print(
-        f"Ten times the rows: {many / few:.1f} times as long; {large:.1f} MB at the peak against "
-        f"{small:.1f} MB, where the input and the output take {output:.1f} MB each"
+        f"Ten times the rows: {many / few:.1f} times as long; {peaks[1]:.1f} MB at the peak "
+        f"against {peaks[0]:.1f} MB, where the input and the output take {X.nbytes / 1e6} MB each"
     )
 
 

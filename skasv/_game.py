@@ -12,9 +12,9 @@ from ._noise import content_keys, derive
 from ._table import Rows
 
 # Pipelines on frames have a high cost per call; on arrays, staying in cache matters more.
-BATCH_ROWS = {"frame": 10_000, "array": 4096}
+BATCH_ROWS = {"frame": 16_384, "array": 4096}
 BATCH_CELLS = 2**21
-PIECE_EVALS = 2**16  # the most evaluations in one piece of work, which bounds its memory
+PIECE_EVALS = 2**17  # the most evaluations in one piece of work, which bounds its memory
 
 
 def batches(n_items: int, size: int) -> Iterator[slice]:
@@ -149,7 +149,8 @@ class Play:
         return result
 
     def _predict(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        outputs = self.game.model(self.rows.complete(index, known[:, :, None], drawn))
+        completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
+        outputs = self.game.model(completed)[place]
         outputs = outputs.reshape(len(index), -1, outputs.shape[1])
         chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
         return chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)

@@ -17,12 +17,12 @@ from .samplers._encoding import NEVER, encode, learn_encoding
 from .samplers._neural import network_inputs
 
 DEFAULT_ROWS = 100_000
-LABEL_EVALS = 15_000_000
+LABEL_EVALS = 12_000_000
 FEWEST_PATHS, MOST_PATHS = 4, 16  # behind one row's labels
 N_EPOCHS = 30
 BATCH_SIZE = 512
 HIDDEN = [128, 128, 128]
-N_HELD_OUT = 300
+N_HELD_OUT = 200
 RANGE_MARGIN = 0.25
 State = dict[str, Any]
 

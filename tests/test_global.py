@@ -115,7 +115,8 @@ def test_global_values_are_the_mean_of_local_ones_and_cost_far_less(gaussian):
 def test_marginal_global_values_match_enumeration(n_background, atol):
     worth = marginal_worth(probit, X, X[:n_background])
     expected = brute_force(lambda S: np.mean((2 * Y - 1) * worth(S)), valid_orders(4))
-    found = explainer("marginal").fit(X[:n_background]).explain_global(*COPIES)
+    rows = (X, Y) if n_background == 5 else COPIES  # few rows leave room to enumerate
+    found = explainer("marginal").fit(X[:n_background]).explain_global(*rows)
     assert_allclose(found.values, expected, atol=atol)
     assert abs(found.values[2]) < 1e-15
 

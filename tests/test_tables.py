@@ -335,3 +335,21 @@ def test_global_output_settings_change_only_the_container(library):
     assert type(values).__module__.startswith(library)
     assert list(values.columns) == list(X.columns)
     assert_array_equal(values, expected)
+
+
+def test_repeated_draws_reach_the_model_once_and_still_count():
+    X = pd.DataFrame({"a": ["x"] * 30 + ["y"] * 10, "b": [0] * 35 + [1] * 5, "c": [2, 3] * 20})
+    model = Spy(lambda X: np.asarray((X["a"] == "y") * X["c"] + X["b"], dtype=float))
+    fitted = explainer(model, "marginal", max_evals=1000).fit(X)
+    model.calls.clear()
+    values = fitted.coalition_value(X[:2], ["c"])
+    assert not model.calls[-1].duplicated().any()
+    assert len(model.calls[-1]) == 6
+    assert_allclose(values, [2 / 4 + 1 / 8, 3 / 4 + 1 / 8])
+
+
+def test_known_cells_with_the_same_code_are_not_taken_for_repeats():
+    X = pd.DataFrame({"name": ["a", "b"] * 10, "n": [0, 0, 1, 1] * 5})
+    fitted = explainer(lambda X: X["name"].str.len() + X["n"], "marginal").fit(X)
+    unseen = pd.DataFrame({"name": ["long", "longer"], "n": [0, 0]})
+    assert_allclose(fitted.coalition_value(unseen, ["name"]), [4.5, 6.5])

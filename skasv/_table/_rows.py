@@ -9,6 +9,8 @@ import numpy as np
 from ._columns import cast_safely
 from ._schema import Table
 
+_UNLIKE_ANY_DRAW = np.uint64(0x7FF8_0000_0000_0A5F).view(np.float64)  # a NaN with its own bits
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -82,6 +84,37 @@ class Rows:
             pools[k] = ops.concat(own, support if cast is None else cast)
         return pools
 
+    @cached_property
+    def _told_by_code(self) -> np.ndarray:
+        """Mark the cells that are just what a drawn cell with the same code would be."""
+        told = np.ones(self.codes.shape, dtype=bool)
+        for k, column in enumerate(self.columns):
+            if self.table.n_levels[k]:
+                told[:, k] = [type(cell) in (str, bool) for cell in self.table.ops.values(column)]
+            elif self._numpy_dtypes[k] is None:
+                told[:, k] = False
+        return told
+
+    def complete_distinct(
+        self, index: np.ndarray, known: np.ndarray, draws: np.ndarray
+    ) -> tuple[Any, np.ndarray | slice]:
+        """Like ``complete``, but drop repeats, and say where each draw is among the rows left.
+
+        With categories and counts, half of the completions can repeat an earlier one.
+        """
+        if not self.table.n_levels.any():
+            return self.complete(index, known, draws), slice(None)
+        own = np.where(self._told_by_code[index], self.codes[index], _UNLIKE_ANY_DRAW)
+        cells = np.empty((*draws.shape[:3], 1 + draws.shape[3]))
+        cells[..., 0], cells[..., 1:] = index[:, None, None], draws
+        np.copyto(cells[..., 1:], own[:, None, None], where=known)
+        first, place = _distinct(cells.reshape(-1, cells.shape[3]))
+        if len(first) > 0.9 * len(place):
+            return self.complete(index, known, draws), slice(None)
+        row, mask, draw = np.unravel_index(first, draws.shape[:3])
+        kept = known[row, mask, None], draws[row, mask, draw, None, None]
+        return self.complete(index[row], *kept), place
+
     def complete(self, index: np.ndarray, known: np.ndarray, draws: np.ndarray) -> Any:
         """Build the model's input: the rows' own cells where known, and drawn ones elsewhere.
 
@@ -109,6 +142,19 @@ class Rows:
                 position = np.cumsum(hidden).reshape(hidden.shape) - 1
             columns.append(ops.take(pool, np.where(keep, own_row, position + len(self)).ravel()))
         return table.join(columns)
+
+
+def _distinct(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one position for each distinct row, and which of those each row equals."""
+    bits = cells.view(np.uint64)
+    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
+    # Hashes sort far faster than rows. Whole numbers have only high bits, so fold those down.
+    _, first, place = np.unique(
+        (bits ^ bits >> np.uint64(40)) @ factors, return_index=True, return_inverse=True
+    )
+    if (bits.take(first[place], axis=0) != bits).any():
+        return np.arange(len(bits)), np.arange(len(bits))
+    return first, place
 
 
 def _support_position(table: Table, k: int, codes: np.ndarray) -> np.ndarray:
