@@ -4,12 +4,24 @@ import warnings
 
 import numpy as np
 
-from ._game import batch_size, batches, predict
+from ._batches import batches
+from ._game import Game, Players, batch_size, predict
 from ._model import Model
+from ._noise import balanced_uniforms
 from ._table import Rows
 
 MAX_OUTPUTS_WALKED = 8
 MAX_ROWS_SWAPPED = 64
+CLEARLY_READ = 1e-5  # a smaller share of influence could be the model's rounding
+N_CHECK_DRAWS = 1024
+OTHER_POPULATION = (
+    "The sampler seems to have been fitted on another population. Fit on the rows and weights that "
+    "it learned from, or pass an unfitted sampler."
+)
+INCOMPLETE_GRAPH = (
+    "The graph seems to miss a dependence. Add the edge, or put features with a hidden common "
+    "cause in one layer."
+)
 
 
 def check_repeatable(model: Model, rows: Rows, outputs: np.ndarray) -> None:
@@ -26,20 +38,39 @@ def check_repeatable(model: Model, rows: Rows, outputs: np.ndarray) -> None:
         )
 
 
+def check_mean_output(
+    game: Game, rows: Rows, outputs: np.ndarray, weights: np.ndarray, remedy: str
+) -> None:
+    """Warn if the game's draws are not like the rows that set its base value."""
+    play, nothing = game.on(Players(rows[:1], None)), np.zeros((1, len(rows.columns)), dtype=bool)
+    noise = balanced_uniforms(play.keys, N_CHECK_DRAWS, game.n_noise)
+    drawn, output = play.at(np.array([0]), nothing, noise).ravel(), play.outputs.item()
+    base, spread = game.base[output], max(drawn.std(), outputs[:, output].std())
+    chance = np.sqrt(1 / N_CHECK_DRAWS + (weights**2).sum() / weights.sum() ** 2)
+    if abs(drawn.mean() - base) > 4 * min(chance, 0.125) * spread + 1e-6 * abs(base):
+        warnings.warn(
+            f"The model's mean output is {base:.4g} on X but {drawn.mean():.4g} on drawn rows, and "
+            f"some features will be credited with the difference. {remedy}",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
 def influence_shares(
     model: Model, rows: Rows, outputs: np.ndarray, of_column: np.ndarray
-) -> np.ndarray:
-    """Return shares that sum to one, and are zero for each feature that the model never reads.
+) -> tuple[np.ndarray, bool]:
+    """Return each feature's share of influence, and whether the model reads all of them.
 
-    They are the changes met in turning the lowest-scoring row into the highest-scoring one. A
-    feature that makes none there is also swapped between other rows.
+    The shares are the changes met in turning the lowest-scoring row into the highest-scoring one.
+    A feature that makes none there is also swapped between other rows. If nothing changes the
+    output, the shares are equal.
     """
     n_features = int(of_column.max()) + 1
     known = of_column < np.arange(n_features + 1)[:, None]
     changes = np.zeros(n_features)
     for output in outputs.T[:MAX_OUTPUTS_WALKED]:
         ends = rows[np.array([output.argmax(), output.argmin()])]
-        lowest = np.where(rows.table.n_levels > 0, ends.codes[1].clip(0), ends.codes[1])
+        lowest = ends.drawable_codes()[1]
         walk = []
         for part in batches(len(known), batch_size(rows)):
             masks = known[None, part, None]
@@ -49,7 +80,9 @@ def influence_shares(
     quiet = np.flatnonzero(changes <= 1e-4 * changes.sum())
     if len(quiet):
         changes[quiet] += _changes_from_swaps(model, rows, outputs, of_column == quiet[:, None])
-    return changes / changes.sum() if changes.any() else np.full(n_features, 1 / n_features)
+    if not changes.any():
+        return np.full(n_features, 1 / n_features), False
+    return changes / changes.sum(), bool(changes.min() > CLEARLY_READ * changes.sum())
 
 
 def _changes_from_swaps(
@@ -58,7 +91,7 @@ def _changes_from_swaps(
     """Return the mean change of the outputs when each set of columns comes from the next row."""
     some = np.arange(min(len(rows), MAX_ROWS_SWAPPED, batch_size(rows)))
     rows = rows[some]
-    donors = np.roll(np.where(rows.table.n_levels > 0, rows.codes.clip(0), rows.codes), 1, axis=0)
+    donors = np.roll(rows.drawable_codes(), 1, axis=0)
     changes = []
     for part in batches(len(swapped), batch_size(rows) // len(some)):
         shape = (len(some), len(swapped[part]), 1, swapped.shape[1])

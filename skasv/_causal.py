@@ -84,7 +84,8 @@ class Intervention:
                 continue
             peers = known[rows] & stage["columns"] & (not stage["confounded"])
             own_noise = self._noise_of_stage(noise, rows, k)[:, None]
-            drawn = self.sampler.sample(X[rows], stage["causes"] | peers, own_noise)[:, 0]
+            given = stage["causes"] | peers
+            drawn = self.sampler.sample(np.where(given, X[rows], np.nan), given, own_noise)[:, 0]
             X[rows] = np.where(hidden[rows], drawn, X[rows])
         return X.reshape(n_rows, n_draws, -1)
 

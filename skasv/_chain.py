@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from ._batches import batches
 from ._coalitions import coalition_values
-from ._game import Players, batches
+from ._game import Players
 from ._solvers import Workers
 
 # Model evaluations for each coalition, and for the whole curve.

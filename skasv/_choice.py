@@ -50,6 +50,22 @@ def check_sampler(sampler: Any) -> None:
         )
 
 
+def check_prefixes(sampler: Any, before: np.ndarray, of_column: np.ndarray) -> None:
+    """Refuse a sampler that only continues series, unless the ordering asks for nothing else."""
+    kind = SAMPLERS.get(sampler) if isinstance(sampler, str) else sampler
+    if getattr(kind, "prefixes_only", False) and not _in_column_order(before, of_column):
+        raise ValueError(
+            "The 'sequence' sampler can only continue a series from its beginning. Use "
+            "causal_ordering='sequential' with each group's columns side by side, or "
+            "sampler='auto'."
+        )
+
+
+def _in_column_order(before: np.ndarray, of_column: np.ndarray) -> bool:
+    is_chain = np.array_equal(before, np.triu(np.ones_like(before), 1))
+    return is_chain and bool((np.diff(of_column) >= 0).all())
+
+
 def table_for(sampler: Any, table: Table, declared: np.ndarray) -> Table:
     """Return the table whose codes a sampler understands: its own, if it is already fitted."""
     state = getattr(sampler, "table_", None) if is_fitted(sampler) else None
@@ -110,7 +126,7 @@ class SamplerTrainer:
         return sampler
 
     def choose(
-        self, score: Callable[[Any, np.ndarray], np.ndarray], prefixes_only: bool
+        self, score: Callable[[Any, np.ndarray], np.ndarray], may_try_sequence: bool
     ) -> tuple[Any, dict[str, float]]:
         """Return the best sampler, and each candidate's held-out score.
 
@@ -123,7 +139,7 @@ class SamplerTrainer:
         train, held = hold_out(n_rows, 0.2, MAX_HELD_OUT, np.random.default_rng(self.seed))
         fitted = {name: self.fit(name, train) for name in ("gaussian", "mixture")}
         best = "mixture" if getattr(fitted["mixture"], "n_components_", 1) > 1 else "gaussian"
-        if prefixes_only and self._is_long_series():
+        if may_try_sequence and self._is_long_series():
             fitted["sequence"] = self.fit("sequence", train)
         elif best == "mixture" and self._suits_a_network():
             fitted["autoregressive"] = self.fit(AutoregressiveSampler(max_steps=TRIAL_STEPS), train)
@@ -142,10 +158,8 @@ class SamplerTrainer:
         return len(self.rows) >= MIN_ROWS_FOR_NETWORK and width <= MAX_WIDTH_FOR_NETWORK
 
     def _is_long_series(self) -> bool:
-        in_column_order = np.array_equal(self.before, np.triu(np.ones_like(self.before), 1))
         return (
-            in_column_order
-            and bool((np.diff(self.features.of_column) >= 0).all())
+            _in_column_order(self.before, self.features.of_column)
             and len(self.features) >= MIN_STEPS_FOR_SEQUENCE
             and len(self.rows) >= MIN_ROWS_FOR_SEQUENCE
         )

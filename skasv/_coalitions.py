@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ._game import BATCH_CELLS, PIECE_EVALS, Players, batches
+from ._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ._game import Players
 from ._noise import background_noise, balanced_uniforms
 from ._solvers import Workers
 

@@ -6,9 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._baseline import check_repeatable, influence_shares
+from ._baseline import (
+    INCOMPLETE_GRAPH,
+    OTHER_POPULATION,
+    check_mean_output,
+    check_repeatable,
+    influence_shares,
+)
 from ._causal import Intervention, Stage, plan_interventions
-from ._choice import SamplerTrainer, table_for
+from ._choice import SamplerTrainer, check_prefixes, table_for
 from ._features import Features
 from ._fitted import is_fitted, train
 from ._game import Game, predict
@@ -59,7 +65,9 @@ class Engine:
             "model": {
                 name: value for name, value in vars(game.model).items() if name != "estimator"
             },
-            "game": {"base": game.base, "seed": game.seed, "gap_shares": game.gap_shares},
+            "game": {
+                name: getattr(game, name) for name in ("base", "seed", "gap_shares", "reads_all")
+            },
         }
 
     @classmethod
@@ -98,6 +106,9 @@ def learn_engine(
     orders = load_orders(ordering)
     check_feasible(orders, settings.algorithm, settings.max_evals, bool(stages) or is_marginal)
 
+    if not stages:
+        check_prefixes(settings.sampler, orders.before, features.of_column)
+
     estimator = settings.estimator
     if not is_fitted(estimator):
         estimator = train(estimator, rows.native(), y, weights)
@@ -117,14 +128,10 @@ def learn_engine(
     outputs = predict(model, rows)
     check_repeatable(model, rows, outputs)
     model = model.having_returned(outputs)
-    shares = (
-        influence_shares(model, rows, outputs, features.of_column)
-        if stages or is_marginal
-        else None
-    )
-    game = Game(
-        model, None, features.of_column, np.average(outputs, axis=0, weights=weights), seed, shares
-    )
+    game = Game(model, None, features.of_column, np.average(outputs, axis=0, weights=weights), seed)
+    if stages or is_marginal:
+        shares, reads_all = influence_shares(model, rows, outputs, features.of_column)
+        game = replace(game, gap_shares=shares, reads_all=reads_all)
 
     def score(candidate: Any, held: np.ndarray) -> np.ndarray:
         players = for_outputs(rows[held], columns).salted()
@@ -134,14 +141,15 @@ def learn_engine(
 
     scores: dict[str, float] = {}
     if isinstance(settings.sampler, str) and settings.sampler == "auto":
-        sampler, scores = trainer.choose(score, prefixes_only=not stages)
+        sampler, scores = trainer.choose(score, may_try_sequence=not stages)
     elif not is_marginal:
         sampler = trainer.fit(settings.sampler)
-    return (
-        Engine(table, features, ordering, stages, replace(game, sampler=sampler)),
-        every_row,
-        scores,
-    )
+    engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler))
+    if sampler is settings.sampler and not is_marginal:
+        check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
+    if stages and causes.layers is None:
+        check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
+    return engine, every_row, scores
 
 
 def _is_marginal(sampler: Any) -> bool:

@@ -5,10 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ._choice import check_sampler
 from ._coalitions import coalition_values
+from ._distil import distil
 from ._engine import Engine, learn_engine
 from ._explanation import Explanation, GlobalExplanation
 from ._fitted import KeepsFitted
@@ -18,12 +20,13 @@ from ._goals import as_classifier, for_outputs, for_own_class, global_goal, is_l
 from ._model import RESPONSE_METHODS
 from ._scoring import score_rows
 from ._solvers import ALGORITHMS, DEFAULT_EVALS, Solution, Solver, plan_local, solve
-from ._surrogate import Surrogate, distil
+from ._surrogate import Surrogate
 from ._table import Rows, check_weights
 from .ordering._parse import DIRECTIONS
 
 COALITION_DRAWS = 1024
 IMPORTANCE_EVALS = 2**18
+READ_AFTER_FIT = {"target", "algorithm", "max_evals", "tol", "surrogate", "n_jobs", "verbose"}
 
 
 class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
@@ -94,7 +97,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     feature_importances_ : ndarray of shape (n_features,)
         Global ASVs on the training rows, or on a sample of a large table. Set if ``y`` is given.
     surrogate_error_ : float
-        The surrogate's relative error against sampling, on held-out rows. Set if there is one.
+        The surrogate's relative error against sampling, on held-out rows; of several outputs, the
+        worst. Set if there is one.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Set if the columns have string names.
@@ -169,7 +173,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             if y is not None:
                 self.feature_importances_ = self._importances(engine, rows, y, weights)
             if self.surrogate:
-                n_rows = None if isinstance(self.surrogate, bool | np.bool_) else self.surrogate
+                n_rows = int(self.surrogate) if self.surrogate > 1 else None
                 real = rows[np.flatnonzero(weights)], weights[weights > 0]
                 self._surrogate_ = distil(
                     engine.game, engine.orders, *real, n_rows, self.n_jobs, self.verbose
@@ -254,6 +258,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             baseline=float(solution.empty.mean()),
             total=float(solution.full.mean()),
             measure=measure,
+            order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
         )
 
     def coalition_value(self, X: Any, features: Any) -> np.ndarray:
@@ -339,6 +344,26 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             )
         return names
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. After a change to one that ``fit`` has used, fit again.
+
+        Parameters
+        ----------
+        **params : dict
+            Those inside a model or sampler that was passed in fitted are refused.
+
+        Returns
+        -------
+        self
+        """
+        before = self.get_params(deep=False)
+        super().set_params(**params)
+        for name in sorted(before.keys() - READ_AFTER_FIT) if hasattr(self, "_state_") else ():
+            value, in_use = getattr(self, name), getattr(self, f"{name}_", before[name])
+            if not (_is_same(value, before[name]) or value is in_use):
+                self._changed_ = name
+        return self
+
     def _check_parameters(self) -> None:
         choices = {
             "direction": DIRECTIONS,
@@ -408,6 +433,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _read(self, X: Any) -> tuple[Engine, Rows]:
         self._check_parameters()
         X, engine = self._check_table(X), self._engine()
+        if hasattr(self, "_changed_"):
+            raise NotFittedError(f"{self._changed_} was set after fit. Fit the explainer again.")
         return engine, Rows.read(engine.table, X)
 
     def _targeted(self, engine: Engine, rows: Rows) -> Players:
@@ -431,3 +458,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             for array, sampled in zip(solution, sample(players[strange]), strict=True):
                 array[strange] = sampled
         return solution
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    return new is old or (isinstance(new, str | int | list | dict) and repr(new) == repr(old))

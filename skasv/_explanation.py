@@ -217,6 +217,8 @@ class GlobalExplanation(Versioned):
         The measure when all features are known.
     measure : str
         What is shared out, such as ``"accuracy"`` or ``"log loss reduction"``.
+    order : ndarray of shape (n_features,) or None
+        The features' positions in an order that respects the causal ordering; None means as listed.
     """
 
     values: np.ndarray
@@ -225,6 +227,7 @@ class GlobalExplanation(Versioned):
     baseline: float
     total: float
     measure: str = "accuracy"
+    order: np.ndarray | None = None
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the global ASVs as a pandas frame.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.stats import rankdata
 from scipy.stats import t as student
 
+from ._coalitions import coalition_values
 from ._display import format_value
 from ._explainer import AsymmetricShapleyExplainer
 from ._fairness_report import FairnessReport
 from ._features import Features
-from ._game import Players
 from ._global import mean_and_error, rough_values
 from ._goals import as_classifier, for_outputs, global_goal, target_columns
 from ._model import probability_method
@@ -20,6 +20,7 @@ from .ordering._parse import as_list
 
 MIN_GROUP_ROWS = 20
 MAX_VALUES_AS_GROUPS = 10
+GROUP_EVALS, MAX_GROUP_DRAWS = 2**17, 256
 
 
 def unresolved_discrimination(
@@ -34,7 +35,7 @@ def unresolved_discrimination(
     categorical_features: Any = "from_dtype",
     target: Any = None,
     alpha: float = 0.05,
-    min_effect: float = 0.02,
+    min_effect: float = 0.015,
     min_asv: float = 0.001,
     n_jobs: int | None = None,
     random_state: Any = None,
@@ -43,7 +44,8 @@ def unresolved_discrimination(
     """Test whether sensitive features sway a model once the resolving features are known.
 
     The resolving features are revealed before the sensitive ones (Eq. 23). The paper's global ASV
-    sees only bias that helps accuracy, so the mean local ASV of each group is tested too.
+    sees only bias that helps accuracy, so the mean local ASV of each group is tested too. For that,
+    the other features are revealed last, so that proxies cannot take the sensitive ones' credit.
 
     Parameters
     ----------
@@ -64,7 +66,7 @@ def unresolved_discrimination(
         are tested and the one with the strongest evidence is reported.
     alpha : float, default=0.05
         The significance level, shared among all the tests.
-    min_effect : float, default=0.02
+    min_effect : float, default=0.015
         The smallest mean local ASV of a group that matters: a probability, or for a regressor a
         share of twice the standard deviation of y, which makes the two scales alike.
     min_asv : float, default=0.001
@@ -130,17 +132,25 @@ def unresolved_discrimination(
     with explainer._fitting():
         engine, rows, _ = explainer._learn(X, y)
 
-    def sensitive_share(game: Any, players: Players) -> np.ndarray:
-        values = rough_values(game, engine.orders, players, n_jobs, verbose).values
-        return values[:, protected].sum(axis=1)
-
     game = as_classifier(engine.game, y)
     goal, players, measure = global_goal(game, rows, y, None, target)
-    asv, std_error = mean_and_error(sensitive_share(goal, players)[:, 0])
+    values = rough_values(goal, engine.orders, players, n_jobs, verbose).values
+    asv, std_error = mean_and_error(values[:, protected, 0].sum(axis=1))
+
     outputs = target_columns(game.model, target)
     outputs = np.arange(game.model.n_outputs) if outputs is None else outputs
-    local = sensitive_share(game, for_outputs(rows, outputs))
-    summary = {group: mean_and_error(local[own]) for group, own in members.items()}
+    steps = [allowed, allowed + protected, range(len(features))]
+    known = np.array([np.isin(range(len(features)), step) for step in steps])
+    n_draws = min(max(2, GROUP_EVALS // len(rows)), MAX_GROUP_DRAWS)
+    resolved, revealed, full = coalition_values(
+        game, for_outputs(rows, outputs).salted(), known, n_draws, n_jobs
+    )
+    summary = {}
+    for group, own in members.items():
+        mean, error = mean_and_error((revealed - resolved)[own])
+        # The sampler also learns how the group differs from the rest by chance, in other features.
+        chance = mean_and_error((full - revealed)[own])[1] * np.sqrt(1 - len(own) / len(rows))
+        summary[group] = mean, np.hypot(error, chance)
     if not game.model.is_classifier:
         spread = y.astype(float).std()
         min_effect, min_asv = min_effect * 2 * spread, min_asv * spread**2

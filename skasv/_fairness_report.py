@@ -24,8 +24,9 @@ class FairnessReport(Versioned):
     asv, std_error : float
         The global ASV of the sensitive features together (Eq. 5 and 23), and its standard error.
     by_group, group_std_errors, group_sizes : dict
-        The mean local ASV of the sensitive features in each group, its standard error and the
-        number of rows. Keys are values of the sensitive feature, or tuples for several.
+        The mean local ASV of the sensitive features in each group, with the other features
+        revealed last; its standard error; and the number of rows. Keys are values of the
+        sensitive feature, or tuples for several.
     asv_flagged : bool
     flagged_groups, untested_groups : list
         The groups past the threshold, and those with too few rows to test.

@@ -1,27 +1,18 @@
 """The value function v(S) of Eq. 2 and 4: the sampler, then the model, in bounded batches."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from ._batches import BATCH_CELLS, batches
 from ._model import Model
 from ._noise import content_keys, derive
 from ._table import Rows
 
 # Pipelines on frames have a high cost per call; on arrays, staying in cache matters more.
 BATCH_ROWS = {"frame": 16_384, "array": 4096}
-BATCH_CELLS = 2**21
-PIECE_EVALS = 2**17  # the most evaluations in one piece of work, which bounds its memory
-
-
-def batches(n_items: int, size: int) -> Iterator[slice]:
-    """Cut a range into the fewest near-equal slices of at most ``size``."""
-    n_batches = -(-n_items // max(1, size))
-    for k in range(n_batches):
-        yield slice(k * n_items // n_batches, (k + 1) * n_items // n_batches)
 
 
 def batch_size(rows: Rows) -> int:
@@ -53,7 +44,9 @@ class Players:
         return len(self.rows)
 
     def __getitem__(self, index: slice | np.ndarray) -> Self:
-        return type(self)(*(None if part is None else part[index] for part in vars(self).values()))
+        return replace(
+            self, **{k: part[index] for k, part in vars(self).items() if part is not None}
+        )
 
     def salted(self) -> Self:
         """Give equal rows different noise, so that their errors cancel in an average."""
@@ -67,7 +60,8 @@ class Game:
     ``base`` is v(none) for each output. ``gap_shares`` is set when hiding a feature that has no
     influence leaves every prediction as it is. Solvers then take v(none) from the same draws as
     the other coalitions, so that such a feature gets exactly zero, and use these shares (zero
-    for such features) to hand out the difference from ``base``.
+    for such features) to hand out the difference from ``base``. ``reads_all`` says that the
+    model was seen to react to every feature.
     """
 
     model: Model
@@ -76,6 +70,7 @@ class Game:
     base: np.ndarray
     seed: int
     gap_shares: np.ndarray | None = None
+    reads_all: bool = False
 
     @property
     def background_weights(self) -> np.ndarray | None:
@@ -178,7 +173,9 @@ class Play:
         if hasattr(sampler, "sample_path"):
             return sampler.sample_path(codes, steps, n_steps, noise)
         codes, noise = np.repeat(codes, n_steps, axis=0), np.repeat(noise, n_steps, axis=0)
-        drawn = np.asarray(sampler.sample(codes, known.reshape(-1, n_columns), noise), dtype=float)
+        masks = known.reshape(-1, n_columns)
+        codes[~masks] = np.nan  # a sampler that read them would seem perfect
+        drawn = np.asarray(sampler.sample(codes, masks, noise), dtype=float)
         if drawn.shape != (*noise.shape[:2], n_columns):
             raise ValueError(
                 f"{type(sampler).__name__}.sample returned shape {drawn.shape}; expected "

@@ -29,12 +29,8 @@ def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def accuracies(
-    game: Any,
-    players: Players,
-    coalitions: np.ndarray,
-    n_jobs: int | None,
-    evals: int = ACCURACY_EVALS,
+    game: Any, players: Players, coalitions: np.ndarray, n_jobs: int | None
 ) -> np.ndarray:
-    """Return A_f(S) for each coalition, spending about ``evals`` evaluations on each."""
-    n_draws = min(max(1, evals // (len(players) * game.evals_per_draw)), 256)
+    """Return A_f(S) for each coalition."""
+    n_draws = min(max(1, ACCURACY_EVALS // (len(players) * game.evals_per_draw)), 256)
     return coalition_values(game, players.salted(), coalitions, n_draws, n_jobs).mean(axis=(1, 2))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._game import BATCH_CELLS, Game, Play, Players, batches
+from ._batches import BATCH_CELLS, batches
+from ._game import Game, Play, Players
 from ._noise import balanced_uniforms, derive
 
 LOG_FLOOR = 1e-12

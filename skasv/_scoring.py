@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ._game import BATCH_CELLS, Game, Players, batches
+from ._batches import BATCH_CELLS, batches
+from ._game import Game, Players
 from ._loss import LossGame, SquaredError
 from ._noise import balanced_uniforms, derive
 from ._table import Rows
@@ -81,7 +82,7 @@ def score_columns(sampler: Any, orders: Orders, rows: Rows, of_column: np.ndarra
         keys = derive(np.arange(part.start, part.stop, dtype=np.uint64)[:, None], np.arange(2))
         noise = balanced_uniforms(keys, n_draws // 2, sampler.n_noise_)
         drawn = sampler.sample(real, known[part], noise.reshape(len(real), n_draws, -1))
-        for k in np.flatnonzero(variances):
+        for k in np.flatnonzero(variances).tolist():
             # The product of two independent errors has no term for the variance of the draws.
             means = describe(k, drawn[..., k]).reshape(len(real), 2, n_draws // 2, -1).mean(axis=2)
             products = (describe(k, real[:, None, k]) - means).prod(axis=1)

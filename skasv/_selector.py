@@ -1,17 +1,18 @@
 """Feature selection from one trained model (Sec. 4.4)."""
 
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Self
 
-import cloudpickle
 import narwhals as nw
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, check_memory
+from sklearn.utils.validation import check_is_fitted
 
+from ._cache import cached
 from ._chain import build_chain
 from ._explainer import AsymmetricShapleyExplainer
 from ._features import Features
@@ -137,11 +138,9 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             features = Features.learn(names, X.shape[1:], self.groups)
             n_wanted = self._check_sizes(len(features))
             settings = {name: getattr(self, name) for name in _SETTINGS}
-            memory = check_memory(self.memory)
-            rank = memory.cache(_rank, ignore=["estimator", "n_jobs", "verbose"])
-            identity = None if self.memory is None else _identity(self.estimator)
-            trained, self.sampler_, chain, curve, is_loss = rank(
-                self.estimator, identity, settings, X, y, self.n_jobs, self.verbose
+            work = partial(_rank, self.estimator, settings, X, y, self.n_jobs, self.verbose)
+            trained, self.sampler_, chain, curve, is_loss = cached(
+                self.memory, (self.estimator, settings, X, y), work
             )
             self.estimator_ = self.estimator if trained is None else trained
             place = np.argsort(chain)
@@ -207,14 +206,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         return tags
 
 
-def _identity(estimator: Any) -> Any:
-    """Return what the cache hashes. It would know a function by name, and miss an edit."""
-    return estimator if hasattr(estimator, "get_params") else cloudpickle.dumps(estimator)
-
-
 def _rank(
     estimator: Any,
-    identity: Any,
     settings: dict[str, Any],
     X: Any,
     y: np.ndarray,

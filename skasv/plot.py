@@ -236,7 +236,7 @@ def cumulative(
     reference: Mapping[int, float] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the running sum of global ASVs, in the order of the features.
+    """Draw the running sum of global ASVs, with causes ahead of their effects.
 
     There is no error band: errors of different features are correlated, so their standard
     errors do not determine that of a sum.
@@ -244,7 +244,7 @@ def cumulative(
     Parameters
     ----------
     results : GlobalExplanation, or a list or {label: result} of them
-        One curve each. All must have the same features in the same order.
+        One curve each. All must list the same features, and all follow the first one's order.
     reference : dict, optional
         ``{number of leading features: gain over no features}`` of models retrained on just
         those features. With a sequential ordering the curve should pass near these points.
@@ -262,6 +262,7 @@ def cumulative(
     if any(list(item.feature_names) != names for item in items):
         raise ValueError("The results differ in their features or their order. Draw each alone.")
     x = np.arange(len(names) + 1)
+    order = x[:-1] if items[0].order is None else items[0].order
     if reference is not None and not (isinstance(reference, Mapping) and set(reference) <= set(x)):
         raise ValueError(
             f"reference must be a dict of gains whose keys count leading features, 0 to {x[-1]}."
@@ -271,15 +272,17 @@ def cumulative(
     few = len(names) <= 20
     handles: list[Any] = []
     for item in items:
-        handles += ax.plot(x, np.append(0, np.cumsum(item.values)), marker="." if few else "")
+        handles += ax.plot(
+            x, np.append(0, np.cumsum(item.values[order])), marker="." if few else ""
+        )
     if reference:
         handles.append(ax.scatter(list(reference), list(reference.values()), c=_INK, zorder=3))
         labels = [*(labels or ["Cumulative ASV"]), "Retrained models"]
     if few:
-        _axes.name_columns(ax, ["none", *names])
+        _axes.name_columns(ax, ["none", *(names[k] for k in order)])
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 2.5, 5, 10]))
-    ax.set_xlabel("Features known, up to and including" if few else "Number of leading features")
+    ax.set_xlabel("Features summed, up to and including" if few else "Number of leading features")
     ax.set_ylabel(literal(f"Cumulative ASV ({_measure(items)})"))
     _axes.legend(ax, handles[: len(labels)], labels)
     return ax

@@ -218,7 +218,7 @@ def test_the_report_says_what_was_and_was_not_tested(applicants):
     assert float(lines[4].split()[3]) == pytest.approx(report.by_group[1], abs=1e-3)
     assert max(map(len, lines)) <= 88
     for text in (" ".join(lines), report._repr_html_()):
-        assert all(part in text for part in ("level 0.05", "0.001", "0.02", "Not tested:"))
+        assert all(part in text for part in ("level 0.05", "0.001", "0.015", "Not tested:"))
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
     assert repr(audit(fair_model, *applicants)).startswith("No evidence of unresolved")
 
@@ -264,3 +264,19 @@ def test_data_that_cannot_be_tested_is_refused(applicants):
             audit(never_called, X.iloc[rows], y[rows])
     with pytest.raises(ValueError, match="lengths are inconsistent"):
         audit(never_called, X, y[1:])
+
+
+@pytest.mark.parametrize("reads", ["sex", "proxy 0"])
+def test_proxies_do_not_dilute_the_groups(reads):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"sex": np.arange(1000) % 2, "unit": np.arange(1000) // 2 % 2})
+    X = X.assign(**{f"proxy {k}": X.sex + 0.1 * rng.normal(size=1000) for k in range(6)})
+
+    def model(X):
+        return 0.4 + 0.1 * X.unit + 0.15 * X[reads]
+
+    report = audit(
+        model, X, rng.random(1000) < model(X), sensitive="sex", resolving="unit", sampler="auto"
+    )
+    assert report.by_group == pytest.approx({0: -0.075, 1: 0.075}, abs=0.005)
+    assert report.flagged_groups == [0, 1]

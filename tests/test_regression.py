@@ -106,3 +106,16 @@ def test_frames_groups_and_batches_change_nothing():
     assert grouped.algorithm_ == "regression"
     assert_allclose(result.values, exact, atol=0.01)
     assert_allclose(grouped.transform(doubled(ROWS[3:4])), result.values[3:4], atol=1e-12)
+
+
+def test_a_flat_background_does_not_pass_for_a_model_that_reads_everything():
+    rows = np.random.default_rng(0).normal(size=(3, 16))
+    explainer = fitted(lambda X: np.tanh(X[:, 1:].sum(axis=1)), np.zeros((1, 16)))
+    assert_array_equal(explainer.transform(rows)[:, 0], 0)
+
+
+def test_numpy_integers_are_a_budget_too():
+    assert_array_equal(
+        fitted(max_evals=np.int64(900)).transform(ROWS[:1]),
+        fitted(max_evals=900).transform(ROWS[:1]),
+    )

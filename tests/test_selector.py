@@ -8,7 +8,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -267,3 +267,11 @@ def test_bad_settings_are_refused_before_training(trainings, settings, message):
     with pytest.raises(ValueError, match=message):
         select(Spy(), **settings).fit(normal(40, 3), np.arange(40) % 2)
     assert not trainings
+
+
+def test_memory_notices_another_function_inside_a_pipeline(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    for column in (0, 1):
+        pick = FunctionTransformer(lambda X, column=column: X[:, [column]])
+        selector = select(make_pipeline(pick, LinearRegression()), memory=str(tmp_path))
+        assert selector.fit(X, X.sum(axis=1)).ranking_.argmin() == column

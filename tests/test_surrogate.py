@@ -76,3 +76,27 @@ def test_switching_it_on_after_fit_is_refused(problem, sampling):
     explainer = clone(sampling).fit(problem.X_train).set_params(surrogate=True)
     with pytest.raises(NotFittedError, match="after fit"):
         explainer.transform(problem.X_explain)
+
+
+def test_two_outputs_of_unlike_sizes_are_each_learned():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: np.c_[X[:, 0], 1000 * (X[:, 1] + X[:, 2])],
+        sampler="marginal",
+        target=0,
+        surrogate=np.int64(2000),
+        random_state=0,
+    )
+    expected = (X - X.mean(axis=0)) * [1, 0, 0]
+    assert np.linalg.norm(explainer.fit(X).transform(X) - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_a_row_with_a_rare_level_is_sampled():
+    X = np.c_[np.arange(400) % 2, np.random.default_rng(0).normal(size=400)]
+    X[:2, 0] = 2
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 0] ** 3 + X[:, 1], sampler="marginal", categorical_features=[0]
+    )
+    exact = explainer.fit(X).transform(X[:4])
+    errors = np.abs(explainer.set_params(surrogate=1000).fit(X).transform(X[:4]) - exact)
+    assert errors[:2].max() < 1e-12 < errors[2:].max()

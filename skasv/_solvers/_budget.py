@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..ordering._orders import Orders
-from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, EveryRowWithGuess, Replicates
+from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
 from ._regression import MAX_PAIRS, RegressionSolver
@@ -18,7 +18,7 @@ MAX_LATTICE_CELLS = 2**26
 MAX_UNIT_EVALS = 2**14
 GLOBAL_EVALS = 2**19
 GLOBAL_PATHS = 32
-CLEARLY_READ = 1e-5  # a smaller share of influence could be the model's rounding
+N_REPEATS = 8  # background rows that a regression plays twice, to measure its error
 
 
 def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: bool) -> None:
@@ -46,7 +46,7 @@ def plan_local(
     given, same_draws = max_evals != "auto", game.gap_shares is not None
     check_feasible(orders, algorithm, max_evals, same_draws)
     path_cost = orders.n_features - 1 + same_draws
-    budget = sampling_budget = (max_evals if given else DEFAULT_EVALS) - 1
+    budget = sampling_budget = (int(max_evals) if given else DEFAULT_EVALS) - 1
     if not given and algorithm == "exact":
         budget = sampling_budget = max(budget, _least_exact_budget(game, orders))
     elif not given:
@@ -134,15 +134,15 @@ def _plan_regression(
 ) -> RegressionSolver | None:
     """Plan a regression for each background row, where that is both allowed and better."""
     weights, n_features = game.background_weights, orders.n_features
-    if weights is None or not orders.is_symmetric or game.gap_shares.min() < CLEARLY_READ:
+    if weights is None or not orders.is_symmetric or not game.reads_all:
         return None
-    n_units = len(weights) + EveryRowWithGuess.fewest_repeats
+    n_units = len(weights) + N_REPEATS
     n_pairs = min((budget // n_units - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
     if stop_early:
         n_pairs = min(n_pairs, 3 * n_features)
     if n_pairs < 2 * n_features:
         return None
-    design = EveryRowWithGuess(budget // (2 * n_pairs + 1), weights, True)
+    design = EveryBackgroundRow(budget // (2 * n_pairs + 1), weights, True)
     return RegressionSolver(n_features, n_pairs, design)
 
 

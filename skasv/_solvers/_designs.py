@@ -1,8 +1,9 @@
 """How a row's draws are split into independent units, and how the units are put together.
 
 A solver turns each unit into one estimate of all the values. Estimates have shape
-(n_rows, n_units, n_features, n_targets). Gaps, of shape (n_rows, n_units, n_targets), are by how
-much each unit's own v(none) exceeds the exact one.
+(n_rows, n_units, n_features, n_targets). Each comes with a note for the design. ``Replicates``
+takes gaps, of shape (n_rows, n_units, n_targets): by how much the unit's own v(none) exceeds the
+exact one. ``EveryBackgroundRow`` takes rough guesses at the variance of the estimates.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,17 @@ MIN_UNITS_TO_REGRESS = 8
 def _widening(freedom: np.ndarray | int) -> np.ndarray:
     """Return Student's factor, with which 1.96 standard errors cover 95% from few units too."""
     return stdtrit(freedom, 0.975) / ndtri(0.975)
+
+
+def _unplaced(gaps: np.ndarray) -> np.ndarray:
+    """Return how much of the gap could be any feature's, since the units say too little of it."""
+    n_units, usual = gaps.shape[1], np.median(gaps, axis=1)
+    by_chance = gaps.std(axis=1, ddof=1) / np.sqrt(n_units) * stdtrit(n_units - 1, 0.9999)
+    systematic = (np.abs(gaps.mean(axis=1)) - by_chance).clip(0)
+    # If the output rests on a rare event, a regression fits the few units that drew it perfectly.
+    n_events = (~np.isclose(gaps, usual[:, None], rtol=1e-9, atol=0)).sum(axis=1)
+    is_rare = n_events < min(n_units / 2, MIN_UNITS_TO_REGRESS)
+    return np.maximum(systematic, is_rare * np.abs(usual) / np.sqrt(n_events.clip(1)))
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,10 @@ class Replicates:
         if n_units == 1:
             return values, np.full_like(values, np.nan)
         errors = estimates.std(axis=1, ddof=n_fitted) * np.sqrt(scale)
-        return values, errors * _widening(n_units - n_fitted)
+        errors *= _widening(n_units - n_fitted)
+        if self.gap_shares is None:
+            return values, errors
+        return values, np.hypot(errors, _unplaced(gaps)[:, None] / 2)
 
     def _shares(self, estimates: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         """Use the gap as a control variate.
@@ -74,7 +89,6 @@ class EveryBackgroundRow:
     weights: np.ndarray
     orders_are_sampled: bool
     shares_draw = True
-    fewest_repeats = MIN_UNITS_FOR_ERROR
 
     @property
     def first_stop(self) -> int:
@@ -93,7 +107,7 @@ class EveryBackgroundRow:
         return noise
 
     def summarise(
-        self, estimates: np.ndarray, gaps: np.ndarray, keys: np.ndarray
+        self, estimates: np.ndarray, guesses: np.ndarray, keys: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         n_units, n_background = estimates.shape[1], len(self.weights)
         weights = self.weights[self._turns(keys)][:, :, None, None]
@@ -101,54 +115,45 @@ class EveryBackgroundRow:
         values = (means * weights).sum(axis=1)
         if not self.orders_are_sampled:
             return values, np.zeros_like(values)
-        if n_units == 1:
-            return values, np.full_like(values, np.nan)
-        if n_units - n_background < min(n_background, self.fewest_repeats):
-            # Without repeats, real differences between rows count as noise: an upper bound.
-            variance = (((means - values[:, None]) * weights) ** 2).sum(axis=1)
-            return values, np.sqrt(variance * n_background / (n_background - 1))
         turn = np.arange(n_units) % n_background
         counts = np.bincount(turn)[:, None, None]
-        squares = (estimates - means[:, turn]) ** 2 / (counts - 1).clip(1)[turn]
-        return values, self._errors(squares, turn, counts, weights**2 / counts, gaps)
-
-    def _errors(
-        self,
-        squares: np.ndarray,
-        turn: np.ndarray,
-        counts: np.ndarray,
-        scale: np.ndarray,
-        gaps: np.ndarray,
-    ) -> np.ndarray:
-        """Let the background rows that were used more than once speak for the others."""
-        repeated = scale * (counts > 1)
-        terms = squares * (repeated / repeated.sum(axis=1, keepdims=True))[:, turn]
-        variance = terms.sum(axis=1)
-        # A few noisy rows may make up most of it, which leaves few degrees of freedom.
-        n_alike, most = variance**2 / (terms**2).sum(axis=1).clip(1e-300), len(turn) - len(counts)
-        freedom = (3 * n_alike * most / counts[counts > 1].sum() - 2).clip(1, most)
-        return np.sqrt(variance * scale.sum(axis=1)) * _widening(freedom)
+        squares, scale = (estimates - means[:, turn]) ** 2, weights**2 / counts
+        if counts.min() == 1:
+            guess = _mean_by_turn(guesses, n_background)
+            return values, _corrected_guess(guess, squares, turn, scale)
+        terms = squares * (scale / (counts - 1))[:, turn]
+        freedom = _freedom(terms, n_units - n_background, n_units)
+        return values, np.sqrt(terms.sum(axis=1)) * _widening(freedom)
 
 
-class EveryRowWithGuess(EveryBackgroundRow):
-    """In place of its gap each unit gives a guess at its own variance, which repeats correct."""
+def _corrected_guess(
+    guess: np.ndarray, squares: np.ndarray, turn: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
+    """Return standard errors when only some background rows were played twice.
 
-    fewest_repeats = MIN_UNITS_TO_REGRESS
+    Those rows may miss the few that hold most of the noise. So the guesses say how the noise is
+    spread over the rows, and the repeats only say by what factor the guesses are off.
+    """
+    by_row = guess.mean(axis=2, keepdims=True)
+    n_repeats = np.bincount(turn)[:, None, None] - 1
+    tested = (n_repeats > 0) & (by_row > 1e-12 * by_row.max(axis=1, keepdims=True))
+    ratios = squares * (tested / np.where(tested, by_row, 1))[:, turn]
+    n_tested = (tested * n_repeats).sum(axis=1)
+    variance = ratios.sum(axis=1) / n_tested.clip(1) * (scale * by_row).sum(axis=1)
+    # Repeats that all agree do not prove that there is no error.
+    unproven = (scale * guess).sum(axis=1) / (n_tested + 1)
+    errors = np.sqrt(variance) * _widening(_freedom(ratios, n_tested, 2 * n_tested))
+    return np.where(variance > 1e-9 * unproven, errors, np.sqrt(unproven))
 
-    def _errors(
-        self,
-        squares: np.ndarray,
-        turn: np.ndarray,
-        counts: np.ndarray,
-        scale: np.ndarray,
-        gaps: np.ndarray,
-    ) -> np.ndarray:
-        guess = _mean_by_turn(gaps, len(counts))[:, :, None]
-        tested = (counts > 1) & (guess > 1e-12 * guess.max(axis=1, keepdims=True))
-        freedom = (tested * (counts - 1)).sum(axis=1)
-        ratios = squares * (tested * (counts - 1) / np.where(tested, guess, 1))[:, turn]
-        correction = np.where(freedom > 0, ratios.sum(axis=1) / freedom.clip(1), 1)
-        return np.sqrt(correction * (scale * guess).sum(axis=1)) * _widening(freedom.clip(2))
+
+def _freedom(
+    squares: np.ndarray, most: np.ndarray | int, n_squares: np.ndarray | int
+) -> np.ndarray:
+    """Return the degrees of freedom in a sum of squares, which are few if a few make it up."""
+    n_alike = squares.sum(axis=1) ** 2 / (squares**2).sum(axis=1).clip(1e-300)
+    return np.minimum(3 * n_alike * most / np.maximum(n_squares, 1) - 2, most).clip(
+        np.clip(most, 1, 2)
+    )
 
 
 def _mean_by_turn(by_unit: np.ndarray, n_turns: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._game import BATCH_CELLS, batches
+from .._batches import BATCH_CELLS, batches
 from ..ordering._lattice import Lattice
 from ._designs import Design
 

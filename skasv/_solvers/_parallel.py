@@ -15,7 +15,7 @@ import numpy as np
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._game import batches
+from .._batches import batches
 
 WORTH_STARTING_SECONDS = 4.0  # starting two workers takes about half of this
 WORTH_SENDING_SECONDS = 0.2  # once they have started

@@ -27,7 +27,7 @@ class PermutationSolver:
     def estimate(
         self, play: Any, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each unit's estimate of the values, and its gap in v(none)."""
+        """Return each unit's estimate of the values, and its note for the design."""
         n_features, n_noise = self.orders.n_features, play.game.n_noise
         shape = (len(index), len(units), self.n_paths)
         noise = self.design.noise(play.keys[index], units, self.n_paths, n_noise + n_features)
@@ -49,4 +49,6 @@ class PermutationSolver:
         changes = np.diff(worth, axis=3).reshape(-1, empty.shape[-1])
         first_step = np.arange(len(positions))[:, None] * n_features
         credits = changes[(positions + first_step).ravel()].reshape(*shape, n_features, -1)
+        if self.design.shares_draw:
+            return credits.mean(axis=2), credits.var(axis=2)
         return credits.mean(axis=2), (worth[..., 0, :] - empty).mean(axis=2)

@@ -112,4 +112,4 @@ class RegressionSolver:
         # Only what is not additive in a game causes error.
         guesses = ((contrasts - self.signs @ by_role) ** 2).sum(axis=1) * (self.weights**2).mean()
         shape = (len(index), len(units))
-        return estimates.reshape(*shape, n_features, -1), guesses.reshape(*shape, -1)
+        return estimates.reshape(*shape, n_features, -1), guesses.reshape(*shape, 1, -1)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._game import BATCH_CELLS, PIECE_EVALS, Players, batches
+from .._batches import BATCH_CELLS, PIECE_EVALS, batches
+from .._game import Players
 from ._budget import Solver
 from ._parallel import Workers
 
@@ -34,7 +35,7 @@ def solve(
     row_cost = solver.unit_cost * solver.design.n_units * game.evals_per_draw
     size = min(PIECE_EVALS // row_cost, BATCH_CELLS // len(players.rows.columns))
     if workers.n_jobs > 1:
-        size = min(size, len(players) // (4 * workers.n_jobs))
+        size = min(size, len(players) // (8 * workers.n_jobs))
     parts = list(batches(len(players), size))
     if len(players) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
         pieces: Any = (_solve_rows((game, solver, tol), players[part], workers) for part in parts)
@@ -76,14 +77,16 @@ def _solve_rows(
             found += workers.map(_estimate, (solver, play, active), units)
         else:
             found += [solver.estimate(play, active, part) for part in units]
-        estimates, gaps = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        summary = design.summarise(estimates, gaps, play.keys[active])
+        estimates, notes = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
+        summary = design.summarise(estimates, notes, play.keys[active])
         if done == 0:
             values, errors = summary
         else:
             values[active], errors[active] = summary
         unsettled = ~(summary[1] < (tol or 0)).all(axis=(1, 2))
+        # Units that all agree may just have missed a rare event.
+        unsettled |= np.ptp(estimates, axis=1).max(axis=(1, 2)) == 0
         if stop == design.n_units or not unsettled.any():
             return Solution(values, errors, play.empty, play.full, play.outputs)
-        active, found = active[unsettled], [(estimates[unsettled], gaps[unsettled])]
+        active, found = active[unsettled], [(estimates[unsettled], notes[unsettled])]
         done, stop = stop, min(stop + stop // 2, design.n_units)

@@ -125,7 +125,7 @@ def align_column(ops: ArrayColumns, column: Any, learned: Column) -> Any:
     holds = _holds(examples)
     if held not in (None, "mixed values") and set(examples) - {held}:
         raise _changed_sort(ops, column, learned, examples)
-    if held == "text":
+    if held in ("text", "mixed values"):
         _warn_of_respelling(ops.distinct(column), learned)
     if same_dtype:
         return column
@@ -163,8 +163,8 @@ def _spells_number(text: str) -> bool:
     return True
 
 
-def _warn_of_respelling(values: list[str], learned: Column) -> None:
-    """A new level that differs from an old one only in case or spaces is likely a slip."""
+def _warn_of_respelling(values: list[Any], learned: Column) -> None:
+    """A new level that differs from an old one only in case, spaces or type is likely a slip."""
     seen = set(learned["keys"])
     unseen = [value for value in values if value not in seen]
     if not unseen:
@@ -173,7 +173,8 @@ def _warn_of_respelling(values: list[str], learned: Column) -> None:
     value = next((value for value in unseen if _plain(value) in spellings), None)
     if value is not None:
         old = spellings[_plain(value)]
-        show = ascii if normalize("NFC", old) == normalize("NFC", value) else repr  # look-alikes
+        look_alike = normalize("NFC", repr(old)) == normalize("NFC", repr(value))
+        show = ascii if look_alike else repr
         warnings.warn(
             f"Column {learned['name']!r} holds {show(value)}, but fit saw only {show(old)}. It "
             "reaches the model as it is, and counts as a new level. If the two mean the same, "
@@ -183,5 +184,5 @@ def _warn_of_respelling(values: list[str], learned: Column) -> None:
         )
 
 
-def _plain(text: str) -> str:
-    return "".join(normalize("NFKC", text).casefold().split())
+def _plain(value: Any) -> str:
+    return "".join(normalize("NFKC", str(value)).casefold().split())

@@ -59,6 +59,10 @@ class ArrayColumns:
         """Make a column of this library from another library's values."""
         return values
 
+    def export(self, column: Any) -> np.ndarray:
+        """Return values that another library can adopt."""
+        return np.asarray(column)
+
     def kind(self, column: Any) -> str:
         """Return "float", "integer", "time", "complex", "object" or "level"."""
         return "object" if column.dtype == object else _KINDS.get(column.dtype.kind, "level")
@@ -194,6 +198,10 @@ class FrameColumns(ArrayColumns):
     def adopt(self, values: np.ndarray) -> Any:
         listed = ArrayColumns().values(values) if values.dtype == object else values
         return nw.new_series("", listed, backend=self.backend).to_native()
+
+    def export(self, column: Any) -> np.ndarray:
+        has_zone = getattr(_series(column).dtype, "time_zone", None)  # which numpy would drop
+        return np.array(self._listed(column), dtype=object) if has_zone else np.asarray(column)
 
     def kind(self, column: Any) -> str:
         dtype = _series(column).dtype

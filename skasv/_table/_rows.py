@@ -39,6 +39,10 @@ class Rows:
     def codes(self) -> np.ndarray:
         return self.table.encode(self.columns)
 
+    def drawable_codes(self) -> np.ndarray:
+        """Return codes that can stand for draws: an unseen level becomes the commonest one."""
+        return np.where(self.table.n_levels > 0, self.codes.clip(0), self.codes)
+
     def native(self) -> Any:
         """Return a copy of the rows in the training container."""
         return self.table.join(self[:].columns)
@@ -90,7 +94,9 @@ class Rows:
         told = np.ones(self.codes.shape, dtype=bool)
         for k, column in enumerate(self.columns):
             if self.table.n_levels[k]:
-                told[:, k] = [type(cell) in (str, bool) for cell in self.table.ops.values(column)]
+                # Among objects, True and 1 are one level, as are None and NaN.
+                plain = (str,) if self.table.ops.kind(column) == "object" else (str, bool)
+                told[:, k] = [type(cell) in plain for cell in self.table.ops.values(column)]
             elif self._numpy_dtypes[k] is None:
                 told[:, k] = False
         return told

@@ -71,7 +71,7 @@ class Table:
         check_same_names(operations(library).names(X), self.names)
         columns = operations(library).split(X)
         if library != self.library:
-            columns = [self.ops.adopt(np.asarray(column)) for column in columns]
+            columns = [self.ops.adopt(operations(library).export(column)) for column in columns]
         return [align_column(self.ops, *pair) for pair in zip(columns, self.columns, strict=True)]
 
     def encode(self, columns: list[Any]) -> np.ndarray:

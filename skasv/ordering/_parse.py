@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -130,6 +130,18 @@ def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Cau
 
 
 def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate) -> Causes:
+    sides = list(graph), [child for children in graph.values() for child in as_list(children)]
+    if any(
+        all(isinstance(name, str) for name in named)
+        and numbered
+        and all(isinstance(name, Integral) and str(name) not in names for name in numbered)
+        for named, numbered in (sides, sides[::-1])
+        if named
+    ):
+        raise ValueError(
+            "causal_ordering pairs names with numbers, which could be ranks or positions. For "
+            "ranks write a list of layers, causes first; in a graph, use names on both sides."
+        )
     parents = np.zeros((len(names), len(names)), dtype=bool)
     for parent, children in graph.items():
         if isinstance(parent, tuple) and isinstance(children, Real):

@@ -46,7 +46,7 @@ class Sampler(Protocol):
         ----------
         X : ndarray of shape (n_rows, n_columns)
         known : bool ndarray of shape (n_rows, n_columns)
-            The cells to condition on. The others must not be read.
+            The cells to condition on. The others hold NaN.
         noise : ndarray of shape (n_rows, n_draws, n_noise_)
             Uniform in (0, 1).
 
@@ -110,6 +110,9 @@ class BaseSampler(Versioned, BaseEstimator):
         if n_levels is None:
             table = Table.learn(X)
             X, n_levels = Rows.read(table, X).codes, table.n_levels
+            if before is None and len(table.shape) == 2:  # steps of several channels
+                step = np.arange(X.shape[1]) // table.shape[1]
+                before = step[:, None] < step
         if not weights.all():
             X, weights = X[weights > 0], weights[weights > 0]
         seed = draw_seed(getattr(self, "random_state", 0))
@@ -122,7 +125,7 @@ class BaseSampler(Versioned, BaseEstimator):
             rng=np.random.default_rng(seed),
         )
         # Set all at once, so that an interrupted fit leaves nothing behind.
-        vars(self).update(self._fit(training), table_=table and table.state)
+        self.__dict__.update(self._fit(training), table_=table and table.state)
         return self
 
     def _fit(self, training: Training) -> dict[str, Any]:
@@ -133,7 +136,7 @@ class BaseSampler(Versioned, BaseEstimator):
         """Draw the hidden columns; see :meth:`Sampler.sample`."""
         check_is_fitted(self)
         X, known = np.asarray(X, dtype=float), np.asarray(known, dtype=bool)
-        drawn = self.sample_path(X, (~known).astype(np.int16), 1, noise)[:, 0]
+        drawn = self.sample_path(np.where(known, X, 0), (~known).astype(np.int16), 1, noise)[:, 0]
         return np.where(known[:, None], X[:, None], drawn)
 
     def sample_path(
