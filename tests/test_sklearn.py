@@ -202,7 +202,8 @@ def test_a_fitted_sampler_stays_fitted_through_clone(X, y, wrap):
     second = clone(explain(first.estimator_, sampler=sampler)).fit(X)
     assert second.sampler_ is sampler
     assert_array_equal(second.transform(X), first.transform(X))
-    clone(second).fit(X[:20] + 5)
+    with pytest.warns(UserWarning, match="another population"):
+        clone(second).fit(X[:20] + 5)
     assert joblib.hash(first.sampler_) == before
 
 
