@@ -257,3 +257,9 @@ def test_dask_gives_the_serial_values_and_is_sent_the_model_once(model, monkeypa
     callers = {name.split("-")[0] for name in model.helpers()}
     assert callers
     assert callers <= workers
+
+
+def test_a_model_starts_no_jobs_of_its_own_in_a_worker():
+    with joblib.parallel_config(**THREADS):
+        found = Workers(2).map(lambda *_: joblib.effective_n_jobs(4), None, range(4))
+        assert list(found) == [1] * 4

@@ -55,7 +55,9 @@ def _pack(shared: Any) -> np.ndarray:
 
 
 def _run(work: Work, shared: Any, pieces: list[Any]) -> list[Any]:
-    return [work(shared, piece) for piece in pieces]
+    # The cores are taken. Under Dask, a ColumnTransformer would send out every batch again.
+    with joblib.parallel_config(backend="sequential"):
+        return [work(shared, piece) for piece in pieces]
 
 
 def _unpack_and_run(work: Work, packed: np.ndarray, pieces: list[Any]) -> list[Any]:
