@@ -1,7 +1,7 @@
 """Error against time, beside shap, shapiq and sage, on the one job that all of them can do.
 
 That job is ordinary Shapley values with the same 100 background rows. Every method gets one
-thread, and its time includes setting it up but not compiling it.
+thread. Its time includes setting it up, but not what it compiles or caches once in a process.
 """
 
 import math
@@ -18,6 +18,7 @@ import shap
 import shapiq
 from _cli import parser, save, timed
 from _data import relative_error
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
@@ -26,6 +27,7 @@ from threadpoolctl import threadpool_limits
 from skasv import AsymmetricShapleyExplainer
 
 N_BACKGROUND = 100
+N_ROWS = {12: 20, 50: 5}
 TARGETS = {12: 0.02, 50: 0.05}
 MODELS = {
     "MLP": MLPClassifier((100, 100), early_stopping=True, random_state=0),
@@ -118,7 +120,7 @@ def trace(
     method: Callable[[float], np.ndarray], truth: np.ndarray, effort: float, target: float
 ) -> Curve:
     """Double the effort until the error is below the target, or the time is out of all reach."""
-    method(effort)  # compiles whatever needs it
+    method(effort)
     curve: Curve = []
     while not curve or (curve[-1][1] > target and curve[-1][0] < 60):
         values, seconds = timed(method, effort)
@@ -145,6 +147,9 @@ def report(ax: Any, title: str, curves: dict[str, Curve], target: float) -> None
         print(f"  {name:20} {times[name]:7.2f} s to {target:.0%}  {ratio:5.1f}x")
     ax.axhline(target, color="grey", linestyle=":")
     ax.set(title=title, xlabel="seconds", ylabel="relative error")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set(major_formatter=PercentFormatter(1, decimals=0), minor_formatter=NullFormatter())
 
 
 def with_tree_explainer(job: Job) -> np.ndarray:
@@ -169,13 +174,12 @@ def compare_global(ax: Any, model_name: str) -> None:
         return explainer.explain_global(job.rows[rows], job.labels[rows], loss="log_loss").values
 
     truth = ours(16_000, seed=1)
-    curves = {"skasv": trace(ours, truth, 500, 0.1), "sage": trace(with_sage, truth, 256, 0.1)}
-    report(ax, f"{model_name}, global, 12 features", curves, 0.1)
+    curves = {"skasv": trace(ours, truth, 250, 0.05), "sage": trace(with_sage, truth, 256, 0.05)}
+    report(ax, f"{model_name}, global, 12 features", curves, 0.05)
 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--rows", type=int, default=20, help="rows to explain")
     options.add_argument("--all", action="store_true", help="add shapiq's slower approximators")
     given = options.parse_args()
     methods = METHODS | SLOWER_METHODS if given.all else METHODS
@@ -184,7 +188,7 @@ def main() -> None:
         for ax, (n_features, target) in zip(row, TARGETS.items(), strict=False):
             title = f"{model_name}, {n_features} features"
             print(title)
-            job = make_job(model, n_features, given.rows)
+            job = make_job(model, n_features, N_ROWS[n_features])
             truth = true_values(job)
             curves = {
                 name: trace(partial(method, job), truth, 0.25 if name == "skasv" else 2, target)
@@ -201,8 +205,8 @@ def main() -> None:
                 print(f"  shap Tree            {seconds:7.2f} s at {error:.1%} {ratio:5.1f}x")
         print(f"{model_name}, global")
         compare_global(row[2], model_name)
-    for ax in axes[1, ::2]:
-        ax.legend()
+    axes[1, 2].legend()
+    figure.legend(*axes[1, 0].get_legend_handles_labels(), loc="outside lower center", ncols=7)
     save(figure, given.out, "peers.png")
 
 

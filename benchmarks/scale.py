@@ -21,6 +21,7 @@ from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from skasv import AsymmetricShapleyExplainer
+from skasv.datasets import make_known_problem
 
 BATCH_SIZES = (3000, 10_000, 30_000)
 N_ROWS, N_TURNS = 1000, 10
@@ -117,6 +118,17 @@ def more_rows(folder: Path | None) -> None:
     )
 
 
+def small_tables(folder: Path | None) -> None:
+    for kind in ("gaussian", "clusters", "graph"):
+        problem = make_known_problem(
+            kind, n_samples=1000, n_features=10, n_explain=1, random_state=0
+        )
+        explainer = AsymmetricShapleyExplainer(
+            problem.model, causal_ordering=problem.causal_ordering
+        )
+        print(f"1,000 rows by 10, {kind}: fit {timed(explainer.fit, problem.X_train)[1]:.1f} s")
+
+
 def large_table(n_rows: int, n_columns: int) -> None:
     explainer, X = correlated(n_rows, n_columns)
     with PeakMemory() as memory:
@@ -131,6 +143,7 @@ def large_table(n_rows: int, n_columns: int) -> None:
 PARTS = {
     "census": on_census,
     "rows": more_rows,
+    "small": small_tables,
     "wide": lambda folder: large_table(10_000, 500),
     "long": lambda folder: large_table(1_000_000, 20),
 }

@@ -161,7 +161,9 @@ def test_every_class_is_tested_unless_one_is_named(applicants):
 
 def test_text_labels_and_polars_give_the_same_report(staff):
     X, y = staff
-    encode = make_column_transformer((OneHotEncoder(), ["sex"]), remainder="passthrough")
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["sex"]), remainder="passthrough"
+    )
     model, X = make_pipeline(encode, LogisticRegression()), X.drop(columns="origin")
     high = y + 2 * (X.sex == "m") > 2
     names = {"sensitive": "sex", "resolving": "hours"}

@@ -172,7 +172,9 @@ def mixed_frame():
 def test_columns_keep_their_dtypes_and_index():
     X, y = mixed_frame()
     labels_in = make_column_selector(dtype_include="category")
-    encode = make_column_transformer((OneHotEncoder(), labels_in), remainder="passthrough")
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), labels_in), remainder="passthrough"
+    )
     selector = select(make_pipeline(encode, LinearRegression())).fit(X, y)
     assert selector.get_feature_names_out().tolist() == ["colour", "count", "size"]
     pd.testing.assert_frame_equal(selector.transform(X), X.iloc[:, 1:])
@@ -185,7 +187,9 @@ def test_columns_keep_their_dtypes_and_index():
 def test_polars_columns_keep_their_dtypes_in_either_output():
     X, y = mixed_frame()
     X = pl.from_pandas(X)
-    encode = make_column_transformer((OneHotEncoder(), ["colour"]), remainder="passthrough")
+    encode = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["colour"]), remainder="passthrough"
+    )
     selector = select(make_pipeline(encode, LinearRegression())).fit(X, y)
     assert selector.transform(X).equals(X.drop("noise"))
     assert selector.transform(X).schema == X.drop("noise").schema
