@@ -246,12 +246,12 @@ def test_weights_reach_the_last_step_of_an_unfitted_pipeline(X):
 
 
 def test_only_an_unfitted_model_can_be_tuned(X, y):
-    assert explain(LogisticRegression()).set_params(estimator__C=3).estimator.C == 3
+    assert explain(LogisticRegression()).set_params(estimator__max_iter=3).estimator.max_iter == 3
     explainer = explain(LogisticRegression().fit(X, y))
     explainer.set_params(**explainer.get_params())
-    with pytest.raises(ValueError, match="estimator__C would have no effect"):
-        explainer.set_params(estimator__C=3)
-    assert explainer.estimator.C == 1
+    with pytest.raises(ValueError, match="estimator__max_iter would have no effect"):
+        explainer.set_params(estimator__max_iter=3)
+    assert explainer.estimator.max_iter == 100
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
