@@ -32,11 +32,19 @@ def test_values_are_near_the_truth_and_add_up(problem, distilled):
     assert_allclose(result.values.sum(axis=1) + result.base_values, result.predictions, atol=1e-12)
 
 
-def test_the_reported_errors_are_those_against_sampling(problem, sampling, distilled):
-    result, reference = distilled.explain(problem.X_explain), sampling.transform(problem.X_explain)
-    errors = result.values - reference
-    measured = np.linalg.norm(errors) / np.linalg.norm(reference)
-    assert distilled.surrogate_error_ == pytest.approx(measured, rel=0.4)
+def test_the_reported_error_is_that_against_sampling(problem, sampling, distilled):
+    # A few rows hold most of the error, so one fit's 200 held-out rows give a noisy figure.
+    others = [clone(distilled).set_params(random_state=k).fit(problem.X_train) for k in (1, 2)]
+    fits, rows = [distilled, *others], problem.X_train[:1000]
+    reference = sampling.transform(rows)
+    distance = np.mean([np.linalg.norm(fit.transform(rows) - reference) for fit in fits])
+    reported = np.mean([fit.surrogate_error_ for fit in fits])
+    assert reported == pytest.approx(distance / np.linalg.norm(reference), rel=0.4)
+
+
+def test_the_standard_errors_cover_the_sampled_values(problem, sampling, distilled):
+    result = distilled.explain(problem.X_explain)
+    errors = result.values - sampling.transform(problem.X_explain)
     assert (np.abs(errors) <= 1.96 * result.std_errors).mean() >= 0.9
 
 
