@@ -10,6 +10,7 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import dask
 import joblib
 import numpy as np
 from _cli import PeakMemory, parser, timed
@@ -68,6 +69,8 @@ def on_census(folder: Path | None) -> None:
 
     shared, seconds = timed(explainer.set_params(n_jobs=2).transform, rows)
     print(f"n_jobs=2: {serial / seconds:.2f} times as fast on {serial:.0f} s of work, from cold")
+    # As docs/speed.md advises.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     cluster = LocalCluster(2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
         on_dask, seconds = timed(explainer.transform, rows)

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, get_config
 from sklearn.model_selection import GridSearchCV
@@ -147,6 +149,15 @@ def test_workers_start_only_for_long_work(monkeypatch, seconds_each, n_calls, sh
     for _ in range(n_calls):
         ran_in = set(workers.map(lambda shared, piece: os.getpid(), None, range(10)))
     assert (ran_in != {os.getpid()}) == shared_out
+
+
+@given(st.integers(1, 2000), st.integers(2, 64), st.integers(1, 100))
+def test_tasks_hold_every_piece_once_and_end_small(n_pieces, n_jobs, most):
+    pieces = range(n_pieces)
+    tasks = [pieces[part] for part in _parallel._shrinking_tasks(n_pieces, n_jobs, most)]
+    assert [piece for task in tasks for piece in task] == list(pieces)
+    assert max(map(len, tasks)) <= most
+    assert [len(task) for task in tasks[-n_jobs:]] == [1] * min(n_jobs, n_pieces)
 
 
 def test_n_jobs_can_come_from_the_joblib_configuration(model, eager):

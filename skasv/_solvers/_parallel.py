@@ -15,11 +15,9 @@ import numpy as np
 from joblib.parallel import LokyBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._batches import batches
-
 WORTH_STARTING_SECONDS = 4.0  # starting two workers takes about half of this
 WORTH_SENDING_SECONDS = 0.2  # once they have started
-TASKS_PER_JOB = 8
+TASK_SHARE = 1 / 3  # of what is left for each job
 LONGEST_TASK_SECONDS = 30.0
 
 Work = Callable[[Any, Any], Any]
@@ -62,6 +60,15 @@ def _run(work: Work, shared: Any, pieces: list[Any]) -> list[Any]:
 
 def _unpack_and_run(work: Work, packed: np.ndarray, pieces: list[Any]) -> list[Any]:
     return _run(work, pickle.loads(packed.data), pieces)
+
+
+def _shrinking_tasks(n_pieces: int, n_jobs: int, most: int) -> Iterator[slice]:
+    """Start with large tasks, to send few, and end with small ones, so that jobs end together."""
+    done = 0
+    while done < n_pieces:
+        size = min(most, math.ceil(TASK_SHARE * (n_pieces - done) / n_jobs))
+        yield slice(done, done + size)
+        done += size
 
 
 class Workers:
@@ -116,11 +123,10 @@ class Workers:
         seconds_each: float,
     ) -> Iterator[Any]:
         run, sent = (_run, shared) if self.uses_threads else (_unpack_and_run, _pack(shared))
-        size = math.ceil(len(keys) / (TASKS_PER_JOB * self.n_jobs))
-        size = min(size, int(LONGEST_TASK_SECONDS / max(seconds_each, 0.05)))
+        most = math.ceil(LONGEST_TASK_SECONDS / max(seconds_each, 0.05))
         tasks = (
             delayed(run)(work, sent, [load(key) for key in keys[part]])
-            for part in batches(len(keys), size)
+            for part in _shrinking_tasks(len(keys), self.n_jobs, most)
         )
         for results in Parallel(self.requested, return_as="generator", batch_size=1)(tasks):
             yield from results
