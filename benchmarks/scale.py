@@ -155,9 +155,10 @@ if __name__ == "__main__":
     options = parser(__doc__, data=True)
     options.add_argument("parts", nargs="*", help=f"any of {list(PARTS)}; by default all")
     given = options.parse_args()
-    if not given.parts:
-        for part in PARTS:
-            subprocess.run([sys.executable, *sys.argv, part], check=True)
-    with threadpool_limits(1):
-        for part in given.parts:
-            PARTS[part](given.data)
+    if len(given.parts) == 1:
+        with threadpool_limits(1):
+            PARTS[given.parts[0]](given.data)
+    else:
+        data = ["--data", given.data] if given.data else []
+        for part in given.parts or PARTS:
+            subprocess.run([sys.executable, __file__, *data, part], check=True)
