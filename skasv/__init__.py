@@ -5,11 +5,12 @@ from importlib.metadata import version
 from types import ModuleType
 
 from . import samplers
+from ._analyses._fairness import unresolved_discrimination
 from ._explainer import AsymmetricShapleyExplainer
-from ._explanation import Explanation, GlobalExplanation
-from ._fairness import unresolved_discrimination
-from ._fairness_report import FairnessReport
-from ._selector import AsymmetricShapleySelector
+from ._results._explanation import Explanation, GlobalExplanation
+from ._results._fairness_report import FairnessReport
+from ._selection._selector import AsymmetricShapleySelector
+from ._storage._paths import publish
 from .ordering import WeightedOrderings
 
 __version__ = version("skasv")
@@ -23,6 +24,7 @@ __all__ = [
     "samplers",
     "unresolved_discrimination",
 ]
+publish(__name__)
 
 
 def __getattr__(name: str) -> ModuleType:

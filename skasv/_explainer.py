@@ -1,6 +1,6 @@
 """The explainer: validate, assemble, call, label."""
 
-from numbers import Integral, Real
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -8,21 +8,28 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from ._choice import check_sampler
-from ._coalitions import coalition_values
-from ._distil import distil
-from ._engine import Engine, learn_engine
-from ._explanation import Explanation, GlobalExplanation
-from ._fitted import KeepsFitted
-from ._game import Game, Players
-from ._global import accuracies, mean_and_error, rough_values
-from ._goals import as_classifier, for_outputs, for_own_class, global_goal, is_list, target_columns
-from ._model import RESPONSE_METHODS
-from ._scoring import score_rows
-from ._solvers import ALGORITHMS, DEFAULT_EVALS, Solution, Solver, plan_local, solve
-from ._surrogate import Surrogate
-from ._table import Rows, check_weights
-from .ordering._parse import DIRECTIONS
+from ._fit._engine import Engine
+from ._fit._estimator import KeepsFitted
+from ._fit._learn import learn_engine
+from ._fit._scoring import score_rows
+from ._fit._settings import Settings
+from ._games._goals import (
+    as_classifier,
+    for_outputs,
+    for_own_class,
+    global_goal,
+    is_list,
+    target_columns,
+)
+from ._games._output import OutputGame
+from ._games._protocol import Cases
+from ._results._explanation import Explanation, GlobalExplanation
+from ._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
+from ._solvers._coalitions import coalition_values
+from ._solvers._global import accuracies, mean_and_error, rough_values
+from ._surrogate._distil import distil
+from ._surrogate._network import Surrogate
+from ._table import Rows
 
 COALITION_DRAWS = 1024
 IMPORTANCE_EVALS = 2**18
@@ -212,8 +219,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         game = engine.game if y is None else as_classifier(engine.game, y)
-        players = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
-        solution = self._solve(engine, game, players)
+        cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
+        solution = self._solve(engine, game, cases)
         several, classes = y is None and is_list(self.target), game.model.classes
         values, errors, base, predictions, outputs = (
             part if several else part[..., 0] for part in solution
@@ -248,8 +255,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             With a loss, ``baseline`` and ``total`` are minus the loss with no and all features.
         """
         engine, rows = self._read(X)
-        game, players, measure = global_goal(engine.game, rows, y, loss, self.target)
-        solution = rough_values(game, engine.orders, players, self.n_jobs, self.verbose)
+        game, cases, measure = global_goal(engine.game, rows, y, loss, self.target)
+        solution = rough_values(game, engine.orders, cases, self.n_jobs, self.verbose)
         values, errors = mean_and_error(solution.values[..., 0])
         return GlobalExplanation(
             values=values,
@@ -298,9 +305,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             The mean probability of the true class; for a regressor, minus the squared error.
         """
         engine, rows = self._read(X)
-        game, players, _ = global_goal(engine.game, rows, y, None, self.target)
+        game, cases, _ = global_goal(engine.game, rows, y, None, self.target)
         known = engine.features.mask(features, "features")
-        return float(accuracies(game, players, known[None], self.n_jobs)[0])
+        return float(accuracies(game, cases, known[None], self.n_jobs)[0])
 
     def score(self, X: Any, y: Any = None) -> float:
         """Judge the sampler on held-out rows; higher means truer conditional values.
@@ -316,8 +323,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             Minus the mean of (f(x) - v(S))^2 over the rows and the ordering's coalitions.
         """
         engine, rows = self._read(X)
-        players = self._targeted(engine, rows).salted()
-        return float(score_rows(engine.conditional_game, engine.orders, players).mean())
+        cases = self._targeted(engine, rows).salted()
+        return float(score_rows(engine.conditional_game, engine.orders, cases).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of ``transform``.
@@ -364,45 +371,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
                 self._changed_ = name
         return self
 
-    def _check_parameters(self) -> None:
-        choices = {
-            "direction": DIRECTIONS,
-            "response_method": RESPONSE_METHODS,
-            "algorithm": ALGORITHMS,
-        }
-        for name, allowed in choices.items():
-            if getattr(self, name) not in allowed:
-                raise ValueError(
-                    f"{name} must be one of {list(allowed)}; got {getattr(self, name)!r}."
-                )
-        check_sampler(self.sampler)
-        if self.max_evals != "auto" and not isinstance(self.max_evals, Integral):
-            raise ValueError(f"max_evals must be 'auto' or an integer; got {self.max_evals!r}.")
-        if self.tol is not None and not (isinstance(self.tol, Real) and self.tol > 0):
-            raise ValueError(f"tol must be None or a positive number; got {self.tol!r}.")
-        if not isinstance(self.surrogate, bool | np.bool_) and not (
-            isinstance(self.surrogate, Integral) and self.surrogate >= 100
-        ):
-            raise ValueError(
-                "surrogate must be True, False or a number of rows of at least 100; got "
-                f"{self.surrogate!r}."
-            )
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(
-                f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}."
-            )
+    def _settings(self) -> Settings:
+        """Return the parameters, having checked them."""
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Engine, Rows, np.ndarray]:
-        self._check_parameters()
-        X = self._check_table(X, reset=True)
-        weights = check_weights(sample_weight, len(X))
-        if y is not None and len(y := y if hasattr(y, "__len__") else np.asarray(y)) != len(X):
-            raise ValueError(
-                f"X has {len(X)} rows but y has {len(y)}: their lengths are inconsistent."
-            )
-        engine, rows, self.sampler_scores_ = learn_engine(
-            self, X, y, None if sample_weight is None else weights
-        )
+    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Engine, Rows, np.ndarray]:
+        settings, X = self._settings(), self._check_table(X, reset=True)
+        engine, rows, weights, self.sampler_scores_ = learn_engine(settings, X, y, sample_weight)
         self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
         self.response_method_, self.algorithm_ = engine.model.method, self._plan(engine).name
         columns, base = target_columns(engine.model, self.target), engine.game.base
@@ -414,16 +389,16 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         return engine, rows, weights
 
     def _importances(self, engine: Engine, rows: Rows, y: Any, weights: np.ndarray) -> np.ndarray:
-        game, players, _ = global_goal(engine.game, rows, y, None, self.target)
+        game, cases, _ = global_goal(engine.game, rows, y, None, self.target)
         most = max(1000, IMPORTANCE_EVALS // len(engine.features))
-        if len(players) > most:
+        if len(cases) > most:
             chosen = np.random.default_rng(engine.game.seed).choice(
-                len(players), most, p=weights / weights.sum()
+                len(cases), most, p=weights / weights.sum()
             )
-            players, weights = players[chosen], np.ones(most)
+            cases, weights = cases[chosen], np.ones(most)
         elif not weights.all():
-            players, weights = players[np.flatnonzero(weights)], weights[weights > 0]
-        values = rough_values(game, engine.orders, players, self.n_jobs, self.verbose).values
+            cases, weights = cases[np.flatnonzero(weights)], weights[weights > 0]
+        values = rough_values(game, engine.orders, cases, self.n_jobs, self.verbose).values
         return np.average(values[..., 0], axis=0, weights=weights)
 
     def _engine(self) -> Engine:
@@ -431,13 +406,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         return Engine.restore(self._state_, self.estimator_, self.sampler_)
 
     def _read(self, X: Any) -> tuple[Engine, Rows]:
-        self._check_parameters()
+        self._settings()
         X, engine = self._check_table(X), self._engine()
         if hasattr(self, "_changed_"):
             raise NotFittedError(f"{self._changed_} was set after fit. Fit the explainer again.")
         return engine, Rows.read(engine.table, X)
 
-    def _targeted(self, engine: Engine, rows: Rows) -> Players:
+    def _targeted(self, engine: Engine, rows: Rows) -> Cases:
         return for_outputs(rows, target_columns(engine.model, self.target))
 
     def _plan(self, engine: Engine) -> Solver:
@@ -445,17 +420,17 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             engine.game, engine.orders, self.algorithm, self.max_evals, self.tol is not None
         )
 
-    def _solve(self, engine: Engine, game: Game, players: Players) -> Solution:
-        def sample(chosen: Players) -> Solution:
+    def _solve(self, engine: Engine, game: OutputGame, cases: Cases) -> Solution:
+        def sample(chosen: Cases) -> Solution:
             plan = self._plan(engine)
             return solve(game, plan, chosen, tol=self.tol, n_jobs=self.n_jobs, verbose=self.verbose)
 
         if not self.surrogate or game.model is not engine.model:
-            return sample(players)
+            return sample(cases)
         check_is_fitted(self, "_surrogate_", msg="surrogate was set after fit. Fit %(name)s again.")
-        solution, strange = Surrogate(self._surrogate_, game).explain(players)
+        solution, strange = Surrogate(self._surrogate_, game).explain(cases)
         if len(strange):
-            for array, sampled in zip(solution, sample(players[strange]), strict=True):
+            for array, sampled in zip(solution, sample(cases[strange]), strict=True):
                 array[strange] = sampled
         return solution
 

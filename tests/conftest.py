@@ -1,10 +1,12 @@
 import os
 
-import matplotlib
-from hypothesis import HealthCheck, settings
+# pytest starts one process for each core, so each gets one thread.
+for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"):
+    os.environ.setdefault(pool, "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
 
-os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # compiling shap takes longer than running it
-matplotlib.use("Agg")
+from hypothesis import HealthCheck, settings  # noqa: E402
+
 settings.register_profile(
     "seeded",
     derandomize=True,

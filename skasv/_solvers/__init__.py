@@ -1,7 +1,7 @@
 """From an ordering and a game to values and standard errors."""
 
-from ._budget import ALGORITHMS, DEFAULT_EVALS, Solver, check_feasible, plan_global, plan_local
-from ._parallel import Workers
+from ._budget import ALGORITHMS, DEFAULT_EVALS, check_feasible, plan_global, plan_local
+from ._protocol import Solver
 from ._solve import Solution, solve
 
 __all__ = [
@@ -9,7 +9,6 @@ __all__ = [
     "DEFAULT_EVALS",
     "Solution",
     "Solver",
-    "Workers",
     "check_feasible",
     "plan_global",
     "plan_local",

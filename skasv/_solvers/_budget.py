@@ -1,14 +1,16 @@
 """Choose a solver, and divide a row's budget of model evaluations among its units."""
 
+from collections.abc import Callable
 from typing import Any
 
+from .._games._protocol import Game
+from ..ordering._lattice import Lattice
 from ..ordering._orders import Orders
 from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
+from ._protocol import Request, Solver
 from ._regression import MAX_PAIRS, RegressionSolver
-
-Solver = ExactSolver | PermutationSolver | RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000
@@ -40,7 +42,7 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: b
 
 
 def plan_local(
-    game: Any, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
+    game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
 ) -> Solver:
     """Plan the explanation of single rows."""
     given, same_draws = max_evals != "auto", game.gap_shares is not None
@@ -51,8 +53,15 @@ def plan_local(
         budget = sampling_budget = max(budget, _least_exact_budget(game, orders))
     elif not given:
         sampling_budget = min(budget, DEFAULT_PATHS * max(1, path_cost))
+    request = Request(game, orders, algorithm, budget, sampling_budget, stop_early)
+    return next(solver for plan in PLANNERS if (solver := plan(request)))
 
-    weights = game.background_weights
+
+def _plan_exact(request: Request) -> Solver | None:
+    """Plan a visit to every valid coalition, if that is asked for or each gets enough draws."""
+    game, orders, algorithm, budget, sampling_budget, stop_early = request
+    weights, same_draws = game.background_weights, game.gap_shares is not None
+    lattice: Lattice | None
     if algorithm == "exact":
         lattice = _required_lattice(orders)
     else:
@@ -62,16 +71,17 @@ def plan_local(
             most = min(most, 2 * orders.n_features)
         lattice = orders.lattice(most) if algorithm == "auto" else None
     if lattice is None:
-        regression = algorithm == "auto" and _plan_regression(game, orders, budget, stop_early)
-        return regression or _plan_permutations(game, orders, sampling_budget, stop_early)
+        return None
 
     n_played = len(lattice.coalitions) - 2 + same_draws
     if weights is not None and n_played * len(weights) <= budget:
         return ExactSolver(
             lattice, EveryBackgroundRow(len(weights), weights, False), n_played, 1, True
         )
-    if n_played == path_cost:  # a single order, which samplers can follow in one pass
-        solver = _plan_permutations(game, orders, sampling_budget, stop_early)
+    if (
+        n_played == orders.n_features - 1 + same_draws
+    ):  # a single order, which samplers can follow in one pass
+        solver = _plan_permutations(request)
         solver.name = "exact"
         return solver
     budget = max(sampling_budget, min(budget, 2 * MIN_UNITS_FOR_ERROR * n_played))
@@ -85,7 +95,7 @@ def plan_local(
     )
 
 
-def plan_global(game: Any, orders: Orders, n_rows: int, total_evals: int = GLOBAL_EVALS) -> Solver:
+def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOBAL_EVALS) -> Solver:
     """Plan a few draws on each of many rows; the spread between rows gives the errors."""
     same_draws = game.gap_shares is not None
     path_cost = max(1, orders.n_features - 1 + same_draws) * game.evals_per_draw
@@ -101,7 +111,7 @@ def _max_coalitions(orders: Orders) -> int:
     return min(MAX_COALITIONS, MAX_LATTICE_CELLS // orders.n_features)
 
 
-def _required_lattice(orders: Orders) -> Any:
+def _required_lattice(orders: Orders) -> Lattice:
     lattice = orders.lattice(_max_coalitions(orders))
     if lattice is None:
         raise ValueError(
@@ -113,7 +123,7 @@ def _required_lattice(orders: Orders) -> Any:
     return lattice
 
 
-def _least_exact_budget(game: Any, orders: Orders) -> int:
+def _least_exact_budget(game: Game, orders: Orders) -> int:
     """Return what an exact run needs for standard errors, or for a small background in full."""
     n_coalitions = len(_required_lattice(orders).coalitions)
     weights = game.background_weights
@@ -129,12 +139,11 @@ def _split(total: int, smallest: int, largest: int, stop_early: bool) -> tuple[i
     return total // size, size
 
 
-def _plan_regression(
-    game: Any, orders: Orders, budget: int, stop_early: bool
-) -> RegressionSolver | None:
+def _plan_regression(request: Request) -> RegressionSolver | None:
     """Plan a regression for each background row, where that is both allowed and better."""
+    game, orders, algorithm, budget, _, stop_early = request
     weights, n_features = game.background_weights, orders.n_features
-    if weights is None or not orders.is_symmetric or not game.reads_all:
+    if algorithm != "auto" or weights is None or not orders.is_symmetric or not game.reads_all:
         return None
     n_units = len(weights) + N_REPEATS
     n_pairs = min((budget // n_units - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
@@ -146,9 +155,8 @@ def _plan_regression(
     return RegressionSolver(n_features, n_pairs, design)
 
 
-def _plan_permutations(
-    game: Any, orders: Orders, budget: int, stop_early: bool
-) -> PermutationSolver:
+def _plan_permutations(request: Request) -> PermutationSolver:
+    game, orders, _, _, budget, stop_early = request
     same_draws = game.gap_shares is not None
     n_inner, weights = orders.n_features - 1, game.background_weights
     if weights is not None and (n_pairs := budget // (2 * n_inner + 1)) >= max(2, len(weights)):
@@ -161,3 +169,11 @@ def _plan_permutations(
         )
     n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), stop_early)
     return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)
+
+
+# In order of preference. Each returns a solver if it applies, and the last always does.
+PLANNERS: list[Callable[[Request], Solver | None]] = [
+    _plan_exact,
+    _plan_regression,
+    _plan_permutations,
+]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .._noise import background_noise, balanced_uniforms, derive
+from .._utils._noise import background_noise, balanced_uniforms, derive
 
 MIN_UNITS_FOR_ERROR = 16  # with fewer, a standard error is itself very uncertain
 MIN_UNITS_TO_REGRESS = 8

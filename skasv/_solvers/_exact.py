@@ -1,11 +1,10 @@
 """Eq. 10 with exact weights, over every valid coalition."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from .._batches import BATCH_CELLS, batches
+from .._games._protocol import Play
+from .._utils._batches import BATCH_CELLS, batches
 from ..ordering._lattice import Lattice
 from ._designs import Design
 
@@ -65,11 +64,11 @@ class ExactSolver:
         self.unit_cost = len(run) * slot_size
 
     def estimate(
-        self, play: Any, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each unit's estimate of the values, and its gap in v(none)."""
         n_rows, n_units, n_slots = len(index), len(units), len(self.turn_of_slot)
-        n_turns, n_noise = int(self.turn_of_slot.max()) + 1, play.game.n_noise
+        n_turns, n_noise = int(self.turn_of_slot.max()) + 1, play.n_noise
         noise = self.design.noise(play.keys[index], units, n_turns * self.slot_size, n_noise)
         noise = noise.reshape(n_rows, n_units, n_turns, self.slot_size, n_noise).swapaxes(1, 2)
         noise = noise.reshape(n_rows, n_turns, n_units * self.slot_size, n_noise)

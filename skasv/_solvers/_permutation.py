@@ -1,10 +1,9 @@
 """Eq. 10 as an average over orders drawn from w."""
 
-from typing import Any
-
 import numpy as np
 
-from .._noise import derive
+from .._games._protocol import Play
+from .._utils._noise import derive
 from ..ordering._orders import Orders
 from ._designs import Design
 
@@ -25,10 +24,10 @@ class PermutationSolver:
         self.unit_cost = max(1, n_paths * (orders.n_features - 1) + self.n_starts)
 
     def estimate(
-        self, play: Any, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each unit's estimate of the values, and its note for the design."""
-        n_features, n_noise = self.orders.n_features, play.game.n_noise
+        n_features, n_noise = self.orders.n_features, play.n_noise
         shape = (len(index), len(units), self.n_paths)
         noise = self.design.noise(play.keys[index], units, self.n_paths, n_noise + n_features)
         path_numbers = (units[:, None] * self.n_paths + np.arange(self.n_paths)).ravel()

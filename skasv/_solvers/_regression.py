@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._games._protocol import Play
 from ._designs import Design
 
 MAX_PAIRS = 768
@@ -97,14 +98,14 @@ class RegressionSolver:
         self.unit_cost = len(self.played)
 
     def estimate(
-        self, play: Any, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each unit's estimate of the values, and a guess at their variance."""
-        (n_pairs, n_features), n_noise = self.weights.shape, play.game.n_noise
+        (n_pairs, n_features), n_noise = self.weights.shape, play.n_noise
         noise = self.design.noise(play.keys[index], units, 1, n_noise + n_features)
         noise = noise.reshape(-1, 1, n_noise + n_features)
         row, role = np.repeat(index, len(units)), noise[:, 0, n_noise:].argsort(axis=1)
-        played = play.among(row, self.played, role, noise[..., :n_noise])
+        played = play.shuffled(row, self.played, role, noise[..., :n_noise])
         worth = np.concatenate([play.full[row, None], played], axis=1)
         contrasts = worth[:, :n_pairs] - worth[:, n_pairs:]
         by_role = self.weights.T @ contrasts

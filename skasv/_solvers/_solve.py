@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._batches import BATCH_CELLS, PIECE_EVALS, batches
-from .._game import Players
-from ._budget import Solver
-from ._parallel import Workers
+from .._games._protocol import Cases, Game, Play
+from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from .._utils._parallel import Workers
+from ._protocol import Solver
 
 
 class Solution(NamedTuple):
@@ -22,9 +22,9 @@ class Solution(NamedTuple):
 
 
 def solve(
-    game: Any,
+    game: Game,
     solver: Solver,
-    players: Players,
+    cases: Cases,
     *,
     tol: float | None = None,
     n_jobs: int | None = None,
@@ -33,19 +33,19 @@ def solve(
     """Return every row's values and their standard errors."""
     workers = Workers(n_jobs)
     row_cost = solver.unit_cost * solver.design.n_units * game.evals_per_draw
-    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // len(players.rows.columns))
+    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // len(cases.rows.columns))
     if workers.n_jobs > 1:
-        size = min(size, len(players) // (8 * workers.n_jobs))
-    parts = list(batches(len(players), size))
-    if len(players) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
-        pieces: Any = (_solve_rows((game, solver, tol), players[part], workers) for part in parts)
+        size = min(size, len(cases) // (8 * workers.n_jobs))
+    parts = list(batches(len(cases), size))
+    if len(cases) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
+        pieces: Any = (_solve_rows((game, solver, tol), cases[part], workers) for part in parts)
     else:
-        pieces = workers.map(_solve_rows, (game, solver, tol), parts, players.__getitem__)
+        pieces = workers.map(_solve_rows, (game, solver, tol), parts, cases.__getitem__)
 
     whole: list[np.ndarray] = []
-    with tqdm(total=len(players), desc="Explaining", unit="row", disable=not verbose) as progress:
+    with tqdm(total=len(cases), desc="Explaining", unit="row", disable=not verbose) as progress:
         for piece, part in zip(pieces, parts, strict=True):
-            whole = whole or [np.empty((len(players), *a.shape[1:]), a.dtype) for a in piece]
+            whole = whole or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in piece]
             for array, filled in zip(whole, piece, strict=True):
                 array[part] = filled
             progress.update(part.stop - part.start)
@@ -53,18 +53,18 @@ def solve(
 
 
 def _estimate(
-    shared: tuple[Solver, Any, np.ndarray], units: np.ndarray
+    shared: tuple[Solver, Play, np.ndarray], units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     solver, play, index = shared
     return solver.estimate(play, index, units)
 
 
 def _solve_rows(
-    shared: tuple[Any, Solver, float | None], players: Players, workers: Workers | None = None
+    shared: tuple[Game, Solver, float | None], cases: Cases, workers: Workers | None = None
 ) -> Solution:
     game, solver, tol = shared
-    play, design = game.on(players), solver.design
-    active = np.arange(len(players))
+    play, design = game.on(cases), solver.design
+    active = np.arange(len(cases))
     done, stop = 0, design.n_units if tol is None else min(design.first_stop, design.n_units)
     found: list[tuple[np.ndarray, np.ndarray]] = []
     while True:

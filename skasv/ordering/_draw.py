@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._noise import derive, uniforms
+from .._utils._noise import derive, uniforms
 from ._gibbs import GibbsOrders, direct_links
 from ._lattice import Lattice, count_lattice, walk
 

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._noise import derive, uniforms
+from .._utils._noise import derive, uniforms
 
 MAX_SWEEPS = 5000
 MAX_UPDATES = 10**6  # of single features in one draw, so that the widest orders take seconds

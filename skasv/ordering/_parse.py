@@ -34,7 +34,11 @@ class Causes:
         return closure
 
     def orders(self, direction: str) -> dict[str, np.ndarray]:
-        """Return the distribution over orders, as the arrays that ``load_orders`` reads."""
+        """Return the arrays that ``load_orders`` reads, and a graph's own ``edges``."""
+        is_graph = self.layers is None and self.listed is None
+        return self._distribution(direction) | ({"edges": self.parents} if is_graph else {})
+
+    def _distribution(self, direction: str) -> dict[str, np.ndarray]:
         if direction == "symmetric":
             return {"before": np.zeros_like(self.parents)}
         if self.listed is not None:

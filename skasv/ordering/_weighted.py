@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from .._storage import Versioned
+from .._storage._versioned import Versioned
 
 
 @dataclass(frozen=True)

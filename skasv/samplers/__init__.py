@@ -3,11 +3,13 @@
 Any object that follows :class:`Sampler` can be passed as ``sampler``.
 """
 
+from .._storage._paths import publish
 from ._autoregressive import AutoregressiveSampler
 from ._base import BaseSampler, Sampler
 from ._marginal import MarginalSampler
 from ._mixture import GaussianSampler, MixtureSampler
 from ._sequence import SequenceSampler
+from ._tags import SamplerTags, get_sampler_tags
 from ._vae import VAESampler
 
 __all__ = [
@@ -17,6 +19,9 @@ __all__ = [
     "MarginalSampler",
     "MixtureSampler",
     "Sampler",
+    "SamplerTags",
     "SequenceSampler",
     "VAESampler",
+    "get_sampler_tags",
 ]
+publish(__name__)

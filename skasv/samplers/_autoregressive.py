@@ -1,17 +1,17 @@
 """One small network per column, which draws that column given any of the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._layers import dense, dense_weights
+from .._nn._dense import dense, dense_weights
 from ..ordering._draw import UniformOrders
-from . import _warps
 from ._base import Training, draw_from_logits
-from ._encoding import NEVER, Encoding, Latent
-from ._neural import (
+from ._encoding import _warps
+from ._encoding._latent import NEVER, Encoding, Latent
+from ._neural._network import (
     SCORE_WIDTH,
     Arrays,
     NeuralSampler,
@@ -21,6 +21,7 @@ from ._neural import (
     score_loss,
     spread_bumps,
 )
+from ._tags import SamplerTags
 
 MAX_VARIABLES = 200
 BATCH_SIZE = 256
@@ -57,7 +58,6 @@ class AutoregressiveSampler(NeuralSampler):
         The weights for any coalition, followed by those for the ordering if there is one.
     """
 
-    smooth_along_paths = True  # each column keeps its own noise, whatever else is known
     networks_: list[Arrays]
     before_: np.ndarray
     turns_: np.ndarray
@@ -80,6 +80,10 @@ class AutoregressiveSampler(NeuralSampler):
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sampler_tags__(self) -> SamplerTags:
+        # Each column keeps its own noise, whatever else is known.
+        return replace(super().__sampler_tags__(), smooth_along_paths=True)
 
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training

@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._storage import Versioned
+from .._storage._versioned import Versioned
 from .._table import Rows, Table, check_container, check_weights
+from ._tags import SamplerTags, tags_from_attributes
 
 
 class Sampler(Protocol):
@@ -127,6 +128,9 @@ class BaseSampler(Versioned, BaseEstimator):
         # Set all at once, so that an interrupted fit leaves nothing behind.
         self.__dict__.update(self._fit(training), table_=table and table.state)
         return self
+
+    def __sampler_tags__(self) -> SamplerTags:
+        return tags_from_attributes(self)  # which is how older subclasses declare them
 
     def _fit(self, training: Training) -> dict[str, Any]:
         """Return the fitted attributes, as arrays and plain containers."""

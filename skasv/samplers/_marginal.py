@@ -1,11 +1,13 @@
 """Hidden columns copied from a background row, whatever is known (Eq. 2)."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._noise import content_keys
+from .._utils._noise import content_keys
 from ._base import BaseSampler, Training
+from ._tags import SamplerTags
 
 
 class MarginalSampler(BaseSampler):
@@ -33,6 +35,9 @@ class MarginalSampler(BaseSampler):
     background_: np.ndarray
     background_weights_: np.ndarray
     cumulative_weights_: np.ndarray
+
+    def __sampler_tags__(self) -> SamplerTags:
+        return replace(super().__sampler_tags__(), marginal=True)
 
     def _fit(self, training: Training) -> dict[str, Any]:
         _, first, copy_of = np.unique(

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from ._base import Training
-from ._conditioning import Mixture, condition
-from ._encoding import Encoding, Latent, LatentSampler
-from ._mixture_search import fit_mixture
+from ._encoding._latent import Encoding, Latent, LatentSampler
+from ._mixtures._conditioning import Mixture, condition
+from ._mixtures._search import fit_mixture
 
 
 class _ExactConditionals(LatentSampler):

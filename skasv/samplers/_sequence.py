@@ -1,15 +1,17 @@
 """A recurrent network that continues a series from its known beginning (Sec. 4.3)."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from .._layers import dense, dense_weights
-from . import _series, _warps
+from .._nn._dense import dense, dense_weights
 from ._base import Training
-from ._encoding import NEVER, Encoding, Latent
-from ._neural import (
+from ._encoding import _warps
+from ._encoding._latent import NEVER, Encoding, Latent
+from ._neural import _series
+from ._neural._network import (
     MEANS,
     N_BUMPS,
     SCORE_WIDTH,
@@ -19,6 +21,7 @@ from ._neural import (
     score_loss,
     spread_bumps,
 )
+from ._tags import SamplerTags
 
 BATCH_SIZE = 64
 PLACE_SIZE = 4  # learned inputs that tell the network where in the series it is
@@ -50,7 +53,6 @@ class SequenceSampler(NeuralSampler):
     """
 
     _all_scores = True
-    prefixes_only = True
     network_: Arrays
     channels_: np.ndarray
 
@@ -70,6 +72,9 @@ class SequenceSampler(NeuralSampler):
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sampler_tags__(self) -> SamplerTags:
+        return replace(super().__sampler_tags__(), prefixes_only=True)
 
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._layers import dense, dense_weights
-from . import _warps
+from .._nn._dense import dense, dense_weights
 from ._base import Training, draw_from_logits
-from ._encoding import NEVER, Encoding, Latent
-from ._neural import LOG_SPREAD_RANGE, Arrays, NeuralSampler, input_columns, network_inputs
+from ._encoding import _warps
+from ._encoding._latent import NEVER, Encoding, Latent
+from ._neural._network import LOG_SPREAD_RANGE, Arrays, NeuralSampler, input_columns, network_inputs
 
 BATCH_SIZE = 256
 START_LOG_SPREAD = -2.0

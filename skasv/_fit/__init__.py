@@ -1,0 +1,1 @@
+"""From settings and training rows to a fitted engine."""

@@ -1,0 +1,71 @@
+"""The fitted parts behind an explainer, and how they are stored."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .._games._intervention import Intervention, Stage
+from .._games._output import OutputGame
+from .._models._model import Model
+from .._table import Table
+from .._table._features import Features
+from ..ordering._orders import Orders, load_orders
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A table, its features, their orders, and the game that is played on them."""
+
+    table: Table
+    features: Features
+    ordering: dict[str, np.ndarray]
+    stages: list[Stage] | None
+    conditional_game: OutputGame
+
+    @cached_property
+    def orders(self) -> Orders:
+        return load_orders(self.ordering)
+
+    @cached_property
+    def game(self) -> OutputGame:
+        game = self.conditional_game
+        return (
+            replace(game, sampler=Intervention(game.sampler, self.table, self.stages))
+            if self.stages
+            else game
+        )
+
+    @property
+    def edges(self) -> np.ndarray | None:
+        """``edges[i, j]`` says that the user's graph has i -> j; None if there is no graph."""
+        return self.ordering.get("edges")
+
+    @property
+    def model(self) -> Model:
+        return self.conditional_game.model
+
+    def state(self) -> dict[str, Any]:
+        """Return everything but the model and sampler, as arrays and plain containers."""
+        game = self.conditional_game
+        return {
+            "table": self.table.state,
+            "features": dict(vars(self.features)),
+            "ordering": self.ordering,
+            "stages": self.stages,
+            "model": {
+                name: value for name, value in vars(game.model).items() if name != "estimator"
+            },
+            "game": {
+                name: getattr(game, name) for name in ("base", "seed", "gap_shares", "reads_all")
+            },
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], estimator: Any, sampler: Any) -> Self:
+        features = Features(**state["features"])
+        game = OutputGame(
+            Model(estimator, **state["model"]), sampler, features.of_column, **state["game"]
+        )
+        return cls(Table(**state["table"]), features, state["ordering"], state["stages"], game)

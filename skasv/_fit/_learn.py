@@ -1,0 +1,130 @@
+"""The one fitting function: settings and training rows in, an engine out."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._games._goals import for_outputs, target_columns
+from .._games._intervention import plan_interventions
+from .._games._output import OutputGame, predict
+from .._models._model import Model
+from .._solvers import check_feasible
+from .._table import Rows, Table, check_weights
+from .._table._features import Features
+from ..ordering._orders import load_orders
+from ..ordering._parse import parse_ordering
+from ..samplers._base import draw_seed
+from ._baseline import (
+    INCOMPLETE_GRAPH,
+    OTHER_POPULATION,
+    check_mean_output,
+    check_repeatable,
+    influence_shares,
+)
+from ._choice import SamplerTrainer, check_prefixes, table_for, tags_of
+from ._engine import Engine
+from ._estimator import is_fitted, train
+from ._scoring import CONTEST_CELLS, score_columns, score_rows
+from ._settings import Settings
+
+
+class Fitted(NamedTuple):
+    """An engine, with all the rows of X, their weights, and the scores of the samplers compared."""
+
+    engine: Engine
+    rows: Rows
+    weights: np.ndarray
+    sampler_scores: dict[str, float]
+
+
+def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any = None) -> Fitted:
+    """Fit to a checked table, with all cheap refusals ahead of any costly work."""
+    every_weight = check_weights(sample_weight, len(X))
+    weights = None if sample_weight is None else every_weight
+    if y is not None and len(y := y if hasattr(y, "__len__") else np.asarray(y)) != len(X):
+        raise ValueError(f"X has {len(X)} rows but y has {len(y)}: their lengths are inconsistent.")
+    features = Features.learn(Table.names_of(X), X.shape[1:], settings.groups)
+    locate = partial(features.locate, parameter="causal_ordering")
+    causes = parse_ordering(settings.causal_ordering, features.names, locate)
+    ordering = causes.orders(settings.direction)
+    stages = None
+    if settings.confounding is not None:
+        stages = plan_interventions(causes, settings.confounding, features)
+    declared = features.categorical_columns(settings.categorical_features)
+    table = table_for(settings.sampler, Table.learn(X, declared), declared)
+    every_row = rows = Rows.read(table, X)
+
+    is_marginal = tags_of(settings.sampler).marginal
+    if stages and is_marginal:
+        raise ValueError(
+            "confounding needs a sampler that learns how features depend on each other, which "
+            "the marginal one does not. Use sampler='auto', or confounding=None."
+        )
+    orders = load_orders(ordering)
+    check_feasible(orders, settings.algorithm, settings.max_evals, bool(stages) or is_marginal)
+
+    if not stages:
+        check_prefixes(settings.sampler, orders.before, features.of_column)
+
+    estimator = settings.estimator
+    if not is_fitted(estimator):
+        estimator = train(estimator, rows.native(), y, weights)
+    _check_column_order(estimator, table)
+    if weights is None:
+        weights = np.ones(len(rows))
+    elif not weights.all():
+        rows, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
+    model = Model.probe(estimator, settings.response_method, rows[:3].native())
+    columns = target_columns(model, settings.target)
+
+    seed = draw_seed(settings.random_state)
+    trainer = SamplerTrainer(rows, weights, features, orders.before, seed, settings.verbose)
+    if is_marginal:  # its own rows are the background, even if it was fitted on others
+        sampler = trainer.fit(settings.sampler)
+        tags = tags_of(sampler)
+        assert tags.background is not None and tags.background_weights is not None
+        rows, weights = Rows.from_codes(table, tags.background), tags.background_weights
+    outputs = predict(model, rows)
+    check_repeatable(model, rows, outputs)
+    model = model.having_returned(outputs)
+    game = OutputGame(
+        model, None, features.of_column, np.average(outputs, axis=0, weights=weights), seed
+    )
+    if stages or is_marginal:
+        shares, reads_all = influence_shares(model, rows, outputs, features.of_column)
+        game = replace(game, gap_shares=shares, reads_all=reads_all)
+
+    def score(candidate: Any, held: np.ndarray) -> np.ndarray:
+        cases = for_outputs(rows[held], columns).salted()
+        on_model = score_rows(replace(game, sampler=candidate), orders, cases, CONTEST_CELLS)
+        on_columns = score_columns(candidate, orders, cases.rows, features.of_column)
+        return np.array([on_model, on_columns])
+
+    scores: dict[str, float] = {}
+    if isinstance(settings.sampler, str) and settings.sampler == "auto":
+        sampler, scores = trainer.choose(score, may_try_sequence=not stages)
+    elif not is_marginal:
+        sampler = trainer.fit(settings.sampler)
+    engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler))
+    if sampler is settings.sampler and not is_marginal:
+        check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
+    if stages and causes.layers is None:
+        check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
+    return Fitted(engine, every_row, every_weight, scores)
+
+
+def _check_column_order(estimator: Any, table: Table) -> None:
+    """Some models read columns by position, and would be silently wrong on reordered ones."""
+    trained_on = list(getattr(estimator, "feature_names_in_", []))
+    by_position = len(getattr(estimator, "steps", [])) < 2  # a Pipeline checks, or picks by name
+    # LightGBM stores spaces as underscores.
+    theirs, ours = (
+        [str(n).replace(" ", "_") for n in names] for names in (trained_on, table.names or [])
+    )
+    if by_position and theirs != ours and set(theirs) == set(ours):
+        raise ValueError(
+            f"The model was trained on the columns {trained_on}, but X has them in the order "
+            f"{table.names}. Put them in the same order."
+        )

@@ -1,0 +1,62 @@
+"""The checked parameters from which every front end fits an engine."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .._models._model import RESPONSE_METHODS
+from .._solvers import ALGORITHMS
+from ..ordering._parse import DIRECTIONS
+from ._choice import check_sampler
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """Each has the meaning and the default that it has in ``AsymmetricShapleyExplainer``."""
+
+    estimator: Any
+    causal_ordering: Any = None
+    direction: str = "distal"
+    sampler: Any = "auto"
+    groups: Any = None
+    categorical_features: Any = "from_dtype"
+    target: Any = None
+    response_method: str = "auto"
+    algorithm: str = "auto"
+    max_evals: int | str = "auto"
+    tol: float | None = None
+    surrogate: bool | int = False
+    confounding: Any = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: int = 0
+
+    def __post_init__(self) -> None:
+        choices = {
+            "direction": DIRECTIONS,
+            "response_method": RESPONSE_METHODS,
+            "algorithm": ALGORITHMS,
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(
+                    f"{name} must be one of {list(allowed)}; got {getattr(self, name)!r}."
+                )
+        check_sampler(self.sampler)
+        if self.max_evals != "auto" and not isinstance(self.max_evals, Integral):
+            raise ValueError(f"max_evals must be 'auto' or an integer; got {self.max_evals!r}.")
+        if self.tol is not None and not (isinstance(self.tol, Real) and self.tol > 0):
+            raise ValueError(f"tol must be None or a positive number; got {self.tol!r}.")
+        if not isinstance(self.surrogate, bool | np.bool_) and not (
+            isinstance(self.surrogate, Integral) and self.surrogate >= 100
+        ):
+            raise ValueError(
+                "surrogate must be True, False or a number of rows of at least 100; got "
+                f"{self.surrogate!r}."
+            )
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(
+                f"n_jobs must be None or an integer other than 0; got {self.n_jobs!r}."
+            )

@@ -1,0 +1,1 @@
+"""Value functions: what is v(S) for these rows?"""

@@ -1,0 +1,97 @@
+"""Draws under do(X_S = x_S), for causal Shapley values (Heskes et al., 2020)."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._table import Table
+from .._table._features import Features
+from .._utils._noise import derive, uniforms
+from ..ordering._parse import Causes, as_list
+from ..samplers._draw import draw
+
+Stage = dict[str, Any]
+MAX_NOISE = 512  # noise for every stage at once would grow as the square of the width
+
+
+def plan_interventions(causes: Causes, confounding: Any, features: Features) -> list[Stage]:
+    """Return the layers or nodes in the order they are drawn, as masks over the columns."""
+    flags = as_list(confounding)
+    unordered = isinstance(confounding, set | frozenset | dict)
+    if unordered or not all(isinstance(flag, bool | np.bool_) for flag in flags):
+        raise ValueError(
+            "confounding must be None, True, False or a list of one bool per layer; got "
+            f"{confounding!r}."
+        )
+    one_flag = isinstance(confounding, bool | np.bool_)
+    if causes.listed is not None:
+        raise ValueError(
+            "confounding needs layers or a graph as causal_ordering; WeightedOrderings names no "
+            "causes."
+        )
+    layers = causes.layers
+    if layers is None:
+        if not one_flag:
+            raise ValueError(
+                "A graph has no layers, and is taken to show every cause. Pass confounding=False, "
+                "or give causal_ordering as layers."
+            )
+        if confounding:
+            warnings.warn(
+                "A graph is taken to show every cause, so confounding=True acts as False. To "
+                "declare a hidden common cause, put its effects in one layer of causal_ordering.",
+                UserWarning,
+                stacklevel=2,
+            )
+        layers = [[k] for k in np.argsort(causes.ancestors().sum(axis=0), kind="stable")]
+    placed = {feature for layer in layers for feature in layer}
+    if left_out := [name for k, name in enumerate(features.names) if k not in placed]:
+        raise ValueError(
+            f"confounding needs every feature in a layer, but causal_ordering leaves out "
+            f"{left_out}. Name them, or add `...` as their layer."
+        )
+    if not one_flag and len(flags) != len(layers):
+        raise ValueError(
+            f"confounding has {len(flags)} flags, but causal_ordering has {len(layers)} layers."
+        )
+    return [
+        {
+            "columns": np.isin(features.of_column, layer),
+            "causes": causes.parents[:, layer[0]][features.of_column],
+            "confounded": bool(flag),
+        }
+        for layer, flag in zip(layers, flags * len(layers) if one_flag else flags, strict=True)
+        if layer
+    ]
+
+
+class Intervention:
+    """Wrap a conditional sampler so that known cells tell nothing about their causes."""
+
+    def __init__(self, sampler: Any, table: Table, stages: list[Stage]):
+        self.sampler, self.table, self.stages = sampler, table, stages
+        self.n_supplied = min(len(stages), max(1, MAX_NOISE // sampler.n_noise_))
+        self.n_noise_ = sampler.n_noise_ * self.n_supplied
+
+    def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Draw the stages in turn, each given its causes as they are known or were drawn."""
+        n_rows, n_draws, _ = noise.shape
+        X, known = np.repeat(X, n_draws, axis=0), np.repeat(known, n_draws, axis=0)
+        noise = noise.reshape(len(X), self.n_supplied, -1)
+        for k, stage in enumerate(self.stages):
+            hidden = stage["columns"] & ~known
+            rows = np.flatnonzero(hidden.any(axis=1))
+            if not len(rows):
+                continue
+            peers = known[rows] & stage["columns"] & (not stage["confounded"])
+            own_noise = self._noise_of_stage(noise, rows, k)[:, None]
+            given = stage["causes"] | peers
+            drawn = draw(self.sampler, self.table, X[rows], given, own_noise)[:, 0]
+            X[rows] = np.where(hidden[rows], drawn, X[rows])
+        return X.reshape(n_rows, n_draws, -1)
+
+    def _noise_of_stage(self, noise: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+        if k < self.n_supplied:
+            return noise[rows, k]
+        return uniforms(derive(noise[rows, 0, 0].view(np.uint64), k), noise.shape[2])

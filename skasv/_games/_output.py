@@ -1,0 +1,120 @@
+"""The value function v(S) of Eq. 2 and 4: the sampler, then the model, in bounded batches."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._models._model import Model
+from .._table import Rows
+from .._utils._batches import BATCH_CELLS, batches
+from .._utils._noise import content_keys, derive
+from ..samplers._draw import draw_along
+from ..samplers._tags import get_sampler_tags
+from ._protocol import Cases, Game, Play
+
+# Pipelines on frames have a high cost per call; on arrays, staying in cache matters more.
+BATCH_ROWS = {"frame": 16_384, "array": 4096}
+
+
+def batch_size(rows: Rows) -> int:
+    most = BATCH_ROWS["array" if rows.table.library == "numpy" else "frame"]
+    return min(most, BATCH_CELLS // len(rows.columns))
+
+
+def predict(model: Model, rows: Rows) -> np.ndarray:
+    """Return all of the model's outputs for real rows."""
+    parts = batches(len(rows), batch_size(rows))
+    return np.concatenate([model(rows[part].native()) for part in parts])
+
+
+@dataclass(frozen=True)
+class OutputGame(Game):
+    """The model's mean output over a sampler's draws. ``base`` is v(none) for each output."""
+
+    model: Model
+    sampler: Any
+    feature_of_column: np.ndarray
+    base: np.ndarray
+    seed: int
+    gap_shares: np.ndarray | None = None
+    reads_all: bool = False
+
+    @property
+    def background_weights(self) -> np.ndarray | None:
+        return get_sampler_tags(self.sampler).background_weights
+
+    @property
+    def smooth_along_paths(self) -> bool:
+        return get_sampler_tags(self.sampler).smooth_along_paths
+
+    @property
+    def n_noise(self) -> int:
+        return self.sampler.n_noise_
+
+    def on(self, cases: Cases) -> "OutputPlay":
+        return OutputPlay(self, cases)
+
+
+class OutputPlay(Play):
+    def __init__(self, game: OutputGame, cases: Cases):
+        self.game, self.rows = game, cases.rows
+        self.all_outputs = predict(game.model, self.rows)
+        largest = self.all_outputs.argmax(axis=1)[:, None]
+        self.outputs = largest if cases.outputs is None else cases.outputs
+        self.full = np.take_along_axis(self.all_outputs, self.outputs, axis=1)
+        self.empty = game.base[self.outputs]
+        self.salt, self.n_noise = cases.salt, game.n_noise
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        keys = content_keys(self.rows.codes, self.game.seed)
+        return keys if self.salt is None else derive(keys, self.salt)
+
+    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self._play(index, (~known).astype(np.int16), 1, noise)[:, 0]
+
+    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self._play(index, positions.astype(np.int16), positions.shape[1] - 1, noise)
+
+    def shuffled(
+        self, index: np.ndarray, coalitions: np.ndarray, role: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
+        # Only marginal games are played like this, so one draw serves every coalition.
+        result = np.empty((len(index), len(coalitions), self.outputs.shape[1]))
+        codes, by_role = self.rows.codes[index], np.ascontiguousarray(coalitions.T)
+        drawn = self._draw(codes, np.ones(codes.shape, dtype=np.int16), 1, noise)
+        for part in batches(len(index), batch_size(self.rows) // len(coalitions)):
+            known = by_role[role[part][:, self.game.feature_of_column]].swapaxes(1, 2).copy()
+            mixed = np.broadcast_to(drawn[part], (*known.shape[:2], *drawn.shape[2:]))
+            result[part] = self._predict(index[part], known, mixed)[:, :, 0]
+        return result
+
+    def _predict(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
+        outputs = self.game.model(completed)[place]
+        outputs = outputs.reshape(len(index), -1, outputs.shape[1])
+        chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
+        return chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)
+
+    def _play(
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        n_draws, size = noise.shape[1], batch_size(self.rows)
+        result = np.empty((len(index), n_steps, n_draws, self.outputs.shape[1]))
+        if not n_steps:
+            return result
+        for draws in batches(n_draws, size // n_steps):
+            for part in batches(len(index), size // (n_steps * (draws.stop - draws.start))):
+                own = index[part]
+                by_column = steps[part][:, self.game.feature_of_column]
+                known = by_column[:, None, :] <= np.arange(n_steps, dtype=np.int16)[:, None]
+                drawn = self._draw(self.rows.codes[own], by_column, n_steps, noise[part, draws])
+                result[part, :, draws] = self._predict(own, known, drawn)
+        return result
+
+    def _draw(
+        self, codes: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        return draw_along(self.game.sampler, self.rows.table, codes, steps, n_steps, noise)

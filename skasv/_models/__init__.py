@@ -1,0 +1,1 @@
+"""What the user's model is, and how to call it."""

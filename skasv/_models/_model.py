@@ -1,0 +1,202 @@
+"""The user's model as one checked function from a table to a matrix of outputs."""
+
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logit
+
+from .._table import is_missing
+
+RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
+PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
+
+
+def _resolve_method(estimator: Any, requested: str) -> str:
+    offered = [name for name in RESPONSE_METHODS if hasattr(estimator, name)]
+    if not offered and not callable(estimator):
+        raise TypeError(
+            "estimator must be a model with predict_proba, decision_function or predict, or a "
+            f"function of a table; got {estimator!r}."
+        )
+    if requested == "auto":
+        if getattr(estimator, "classes_", None) is None and _is_regressor(estimator):
+            return "predict"  # skorch regressors have a predict_proba too
+        return offered[0] if offered else "predict"
+    needed = "predict_proba" if requested == "log_odds" else requested
+    if offered and needed not in offered:
+        raise ValueError(
+            f"response_method={requested!r} needs {needed}, which {type(estimator).__name__} "
+            f"does not have. Choose one of {offered}, or wrap a classifier in "
+            "CalibratedClassifierCV."
+        )
+    return requested
+
+
+def probability_method(estimator: Any) -> str:
+    """Return the response on which accuracy is defined: probabilities, or else hard labels."""
+    labels_only = hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba")
+    return "predict" if labels_only else "auto"
+
+
+def _check_one_output_per_class(estimator: Any, method: str, classes: Any) -> None:
+    if isinstance(classes, list) and np.ndim(classes[0]):
+        raise ValueError(
+            "The model predicts several labels per row. Explain one at a time, by passing a "
+            "function that returns that label's probabilities."
+        )
+    if method == "decision_function" and len(classes) > 2 and hasattr(estimator, "get_params"):
+        for name, value in estimator.get_params().items():
+            if name.endswith("decision_function_shape") and value == "ovo":
+                raise ValueError(
+                    f"With {name}='ovo' the model scores pairs of classes, not classes. Set it to "
+                    "'ovr'."
+                )
+
+
+def _is_regressor(estimator: Any) -> bool:
+    return hasattr(estimator, "__sklearn_tags__") and (
+        estimator.__sklearn_tags__().estimator_type == "regressor"
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted model, the response to explain, and the label of each output.
+
+    ``classes`` is None for a model with a single numeric output. A function that returns several
+    columns is read as a classifier of the classes 0, 1, ...
+    """
+
+    estimator: Any
+    method: str
+    classes: np.ndarray | None
+    is_classifier: bool
+    gives_one_probability: bool = False
+
+    @classmethod
+    def probe(cls, estimator: Any, response_method: str, trial: Any) -> Self:
+        """Work out what the model returns, from its prediction on a few rows."""
+        method = _resolve_method(estimator, response_method)
+        classes = getattr(estimator, "classes_", None)
+        if classes is not None:
+            _check_one_output_per_class(estimator, method, classes)
+            return cls(estimator, method, np.asarray(classes), True)
+        output = cls(estimator, method, None, False)._call(trial)
+        if output.ndim == 2 and output.shape[1] > 1:
+            return cls(estimator, method, np.arange(output.shape[1]), not _is_regressor(estimator))
+        return cls(estimator, method, None, False)
+
+    def having_returned(self, outputs: np.ndarray) -> Self:
+        """Note whether this is a function whose one output could be a probability."""
+        in_range = self.method == "log_odds" or (outputs.min() >= 0 and outputs.max() <= 1)
+        possible = self.classes is None and not _is_regressor(self.estimator)
+        return replace(self, gives_one_probability=bool(possible and in_range))
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if self.classes is None else len(self.classes)
+
+    def _call(self, X: Any) -> np.ndarray:
+        name = "predict_proba" if self.method == "log_odds" else self.method
+        function = getattr(self.estimator, name, self.estimator)
+        try:
+            output = function(X)
+        except Exception as error:
+            error.add_note(
+                f"The model raised this when skasv called it on {len(X)} rows. Those rows mix "
+                "cells of X with cells like those of the data passed to fit, missing values "
+                "included. Check that the model accepts both tables as they are; if it rejects "
+                "missing values, put an imputer in its Pipeline."
+            )
+            raise
+        if output is None:
+            raise ValueError("The model returned None. It must return one prediction per row.")
+        if isinstance(output, np.ma.MaskedArray):
+            output = np.ma.filled(output.astype(float), np.nan)
+        return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+
+    def __call__(self, X: Any) -> np.ndarray:
+        """Return finite outputs of shape (n_rows, n_outputs). The model may overwrite ``X``."""
+        n_rows = len(X)
+        output = self._call(X)
+        shape = output.shape
+        if n_rows == 1 and output.ndim < 2:
+            output = output.reshape(1, -1)  # a model that squeezes its output
+        if output.ndim not in (1, 2) or len(output) != n_rows:
+            raise self._wrong_shape(shape, n_rows)
+        output = output.reshape(n_rows, -1)
+        gives_labels = self.method == "predict" and hasattr(self.estimator, "classes_")
+        if gives_labels and output.shape[1] == 1:
+            output = self._indicators(output)
+        output = _floats(output)
+        if self.n_outputs == 2 and output.shape[1] == 1:
+            other = -output if self.method == "decision_function" else 1 - output
+            output = np.hstack([other, output])
+        if output.shape[1] != self.n_outputs:
+            raise self._wrong_shape(shape, n_rows)
+        if not np.isfinite(output).all():
+            n_bad = (~np.isfinite(output)).any(axis=1).sum()
+            raise ValueError(
+                f"The model returned NaN or infinity for {n_bad} of {n_rows} rows. It must give a "
+                "finite output for any mix of the cells of X and of the training data, including "
+                "their missing values."
+            )
+        return _log_odds(output) if self.method == "log_odds" else output
+
+    def _indicators(self, labels: np.ndarray) -> np.ndarray:
+        indicators = labels == self.classes
+        unknown = labels[~indicators.any(axis=1), 0].tolist()
+        if unknown:
+            raise ValueError(
+                f"The model predicted {unknown[0]!r}, which is not in its classes_, "
+                f"{self.classes}. Pass a function that returns the number to explain."
+            )
+        return indicators
+
+    def _wrong_shape(self, shape: tuple[int, ...], n_rows: int) -> ValueError:
+        expected = (n_rows,) if self.classes is None else (n_rows, self.n_outputs)
+        return ValueError(
+            f"The model returned shape {shape} for {n_rows} rows; expected shape {expected}."
+        )
+
+    def columns_of(self, labels: Any, parameter: str) -> np.ndarray:
+        """Return the output column of each class label."""
+        if self.classes is None:
+            raise ValueError(
+                f"{parameter} picks a class, but the model has a single numeric output. Leave "
+                f"{parameter} out, or have the model return one column per class."
+            )
+        column_of = {label: k for k, label in enumerate(self.classes.tolist())}
+        try:
+            return np.array([column_of[label] for label in np.asarray(labels, dtype=object)])
+        except KeyError as error:
+            raise ValueError(
+                f"{parameter} holds {error.args[0]!r}, which is not one of the model's classes "
+                f"{list(column_of)}."
+            ) from None
+
+
+def _floats(output: np.ndarray) -> np.ndarray:
+    """Return a copy as float64; a model may write its next predictions into the same array."""
+    if output.dtype.kind in "biuf":
+        return output.astype(float)
+    cells = [np.nan if is_missing(cell) else cell for cell in output.ravel().tolist()]
+    for cell in cells:
+        if not isinstance(cell, Real | Decimal | np.bool_):
+            raise ValueError(
+                f"The model returned {cell!r}, which is not a number. Return probabilities or "
+                "scores in place of labels."
+            )
+    return np.array(cells, dtype=float).reshape(output.shape)
+
+
+def _log_odds(probabilities: np.ndarray) -> np.ndarray:
+    if probabilities.min() < -PROBABILITY_FLOOR or probabilities.max() > 1 + PROBABILITY_FLOOR:
+        raise ValueError(
+            "response_method='log_odds' needs probabilities, but the model returned values "
+            "outside [0, 1]."
+        )
+    return logit(probabilities.clip(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR))

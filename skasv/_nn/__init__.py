@@ -1,0 +1,1 @@
+"""Small networks that train in torch and run in numpy."""

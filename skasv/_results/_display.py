@@ -1,0 +1,198 @@
+"""How results are shown: text and HTML tables, and feature values made fit for an axis."""
+
+import datetime
+import html
+import numbers
+from collections.abc import Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from .._table import is_missing
+
+Rows = Sequence[Sequence[str]]
+
+_EPOCH = np.datetime64(0, "us")
+_DAY = np.timedelta64(1, "D")
+
+
+def count(n: int, noun: str) -> str:
+    """Return "1 row" or "2 rows"."""
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def shorten(text: str, width: int = 40) -> str:
+    """Fit text on one line. The middle goes, as long names tend to differ at their ends."""
+    text = " ".join(text.splitlines())
+    if len(text) <= width:
+        return text
+    tail = (width - 3) // 2
+    return f"{text[: width - 3 - tail]}...{text[-tail:]}"
+
+
+def format_number(value: float, *, signed: bool = False) -> str:
+    """Write an estimate to four decimals, or to four digits if it is very large or small."""
+    if np.isnan(value):
+        return "unknown"
+    style = ".4f" if value == 0 or 1e-4 <= abs(value) < 1e3 else ".3e"
+    if 1e3 <= abs(value) < 1e9:
+        style = ",.0f"
+    return format(value, f"{'+' if signed else ''}z{style}")
+
+
+def format_value(value: Any) -> str:
+    """Write one cell of the user's table."""
+    if is_missing(value):
+        return "missing"
+    if isinstance(value, float | np.floating):
+        whole = abs(float(value)) < 1e15 and value == np.round(value)
+        return f"{value:z.0f}" if whole else f"{value:.6g}"
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def text_table(header: Sequence[str], rows: Rows, *, title: str = "", note: str = "") -> str:
+    """Lay out a table for a terminal: labels in the first column, numbers in the others."""
+    cells = [[shorten(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join([label.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for label, *rest in cells
+    ]
+    return "\n".join(filter(None, [title, *lines, note]))
+
+
+def html_table(header: Sequence[str], rows: Rows, *, title: str = "", note: str = "") -> str:
+    """Lay out the same table for a notebook. Every argument is plain text, escaped here."""
+
+    def line(cells: Sequence[str], tag: str) -> str:
+        label, *rest = (html.escape(shorten(cell, 200)) for cell in cells)
+        others = "".join(f'<{tag} style="text-align: right">{cell}</{tag}>' for cell in rest)
+        return f'<tr><th style="text-align: left">{label}</th>{others}</tr>'
+
+    def paragraph(text: str) -> str:
+        return f'<p style="white-space: pre-line">{html.escape(text)}</p>' if text else ""
+
+    body = "".join(line(row, "td") for row in rows)
+    # The classes stop a notebook from typesetting whatever lies between two dollar signs.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore">{paragraph(title)}'
+        f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
+        f"{paragraph(note)}</div>"
+    )
+
+
+def split_largest(sizes: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the ``limit`` largest sizes, largest first, and of the rest."""
+    if limit is None:
+        limit = len(sizes)
+    elif not isinstance(limit, int | np.integer) or limit < 1:
+        raise ValueError(f"max_features must be a positive integer or None; got {limit!r}.")
+    order = np.argsort(-sizes, kind="stable")
+    return order[:limit], order[limit:]
+
+
+def fold_others(values: np.ndarray, kept: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the kept columns, followed by the sum of the others if there are any."""
+    rest = [np.nansum(values[:, others], axis=1)] if len(others) else []
+    return np.column_stack([values[:, kept], *rest])
+
+
+def find_feature(names: list[str], feature: Any) -> int:
+    """Return the position of a feature given by name or position."""
+    if isinstance(feature, int | np.integer):
+        if -len(names) <= feature < len(names):
+            return int(feature)
+        raise ValueError(f"No feature at position {feature}. Use 0 to {len(names) - 1}, or a name.")
+    if feature not in names:
+        nearest = get_close_matches(str(feature), names, n=1, cutoff=0)[0]
+        raise ValueError(f"Unknown feature {feature!r}. The nearest name is {nearest!r}.")
+    return names.index(feature)
+
+
+class Column(NamedTuple):
+    """A feature's values as floats, NaN where missing.
+
+    Dates count days since 1970, durations days, and categories positions in ``levels``.
+    """
+
+    kind: Literal["number", "date", "duration", "category"]
+    numbers: np.ndarray
+    levels: list[str]
+
+
+def read_column(values: np.ndarray) -> Column:
+    """Turn displayed values into numbers. A column of mixed kinds is read as categories."""
+    if values.dtype.kind in "fiu":
+        return Column("number", values.astype(float), [])
+    present = np.array([not is_missing(value) for value in values], dtype=bool)
+    cells = values[present]
+    types = set(map(type, cells))
+    result = np.full(len(values), np.nan)
+
+    def all_are(*kinds: type) -> bool:
+        return all(issubclass(each, kinds) for each in types)
+
+    # Python counts bools as numbers, and numpy its durations.
+    if all_are(numbers.Real, Decimal) and not types & {bool, np.timedelta64}:
+        result[present] = cells.astype(float)
+        return Column("number", result, [])
+    if all_are(datetime.date, np.datetime64):
+        result[present] = [(_wall_clock(cell) - _EPOCH) / _DAY for cell in cells]
+        return Column("date", result, [])
+    if all_are(datetime.timedelta, np.timedelta64):
+        result[present] = [np.timedelta64(cell, "us") / _DAY for cell in cells]
+        return Column("duration", result, [])
+    labels = [str(cell) for cell in cells]
+    codes = {label: code for code, label in enumerate(sorted(set(labels)))}
+    result[present] = [codes[label] for label in labels]
+    return Column("category", result, list(codes))
+
+
+def merge_rare_levels(column: Column, limit: int) -> Column:
+    """Keep at most ``limit`` levels; the last then stands for all the rarer ones."""
+    if len(column.levels) <= limit:
+        return column
+    present = ~np.isnan(column.numbers)
+    codes = column.numbers[present].astype(int)
+    kept, rare = split_largest(np.bincount(codes), limit - 1)
+    kept = np.sort(kept)
+    recode = np.full(len(column.levels), len(kept))
+    recode[kept] = np.arange(len(kept))
+    merged = column.numbers.copy()
+    merged[present] = recode[codes]
+    levels = [column.levels[code] for code in kept]
+    return Column("category", merged, [*levels, count(len(rare), "other value")])
+
+
+def rank_values(values: np.ndarray) -> np.ndarray:
+    """Rank values from 0 to 1. Missing values and categories, which have no order, get NaN."""
+    column = read_column(values)
+    ranks = np.full(len(values), np.nan)
+    present = ~np.isnan(column.numbers)
+    if present.any() and set(column.levels) <= {"False", "True"}:
+        rank = rankdata(column.numbers[present])
+        ranks[present] = (rank - rank.min()) / np.ptp(rank) if np.ptp(rank) else 0.5
+    return ranks
+
+
+def swarm_offsets(values: np.ndarray, span: float, n_bins: int = 100) -> np.ndarray:
+    """Stack points of nearly equal value on alternate sides of a line, within +-0.4 of it."""
+    bins = np.round(values / (span or 1.0) * n_bins)
+    # Shuffled, so that a sorted table does not show up as a pattern in the stacks.
+    order = np.lexsort((np.random.default_rng(0).random(len(values)), bins))
+    depth = np.empty(len(values))
+    depth[order] = np.arange(len(values)) - np.searchsorted(bins[order], bins[order])
+    offsets = np.ceil(depth / 2) * np.where(depth % 2, 1, -1)
+    return 0.4 * offsets / max(np.abs(offsets).max(initial=0), 5)
+
+
+def _wall_clock(moment: Any) -> np.datetime64:
+    """Show the time as the user wrote it, rather than moved to UTC."""
+    if isinstance(moment, datetime.datetime):
+        moment = moment.replace(tzinfo=None)
+    return np.datetime64(moment, "us")

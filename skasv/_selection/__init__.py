@@ -1,0 +1,1 @@
+"""Feature selection from one trained model."""

@@ -1,0 +1,36 @@
+"""All that ``solve`` knows of a solver, and what a solver is chosen by."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._games._protocol import Game, Play
+from ..ordering._orders import Orders
+from ._designs import Design
+
+
+class Solver(Protocol):
+    """Turns each of the design's units into one estimate of all of a row's values."""
+
+    name: str
+    design: Design
+    unit_cost: int  # draws of v(S)
+
+    def estimate(
+        self, play: Play, index: np.ndarray, units: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the estimates and their notes, in the shapes that ``_designs`` describes."""
+
+
+class Request(NamedTuple):
+    """What is asked of a solver. Budgets count model evaluations for one row.
+
+    ``sampling_budget`` is the part of ``budget`` that is worth spending on random draws.
+    """
+
+    game: Game
+    orders: Orders
+    algorithm: str
+    budget: int
+    sampling_budget: int
+    stop_early: bool

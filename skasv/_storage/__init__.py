@@ -1,0 +1,1 @@
+"""Format versions, migrations and old module paths."""

@@ -1,0 +1,1 @@
+"""A network that outputs ASVs directly, and its training."""

@@ -1,0 +1,1 @@
+"""Noise, batches and parallel work."""

@@ -1,0 +1,1 @@
+"""Table codes as the normal scores and small categories that learned samplers model."""

@@ -1,0 +1,1 @@
+"""Fitting and conditioning mixtures of Gaussians."""

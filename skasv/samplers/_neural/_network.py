@@ -1,0 +1,114 @@
+"""What the neural samplers share: their parameters, training call, inputs and outputs."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.utils import check_scalar
+
+from .._base import draw_from_logits, hold_out
+from .._encoding._latent import Encoding, LatentSampler
+
+N_BUMPS = 4  # a score is drawn from a mixture of this many normals
+SCORE_WIDTH = 3 * N_BUMPS
+MEANS = slice(N_BUMPS, 2 * N_BUMPS)
+LOG_SPREAD_RANGE = (-6.0, 2.0)
+Arrays = dict[str, np.ndarray]
+
+
+class NeuralSampler(LatentSampler):
+    """Base of the samplers that train a network."""
+
+    hidden_size: int
+    max_steps: int
+    learning_rate: float
+    device: str
+    verbose: int
+
+    def _train(
+        self,
+        initial: Arrays,
+        loss: Callable[[Any, Any], Any],
+        make_batch: Callable[[np.ndarray], Arrays],
+        weights: np.ndarray,
+        rng: np.random.Generator,
+        batch_size: int,
+        weight_decay: float = 0.0,
+        share_of_steps: float = 1.0,
+    ) -> Arrays:
+        """Train on batches that ``make_batch`` builds from row numbers, with early stopping."""
+        from ..._nn._training import train_network
+
+        check_scalar(self.max_steps, "max_steps", Integral, min_val=1)
+        check_scalar(
+            self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
+        )
+        train, held = hold_out(len(weights), 0.1, 2000, rng)
+        cumulative = np.cumsum(weights[train])
+
+        def next_batch() -> Arrays:
+            return make_batch(
+                train[np.searchsorted(cumulative, rng.random(batch_size) * cumulative[-1])]
+            )
+
+        # Evenly spaced picks weigh the held-out rows, and repeat few ones under several masks.
+        n_picks = max(len(held), 4 * batch_size)
+        picks = (np.arange(n_picks) + 0.5) / n_picks * weights[held].sum()
+        return train_network(
+            initial,
+            loss,
+            next_batch,
+            make_batch(held[np.searchsorted(np.cumsum(weights[held]), picks)]),
+            n_steps=math.ceil(
+                share_of_steps * min(self.max_steps, 300 + 300 * len(train) // batch_size)
+            ),
+            learning_rate=self.learning_rate,
+            weight_decay=weight_decay,
+            device=self.device,
+            description=f"Training {type(self).__name__}",
+            verbose=self.verbose,
+        )
+
+
+def input_columns(encoding: Encoding) -> np.ndarray:
+    """Return the table column behind each of a network's inputs."""
+    levels = np.repeat(np.array(encoding["category_columns"], dtype=np.intp), encoding["sizes"])
+    return np.r_[encoding["score_columns"], encoding["score_columns"], levels].astype(np.intp)
+
+
+def network_inputs(
+    sizes: list[int],
+    scores: np.ndarray,
+    has_score: np.ndarray,
+    categories: np.ndarray,
+    has_category: np.ndarray,
+) -> np.ndarray:
+    """Lay out scores, a flag for each, and one-hot categories; all are zero where hidden."""
+    one_hot = np.zeros((len(scores), sum(sizes)))
+    starts = np.cumsum([0, *sizes], dtype=np.intp)[:-1]
+    np.put_along_axis(one_hot, categories + starts, has_category, axis=1)
+    return np.hstack([scores * has_score, has_score, one_hot])
+
+
+def score_loss(outputs: Any, scores: Any) -> Any:
+    """Return minus the log-density of scores, given torch outputs of width ``SCORE_WIDTH``."""
+    logits, means, log_spreads = outputs.movedim(-1, 0).contiguous().split(N_BUMPS)
+    log_spreads = log_spreads.clamp(*LOG_SPREAD_RANGE)
+    standard = (scores - means) * (-log_spreads).exp()
+    return logits.logsumexp(0) - (logits - log_spreads - standard**2 / 2).logsumexp(0)
+
+
+def spread_bumps(biases: np.ndarray) -> None:
+    """Start the means apart, in place; equal ones would stay equal."""
+    biases[..., MEANS] = np.linspace(-0.6, 0.6, N_BUMPS)
+
+
+def draw_score(outputs: np.ndarray, bump_noise: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Draw from numpy outputs of shape (``SCORE_WIDTH``, n)."""
+    bump = draw_from_logits(outputs[:N_BUMPS], bump_noise)
+    own = np.arange(len(bump))
+    spread = np.exp(outputs[2 * N_BUMPS + bump, own].clip(*LOG_SPREAD_RANGE))
+    return outputs[N_BUMPS + bump, own] + spread * ndtri(noise)

@@ -1,0 +1,304 @@
+import html
+import importlib
+import io
+import pickle
+import sys
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.container import BarContainer, ErrorbarContainer
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from spies import explainer
+
+from skasv import plot, unresolved_discrimination
+from skasv._results._explanation import Explanation, GlobalExplanation
+
+AWKWARD = ["$5 to $10", "<b>&amp;", "_hidden", r"a\$b\n", '"it\'s"', r"$\oops{$"]
+VALUES = [[0.1, -0.4, 0.2, 0.05], [0.3, 0.2, -0.4, -0.01]]
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")
+
+
+def local(values=VALUES, names="abcd", cells=None, targets=None):
+    values = np.array(values, dtype=float)
+    return Explanation(
+        values=values,
+        std_errors=np.full(values.shape, 0.01),
+        base_values=np.full(values.sum(axis=1).shape, 0.5),
+        predictions=0.5 + values.sum(axis=1),
+        feature_names=list(names),
+        data=None,
+        feature_values=values if cells is None else np.array(cells, dtype=object),
+        targets=None if targets is None else np.array(targets),
+    )
+
+
+def one_feature(cells):
+    return local(np.arange(len(cells))[:, None], "a", [[cell] for cell in cells])
+
+
+def overall(values=(0.1, -0.3, 0.2, 0.05), names="abcd", measure="accuracy"):
+    values = np.array(values)
+    return GlobalExplanation(values, abs(values) / 10, list(names), 0, values.sum(), measure)
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
+
+
+def bars(ax):
+    return [group for group in ax.containers if isinstance(group, BarContainer)]
+
+
+def error_bars(ax):
+    groups = [group for group in ax.containers if isinstance(group, ErrorbarContainer)]
+    return [np.array(group.lines[2][0].get_segments())[:, :, 0] for group in groups]
+
+
+def points(ax, i=0):
+    return np.asarray(ax.collections[i].get_offsets())
+
+
+def rendered(ax):
+    """The strings in the saved picture, once matplotlib has made new ticks."""
+    ax.figure.canvas.draw()
+    ax.xaxis.reset_ticks()
+    ax.yaxis.reset_ticks()
+    picture = io.StringIO()
+    with mpl.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(picture, format="svg")
+    return {node.text for node in ElementTree.fromstring(picture.getvalue()).findall(".//{*}text")}
+
+
+def test_bar_sorts_by_size_and_sums_the_rest_without_an_error_bar():
+    ax = plot.bar(overall(), max_features=2)
+    assert texts(ax.get_yticklabels()) == ["b", "c", "2 other features"]
+    assert_allclose(bars(ax)[0].datavalues, [-0.3, 0.2, 0.15])
+    assert_allclose(error_bars(ax)[0], [[-0.33, -0.27], [0.18, 0.22]])
+    assert ax.yaxis_inverted()
+    assert ax.get_legend() is None
+
+
+def test_bar_aligns_results_by_name():
+    ax = plot.bar({"one": overall([0.3, 0.2], "ab"), "two": overall([0.1, 0.25], "ca")})
+    assert texts(ax.get_yticklabels()) == ["a", "b", "c"]
+    assert texts(ax.get_legend().get_texts()) == ["one", "two"]
+    one, two = ([(bar.get_width(), bar.get_center()[1]) for bar in group] for group in bars(ax))
+    assert_allclose(one, [(0.3, -0.19), (0.2, 0.81)])
+    assert_allclose(two, [(0.25, 0.19), (0.1, 2.19)])
+
+
+def test_bar_of_rows_shows_the_mean_size_and_its_standard_error():
+    ax = plot.bar(local([[1], [-3]], "a"))
+    assert_allclose(bars(ax)[0].datavalues, [2])
+    assert_allclose(error_bars(ax)[0], [[1, 3]])
+    assert_allclose(error_bars(plot.bar(local([[-3]], "a")))[0], [[2.99, 3.01]])
+
+
+def test_unknown_and_zero_errors_are_not_drawn():
+    result, explanation = overall(), local()
+    result.std_errors[:] = explanation.std_errors[:] = [np.nan, 0, np.nan, 0]
+    assert not error_bars(plot.bar(result))
+    assert not any("±" in text for text in texts(plot.waterfall(explanation).texts))
+
+
+def test_waterfall_leads_from_the_base_value_to_the_prediction():
+    explanation = local(cells=[[0] * 4, [41.0, "x", pd.NA, 1]], targets=["no", "yes"])
+    ax = plot.waterfall(explanation, 1, max_features=2)
+    assert texts(ax.get_yticklabels()) == ["c = missing", "a = 41", "2 other features"]
+    spans = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
+    assert_allclose(spans, [(0.5, -0.4), (0.1, 0.3), (0.4, 0.19)])
+    assert {"-0.4000 ± 0.0100", "+0.1900", "prediction 0.5900"} <= set(texts(ax.texts))
+    assert ax.get_xlabel() == "Model output (class yes)"
+
+
+def test_beeswarm_draws_every_row_and_colours_by_rank():
+    values = np.random.default_rng(0).normal(size=(4, 4)) * [1000, 100, 1, 1]
+    cells = [[5, "x", 0, 0], [np.inf, "y", 0, 0], [None, "x", 0, 0], [1, "y", 0, 0]]
+    ax = plot.beeswarm(local(values, cells=cells), max_features=2)
+    assert texts(ax.get_yticklabels()) == ["a", "b", "2 other features"]
+    for i, expected in enumerate([values[:, 0], values[:, 1], values[:, 2:].sum(axis=1)]):
+        assert_allclose(points(ax, i)[:, 0], expected)
+        assert np.all(np.abs(points(ax, i)[:, 1] - i) <= 0.4)
+    assert_array_equal(ax.collections[0].get_array().filled(np.nan), [0.5, 1, np.nan, 0])
+    ax.figure.canvas.draw()
+    assert_allclose(ax.collections[1].get_facecolors(), [mpl.colors.to_rgba("#a6a6a6")] * 4)
+
+
+def test_dependence_finds_features_by_name_or_position():
+    for feature in ["b", 1]:
+        ax = plot.dependence(local(cells=[[0, 7, 1, 0], [0, 9, 2, 0]]), feature, color="c")
+        assert_allclose(points(ax), [[7, -0.4], [9, 0.2]])
+        assert_array_equal(ax.collections[0].get_array(), [1, 2])
+        assert ax.get_xlabel() == "b"
+
+
+def test_dependence_gives_missing_and_infinite_values_their_own_places():
+    ax = plot.dependence(one_feature([-np.inf, 0, 10, np.inf, pd.NA]), "a")
+    x = points(ax)[:, 0]
+    assert np.all(np.diff([ax.get_xlim()[0], *x, ax.get_xlim()[1]]) > 0)
+    assert texts(ax.get_xticklabels(minor=True)) == ["-inf", "inf", "missing"]
+    assert_allclose(ax.get_xticks(minor=True), x[[0, 3, 4]])
+    assert all(0 <= tick <= 10 for tick in ax.get_xticks())
+
+
+def test_dependence_on_categories():
+    ax = plot.dependence(one_feature(["y", None, "x", 3, "y"]), "a")
+    labels = np.array(texts(ax.get_xticklabels()))
+    assert list(labels[points(ax)[:, 0].round().astype(int)]) == ["y", "missing", "x", "3", "y"]
+
+
+def test_dependence_merges_rare_categories():
+    ax = plot.dependence(one_feature([f"id{i}" for i in range(100)] + ["z"] * 3), "a", color="a")
+    assert texts(ax.get_xticklabels())[-2:] == ["z", "82 other values"]
+    assert texts(ax.get_legend().get_texts())[-2:] == ["z", "95 other values"]
+    assert len(points(ax)) == 103
+
+
+def test_dependence_on_dates_keeps_local_time():
+    days = pd.to_datetime(["2020-01-01", "2023-01-01"])
+    ax = plot.dependence(one_feature([*days.tz_localize("Asia/Tokyo"), pd.NaT]), "a")
+    assert_allclose(points(ax)[:2, 0], mpl.dates.date2num(days.to_numpy()), rtol=1e-12)
+    assert {"2021", "missing"} <= rendered(ax)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+@pytest.mark.parametrize("cell", [None, 3.0, np.inf, True, pd.Timestamp(0), pd.Timedelta(days=1)])
+def test_one_row_with_a_zero_value_can_be_drawn(cell):
+    explanation = one_feature([cell])
+    axes = [plot.waterfall(explanation), plot.beeswarm(explanation)]
+    for ax in [*axes, plot.dependence(explanation, 0, color=0)]:
+        ax.figure.canvas.draw()
+        assert ax.get_xlim()[0] < ax.get_xlim()[1]
+
+
+def test_cumulative_sums_in_feature_order():
+    ax = plot.cumulative(overall(), reference={1: 0.11, 4: 0.04})
+    assert_allclose(ax.lines[0].get_xydata(), list(enumerate([0, 0.1, -0.2, 0, 0.05])), atol=1e-12)
+    assert_allclose(points(ax), [[1, 0.11], [4, 0.04]])
+    assert texts(ax.get_xticklabels()) == ["none", *"abcd"]
+    assert texts(ax.get_legend().get_texts()) == ["Cumulative ASV", "Retrained models"]
+
+
+def test_cumulative_has_few_ticks_for_many_steps():
+    result = overall(np.ones(178), [f"t{i}" for i in range(178)])
+    ax = plot.cumulative([result, result])
+    assert [line.get_ydata()[-1] for line in ax.lines] == [178, 178]
+    assert len(ax.get_xticks()) < 15
+
+
+def test_text_appears_as_typed():
+    money = AWKWARD[0]
+    cells = [[value] * 6 for value in AWKWARD]
+    explanation = local(np.eye(6), AWKWARD, cells, targets=[money] * 6)
+    result = overall(np.ones(6), AWKWARD, measure=money)
+    labelled = dict.fromkeys(AWKWARD, overall())
+    for ax in [
+        plot.bar(result),
+        plot.bar(labelled),
+        plot.cumulative(result),
+        plot.cumulative(labelled),
+        plot.beeswarm(explanation),
+        plot.dependence(explanation, money),
+    ]:
+        assert set(AWKWARD) <= rendered(ax)
+    assert f"Global ASV ({money})" in rendered(plot.bar(result))
+    assert {f"{name} = {money}" for name in AWKWARD} <= rendered(plot.waterfall(explanation))
+
+    shaded = local(np.eye(6)[:, :2], [money, AWKWARD[-1]], list(enumerate(AWKWARD)), [money] * 6)
+    expected = {*AWKWARD, f"ASV of {money} (class {money})"}
+    assert expected <= rendered(plot.dependence(shaded, 0, color=1))
+    assert money in rendered(plot.dependence(shaded, 1, color=0))
+    with mpl.rc_context({"text.parse_math": False}):
+        assert set(AWKWARD) <= rendered(plot.bar(result))
+
+
+def test_text_appears_as_typed_all_the_way_from_a_table():
+    money, tag, *_ = AWKWARD
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(120, 6)), columns=AWKWARD)
+    X[money] = AWKWARD * 20
+    y = X[tag] > 0
+
+    def model(X):
+        return 0.2 + 0.3 * (X[tag] > 0) + 0.3 * (X[money] == tag)
+
+    fitted = explainer(model, max_evals=20).fit(X)
+    explanation, result = fitted.explain(X[:6]), fitted.explain_global(X[:6], y[:6])
+    report = unresolved_discrimination(
+        model, X, y, sensitive=money, resolving=tag, sampler="gaussian", random_state=0
+    )
+    assert set(AWKWARD) <= rendered(plot.bar(result))
+    assert set(AWKWARD) <= rendered(plot.dependence(explanation, money))
+    assert f"{money} = {tag}" in rendered(plot.waterfall(explanation, 1))
+    for shown in (explanation, result, report):
+        page = shown._repr_html_()
+        assert "<b>" not in page
+        assert all(name in repr(shown) and html.escape(name) in page for name in AWKWARD)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda ax: plot.bar(overall(), ax=ax),
+        lambda ax: plot.waterfall(local(), ax=ax),
+        lambda ax: plot.beeswarm(local(), ax=ax),
+        lambda ax: plot.dependence(local(), "a", color="b", ax=ax),
+        lambda ax: plot.cumulative(overall(), ax=ax),
+    ],
+)
+def test_plots_use_the_given_axes_and_leave_global_state_alone(draw):
+    def state():
+        return dict(mpl.rcParams), pickle.dumps(np.random.get_state()), plt.get_fignums()  # noqa: NPY002
+
+    before, ax = state(), Figure().subplots()
+    assert draw(ax) is ax
+    assert ax.has_data()
+    assert state() == before
+
+
+@pytest.mark.parametrize(
+    "draw", [plot.bar, plot.waterfall, plot.beeswarm, lambda result: plot.dependence(result, 0)]
+)
+def test_several_classes_are_refused(draw):
+    with pytest.raises(ValueError, match="for_target"):
+        draw(local(np.ones((2, 4, 3)), targets=[0, 1, 2]))
+
+
+@pytest.mark.parametrize(
+    ("draw", "error", "message"),
+    [
+        (lambda: plot.bar(np.ones(3)), TypeError, "explain_global; got ndarray"),
+        (lambda: plot.bar([]), ValueError, "at least one result"),
+        (lambda: plot.bar([local(), overall()]), TypeError, "once for each kind"),
+        (lambda: plot.bar(overall(), max_features=0), ValueError, "positive integer"),
+        (lambda: plot.beeswarm(overall()), TypeError, r"explain\(X\)"),
+        (lambda: plot.beeswarm(local(np.ones((0, 4)))), ValueError, "at least one row"),
+        (lambda: plot.waterfall(local(), 2), ValueError, "0 to 1"),
+        (lambda: plot.dependence(local(), "bb"), ValueError, "nearest name is 'b'"),
+        (lambda: plot.dependence(local(), "a", color=4), ValueError, "0 to 3"),
+        (lambda: plot.cumulative(local()), TypeError, "explain_global"),
+        (lambda: plot.cumulative([overall(), overall(names="dcba")]), ValueError, "order"),
+        (lambda: plot.cumulative(overall(), reference={5: 0.1}), ValueError, "0 to 4"),
+    ],
+)
+def test_wrong_input_is_refused_before_a_figure_opens(draw, error, message):
+    with pytest.raises(error, match=message):
+        draw()
+    assert not plt.get_fignums()
+
+
+def test_missing_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.delitem(sys.modules, "skasv.plot")
+    with pytest.raises(ImportError, match=r"skasv\[plot\]"):
+        importlib.import_module("skasv.plot")
