@@ -1,13 +1,27 @@
 """Axes for the plots: ticks, places for missing values, and text that appears as typed."""
 
+import io
+import re
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
 
 from .._results._display import Column, count, shorten, swarm_offsets
+
+BLUE, RED, GREY, INK = "#2878c8", "#d93a4f", "#a6a6a6", "#444444"
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("skasv", [BLUE, RED]).with_extremes(bad=GREY)
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class _PageFigure(Figure):
+    """A figure that pyplot does not know of, and that takes the size its plot asks for."""
 
 
 def place_levels(ax: Axes, column: Column, y: np.ndarray) -> np.ndarray:
@@ -58,13 +72,30 @@ def date_ticks(axis: Any) -> None:
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
 
 
-def given_or_new(ax: Axes | None, height: float) -> Axes:
+def given_or_new(ax: Axes | None, height: float, width: float = 7) -> Axes:
+    size = min(width, 60), min(height, 60)  # inches; matplotlib refuses huge pictures
     if ax is None:
         from matplotlib import pyplot  # Callers with their own Axes need no backend.
 
-        _, ax = pyplot.subplots(figsize=(7, min(height, 60)), layout="constrained")
-        ax.spines[["top", "right"]].set_visible(False)
+        _, ax = pyplot.subplots(figsize=size, layout="constrained")
+    elif isinstance(ax.figure, _PageFigure):
+        ax.figure.set_size_inches(size)
+    else:
+        return ax
+    ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def to_svg(draw: Callable[..., Any]) -> str:
+    """Return the picture that ``draw(ax=ax)`` makes, with its text left for a browser to set."""
+    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "skasv", "svg.image_inline": True}
+    picture = io.StringIO()
+    with mpl.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing", UserWarning)  # Browsers have more.
+        figure = _PageFigure(figsize=(7, 4.2), layout="constrained")
+        draw(ax=figure.subplots())
+        figure.savefig(picture, format="svg", dpi=150, metadata={"Date": None})
+    return _NOT_XML.sub("\ufffd", picture.getvalue())
 
 
 def literal(text: str) -> str:
