@@ -4,39 +4,57 @@ Importing this module imports torch, so it is imported only at the point of use.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import skorch
 import torch
-from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping
+from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping, LRScheduler
 from skorch.helper import predefined_split
+from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm.auto import tqdm
 
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]
 Loss = Callable[[Tensors, Tensors], torch.Tensor]
 N_ROUNDS = 30  # held-out rows are scored this often, whatever the size of the table
-PATIENCE = 6
+PATIENCE = 6  # rounds without a better score; a fifth of the run outlasts a noisy stretch
+ADAM_BETAS = (0.9, 0.99)  # the usual 0.999 remembers 1,000 steps, which is most of a run here
+MAX_GRADIENT_NORM = 5.0  # one outlier under a narrow normal must not undo the training
+AVERAGING_POWER = 7  # so that the average leans on the last eighth of the steps so far
+LONGEST_AVERAGE = 1 / 16  # of the whole run; a longer average lags behind the weights
 
 
 def _tensor(array: np.ndarray) -> torch.Tensor:
     return torch.tensor(array, dtype=torch.float32 if array.dtype.kind in "fb" else torch.int64)
 
 
+def _learning_rate_factor(step: int, n_steps: int) -> float:
+    """Hold the rate for half of the run, then lower it in a straight line to zero."""
+    return min(1.0, 2 * (1 - step / n_steps))
+
+
+def _move_average(averages: Any, weights: Any, n_averaged: Any, n_steps: int) -> None:
+    """Apply polynomial-decay averaging (Shamir and Zhang, 2013), with a limit on its memory."""
+    rate = (AVERAGING_POWER + 1) / (int(n_averaged) + 1 + AVERAGING_POWER)
+    rate = max(rate, 1 / (LONGEST_AVERAGE * n_steps))
+    get_ema_multi_avg_fn(decay=1 - rate)(averages, weights, n_averaged)
+
+
 class _Weights(torch.nn.Module):
     """Gives the weights to train, or their less noisy moving average to judge."""
 
-    def __init__(self, initial: Arrays):
+    def __init__(self, initial: Arrays, n_steps: int):
         super().__init__()
         self.weights = torch.nn.ParameterDict({name: _tensor(a) for name, a in initial.items()})
-        self.average = torch.nn.Module()
-        for name, array in initial.items():
-            self.average.register_buffer(name, _tensor(array))
+        self.average = AveragedModel(
+            self.weights, multi_avg_fn=partial(_move_average, n_steps=n_steps)
+        ).requires_grad_(False)
 
     def forward(self, _: torch.Tensor) -> Tensors:
-        held = self.weights.named_parameters() if self.training else self.average.named_buffers()
-        return dict(held)
+        return dict((self.weights if self.training else self.average.module).named_parameters())
 
 
 class _Batches(torch.utils.data.Dataset):
@@ -64,26 +82,20 @@ class _Net(skorch.NeuralNet):
         return dataset  # a DataLoader would cost more than the network
 
 
-class _Schedule(Callback):
-    """After each step: lower the learning rate, and move the average toward the weights."""
-
-    def __init__(self, n_steps: int, progress: tqdm):
-        self.n_steps, self.progress = n_steps, progress
-        self.step = self.n_rounds_done = 0
-
+class _Averaging(Callback):
     def on_batch_end(self, net: _Net, training: bool = False, **kwargs: Any) -> None:
-        if not training:
-            return
-        self.step += 1
-        for group in net.optimizer_.param_groups:
-            group["lr"] = net.lr * min(1.0, 2 * (1 - self.step / self.n_steps))
-        rate = max(8 / (self.step + 7), 16 / self.n_steps)
-        with torch.no_grad():
-            for name, average in net.module_.average.named_buffers():
-                average.lerp_(net.module_.weights[name], min(rate, 1.0))
+        if training:
+            net.module_.average.update_parameters(net.module_.weights)
+
+
+class _Rounds(Callback):
+    """Count the finished rounds, and show them."""
+
+    def __init__(self, progress: tqdm):
+        self.progress, self.n_done = progress, 0
 
     def on_epoch_end(self, net: _Net, **kwargs: Any) -> None:
-        self.n_rounds_done += 1
+        self.n_done += 1
         self.progress.update()
 
 
@@ -103,19 +115,27 @@ def train_network(
     """Minimise ``loss(weights, batch)``, and return the weights that did best on ``held_out``."""
     steps_per_round = -(-n_steps // N_ROUNDS)
     progress = tqdm(total=N_ROUNDS, desc=description, unit="round", disable=not verbose)
-    schedule = _Schedule(steps_per_round * N_ROUNDS, progress)
+    n_steps, rounds = steps_per_round * N_ROUNDS, _Rounds(progress)
+    factor = partial(_learning_rate_factor, n_steps=n_steps)
+    schedule = LRScheduler(LambdaLR, lr_lambda=factor, step_every="batch", event_name=None)
     stopper = EarlyStopping(patience=PATIENCE, threshold=0, load_best=True, sink=lambda text: None)
     net = _Net(
-        _Weights(initial),
+        _Weights(initial, n_steps),
         criterion=_Criterion(loss),
         optimizer=torch.optim.AdamW,
         optimizer__weight_decay=weight_decay,
-        optimizer__betas=(0.9, 0.99),
+        optimizer__betas=ADAM_BETAS,
         optimizer__fused=True,
         lr=learning_rate,
         max_epochs=N_ROUNDS,
         train_split=predefined_split(_Batches(lambda: held_out, 1)),
-        callbacks=[schedule, GradientNormClipping(5.0), stopper],
+        callbacks=[
+            schedule,
+            _Averaging(),
+            rounds,
+            GradientNormClipping(MAX_GRADIENT_NORM),
+            stopper,
+        ],
         device=device,
         verbose=0,
     )
@@ -127,9 +147,10 @@ def train_network(
             net.fit(_Batches(next_batch, steps_per_round))
     finally:
         torch.set_num_threads(n_threads)
-    if schedule.n_rounds_done < N_ROUNDS and stopper.misses_ < PATIENCE:
+    if rounds.n_done < N_ROUNDS and stopper.misses_ < PATIENCE:
         raise KeyboardInterrupt  # skorch swallowed it
-    trained = {name: a.cpu().double().numpy() for name, a in net.module_.average.named_buffers()}
+    averaged = net.module_.average.module.named_parameters()
+    trained = {name: a.cpu().double().numpy() for name, a in averaged}
     if not all(np.isfinite(array).all() for array in trained.values()):
         raise FloatingPointError(f"{description} diverged. Lower its learning_rate.")
     return trained

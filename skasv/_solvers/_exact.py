@@ -27,7 +27,7 @@ def weigh_steps(lattice: Lattice, worth: np.ndarray) -> np.ndarray:
 def _allot(probability: np.ndarray, n_slots: int) -> np.ndarray:
     """Share out slots in proportion to how often orders visit a coalition, at least one each."""
     low, high = 0.0, float(n_slots)
-    for _ in range(40):
+    for _ in range(40):  # bisection, to a part in 10**12, for the largest scale that fits
         middle = (low + high) / 2
         if np.rint(probability * middle).clip(1).sum() <= n_slots:
             low = middle

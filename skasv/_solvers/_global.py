@@ -1,6 +1,7 @@
 """Global values (Eq. 5) and accuracies (Eq. 31): a few draws on each of many rows."""
 
 import numpy as np
+from scipy.stats import sem
 
 from .._games._protocol import Cases, Game
 from ..ordering._orders import Orders
@@ -8,7 +9,8 @@ from ._budget import plan_global
 from ._coalitions import coalition_values
 from ._solve import Solution, solve
 
-ACCURACY_EVALS = 2**18
+ACCURACY_EVALS = 2**18  # for one coalition: the noise in a mean probability is then below 0.001
+MAX_ACCURACY_DRAWS = 256  # on one row; by then rows differ far more than their means are noisy
 
 
 def rough_values(
@@ -24,10 +26,10 @@ def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean = values.mean(axis=0)
     if len(values) == 1:
         return mean, np.full_like(mean, np.nan)
-    return mean, values.std(axis=0, ddof=1) / np.sqrt(len(values))
+    return mean, sem(values, axis=0)
 
 
 def accuracies(game: Game, cases: Cases, coalitions: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Return A_f(S) for each coalition."""
-    n_draws = min(max(1, ACCURACY_EVALS // (len(cases) * game.evals_per_draw)), 256)
+    n_draws = min(max(1, ACCURACY_EVALS // (len(cases) * game.evals_per_draw)), MAX_ACCURACY_DRAWS)
     return coalition_values(game, cases.salted(), coalitions, n_draws, n_jobs).mean(axis=(1, 2))

@@ -1,6 +1,9 @@
 """Ordinary Shapley values against each background row, as weighted sums over few coalitions.
 
-Along an order, an evaluation informs two features. Here it informs all of them.
+Along an order, an evaluation informs two features. Here it informs all of them. Each coalition is
+played with its complement (Covert and Lee, 2021), which cancels the interactions of even order.
+The weights are those of universal kriging: the best linear predictor of the values under a random
+game, among those that are exact for every additive game.
 """
 
 from functools import lru_cache
@@ -12,8 +15,13 @@ import numpy as np
 from .._games._protocol import Play
 from ._designs import Design
 
-MAX_PAIRS = 768
-N_CANDIDATES = 12_000  # tried in all, for one set of coalitions
+MAX_PAIRS = 768  # the weights take the inverse of a matrix of about this size, at a cubic cost
+N_CANDIDATES = 12_000  # tried in all for one set of coalitions, which bounds the time to plan
+MAX_CANDIDATES_EACH = 200  # a small set of coalitions is well spread after this many tries each
+# The assumed variance of an interaction falls with each further member, by this number over the
+# number of features. A wider game then has as many strong interactions for each feature.
+INTERACTION_STRENGTH = 2.5
+MAX_DECAY = 0.25  # in a narrow game too, each further member weakens an interaction fourfold
 
 
 def _spread_coalitions(n_features: int, n_pairs: int) -> np.ndarray:
@@ -27,8 +35,11 @@ def _spread_coalitions(n_features: int, n_pairs: int) -> np.ndarray:
 
     rng, signs = np.random.default_rng(0), np.ones((n_pairs + 1, n_features))
     for k, size in enumerate(np.repeat(sizes, counts), start=1):
-        ranks = rng.random((min(N_CANDIDATES // n_pairs, 200), n_features)).argsort(axis=1)
+        ranks = rng.random((min(N_CANDIDATES // n_pairs, MAX_CANDIDATES_EACH), n_features)).argsort(
+            axis=1
+        )
         candidates = np.where(ranks < size, 1.0, -1.0) if size > 1 else 2 * np.eye(n_features) - 1
+        # Fourth powers of the overlaps punish one near copy more than many faint likenesses.
         likeness = np.square(np.square(candidates @ signs[:k].T)).sum(axis=1)
         signs[k] = candidates[likeness.argmin()]
     _, first = np.unique(signs * signs[:, :1], axis=0, return_index=True)
@@ -41,7 +52,7 @@ def _covariances(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     They are those of a random game whose interactions of order k have variance ``decay**k``.
     """
     n_features = signs.shape[1]
-    decay, n_opposed = 2.5 / max(n_features, 10), np.arange(n_features + 1)
+    decay, n_opposed = min(INTERACTION_STRENGTH / n_features, MAX_DECAY), np.arange(n_features + 1)
 
     def product(strength: Any, n_factors: int) -> np.ndarray:
         return (1 + strength) ** (n_factors - n_opposed) * (1 - strength) ** n_opposed
@@ -49,6 +60,7 @@ def _covariances(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distance = ((n_features - signs @ signs.T) / 2).astype(int)
     odd_orders = (product(decay, n_features) - product(-decay, n_features)) / 2
     # An interaction of order k gives each member 1/k, which is an integral over the strength.
+    # The integrand is a polynomial, for which this many Gauss-Legendre nodes are exact.
     nodes, weights = np.polynomial.legendre.leggauss(n_features // 2 + 1)
     strengths = decay * (nodes[:, None] + 1) / 2
     others = product(strengths, n_features - 1) + product(-strengths, n_features - 1)

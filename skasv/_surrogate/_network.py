@@ -14,7 +14,9 @@ from .._utils._batches import BATCH_CELLS, batches
 from ..samplers._encoding._latent import NEVER, encode
 from ..samplers._neural._network import network_inputs
 
-BATCH_ROWS = 8192
+BATCH_ROWS = 8192  # bounds the memory of the hidden layers
+LEAST_PROBABILITY = 1e-4  # keeps the log-odds of a certain model finite, within about 9 of zero
+LOG_ODDS_SCALE = 3  # brings them near the range of the other inputs, which are standardised
 State = dict[str, Any]
 
 
@@ -27,12 +29,15 @@ def describe_rows(state: State, codes: np.ndarray, outputs: np.ndarray) -> np.nd
         encoding["sizes"], latent.scores, present[0], latent.categories, present[1]
     )
     scaled = (outputs - state["output_mean"]) / state["output_spread"]
-    odds = logit(outputs.clip(1e-4, 1 - 1e-4)) / 3 * state["outputs_are_probabilities"]
-    return np.hstack([cells, scaled, odds])
+    odds = logit(outputs.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)) / LOG_ODDS_SCALE
+    return np.hstack([cells, scaled, odds * state["outputs_are_probabilities"]])
 
 
 def values_adding_up(weights: Any, inputs: Any, totals: Any, scales: Any, shares: Any) -> Any:
-    """Return (rows, features, outputs) values that add up to ``totals``, in numpy or torch."""
+    """Return (rows, features, outputs) values that add up to ``totals``, in numpy or torch.
+
+    This is the additive normalisation of FastSHAP (Jethani et al., 2022), with unequal shares.
+    """
     raw = dense(weights, "net", inputs).reshape(len(inputs), len(shares), -1) * scales
     return raw + shares * (totals - raw.sum(1))[:, None]
 

@@ -5,11 +5,11 @@ from functools import lru_cache
 import numpy as np
 from scipy.stats import qmc
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, the step of SplitMix64
 
 
 def _scramble(z: np.ndarray) -> np.ndarray:
-    """Apply the SplitMix64 finaliser, overwriting ``z``."""
+    """Apply the finaliser of SplitMix64 (Steele, Lea and Flood, 2014), overwriting ``z``."""
     z ^= z >> np.uint64(30)
     z *= np.uint64(0xBF58476D1CE4E5B9)
     z ^= z >> np.uint64(27)
@@ -38,7 +38,7 @@ def _bits(keys: np.ndarray, size: int) -> np.ndarray:
 
 
 def _unit_interval(bits: np.ndarray) -> np.ndarray:
-    return (bits + 0.5) / 2.0**32
+    return (bits + 0.5) / 2.0**32  # never 0 or 1, where a normal quantile is infinite
 
 
 def uniforms(keys: np.ndarray, size: int) -> np.ndarray:
@@ -46,7 +46,7 @@ def uniforms(keys: np.ndarray, size: int) -> np.ndarray:
     return _unit_interval(_bits(keys, size))
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=16)  # one call asks for the same few shapes in every batch
 def _sobol_bits(n_points: int, size: int) -> np.ndarray:
     sobol = qmc.Sobol(min(size, qmc.Sobol.MAXDIM), bits=32, seed=0)
     points = sobol.random_base2((n_points - 1).bit_length())[:n_points]
@@ -56,8 +56,9 @@ def _sobol_bits(n_points: int, size: int) -> np.ndarray:
 def balanced_uniforms(keys: np.ndarray, n_points: int, size: int) -> np.ndarray:
     """Return evenly spread uniforms, of shape ``(*keys.shape, n_points, size)``.
 
-    Each key shifts a Sobol sequence, which leaves every point uniform and the keys' sets
-    independent. Every second point mirrors the one before it.
+    Each key gives a Sobol sequence a random digital shift (an XOR of its bits), which leaves every
+    point uniform and the keys' sets independent. Every second point is the antithetic partner,
+    1 - u, of the one before it.
     """
     n_pairs = (n_points + 1) // 2
     half = _sobol_bits(n_pairs, size) ^ _bits(keys, size)[..., None, :]

@@ -1,4 +1,8 @@
-"""A random causal graph over mixed columns, with non-linear effects."""
+"""A random causal graph over mixed columns, with non-linear effects.
+
+The numbers here are not fitted to anything: they define the problem, and changing one changes every
+seeded table. They make a column's parents explain more of it than its noise does, but not all.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from string import ascii_lowercase
@@ -6,10 +10,9 @@ from string import ascii_lowercase
 import numpy as np
 from scipy.special import ndtr
 
-from ._process import Columns
+from ._process import N_PILOT, Columns
 
 _KINDS = ["category", "real", "count", "skewed", "spike"]
-_N_PILOT = 20_000
 
 # None grows faster than a line, so that tails do not explode down a chain of causes.
 _CURVES: list[Callable[[np.ndarray], np.ndarray]] = [
@@ -43,7 +46,7 @@ class GraphProcess:
             self.nodes[name] = node = _Node(kinds[i], effects, pilot, rng)
             if node.kind == "category":
                 self.levels[name] = list(ascii_lowercase[: len(node.offsets)])
-            pilot[name] = node.draw(pilot, *rng.standard_normal((2, _N_PILOT)))
+            pilot[name] = node.draw(pilot, *rng.standard_normal((2, N_PILOT)))
 
     def children(self) -> dict[str, list[str]]:
         """Map each parent to its children."""
@@ -113,6 +116,7 @@ class _Node:
         terms = self._terms(columns)
         signals = [sum(w * t for w, t in zip(row, terms, strict=True)) for row in self.weights]
         if self.kind == "category":
+            # A multinomial logit, drawn by inverting its distribution function.
             odds = [np.exp(b + 1.3 * s) for b, s in zip(self.offsets, signals, strict=True)]
             remaining = ndtr(noise) * sum(odds)
             code = np.zeros(remaining.shape, dtype=np.int64)
@@ -128,6 +132,7 @@ class _Node:
             return np.exp(0.35 * latent)
         if self.kind == "count":
             return np.exp(1.2 + 0.4 * latent).astype(np.int64)
+        # Mostly zero, and otherwise an amount of about a hundred, like a capital gain.
         size = np.ceil(np.exp(4.7 + 0.1 * signals[0] + 0.3 * size_noise)).astype(np.int64)
         return size * (latent > self.offsets[0] + 0.7)
 

@@ -11,22 +11,22 @@ from ._graph import GraphProcess
 from ._inputs import Seed, check_count, import_pandas, make_generator
 from ._logistic import random_model
 from ._mixture import MixtureProcess
-from ._process import Columns, Process
+from ._process import N_PILOT, Columns, Process
 from ._truth import N_REPLICATES, coalition_weights, true_values
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# n_samples, n_features, n_draws
+# n_samples, n_features, n_draws. A harder process gets more rows to be learned from. A mixture
+# needs fewer draws, since it repeats them for each cluster.
 _DEFAULTS = {
     "gaussian": (2_000, 10, 2_048),
     "clusters": (5_000, 10, 1_024),
     "graph": (10_000, 12, 4_096),
 }
-_MAX_FEATURES = 32
+_MAX_FEATURES = 32  # Refuses a hopeless size before a process is built for it.
 _MAX_DRAWS = 2**22  # One row's draws are held in memory together.
-_MAX_TOTAL_DRAWS = 4 * 10**9
-_N_PILOT = 20_000
+_MAX_TOTAL_DRAWS = 4 * 10**9  # Past this, the caller would wait for minutes.
 
 
 class KnownProblem(Bunch):
@@ -136,7 +136,7 @@ def make_known_problem(
             f"{len(weights):,} coalitions for {n_explain:,} rows at {n_draws:,} draws each would "
             "take too long. Lower n_features, n_explain or n_draws."
         )
-    model = random_model(process.sample(_N_PILOT, design_rng), process.levels, design_rng)
+    model = random_model(process.sample(N_PILOT, design_rng), process.levels, design_rng)
     rows = process.sample(n_explain, explain_rng)
     values, noise = true_values(process, model, rows, weights, n_draws, draw_rng)
 

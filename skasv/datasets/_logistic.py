@@ -15,7 +15,7 @@ from ._process import Columns
 if TYPE_CHECKING:
     import pandas as pd
 
-_N_PAIRS = 6
+_N_PAIRS = 6  # Enough products that v(S) needs more than the conditional means.
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ def random_model(
         weights[b] -= weight * mean[a]
 
     logit = LogisticModel(0.0, weights, pairs, effects).logit(pilot)
+    # At this spread the sigmoid bends, but few probabilities are stuck at 0 or 1.
     gain = float(rng.uniform(1.3, 2.2) / logit.std())
     return LogisticModel(
         -gain * float(logit.mean()),

@@ -1,4 +1,8 @@
-"""Gaussian mixtures, some of whose columns are skewed by a monotone map."""
+"""Gaussian mixtures, some of whose columns are skewed by a monotone map.
+
+The numbers here define the problem, and changing one changes every seeded table. They give clusters
+of similar sizes that overlap, so that a few known columns leave the cluster in doubt.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,7 +11,7 @@ from scipy.special import softmax
 
 from ._process import Columns
 
-# A skewed column is exp(_SKEW * latent normal).
+# A skewed column is exp(_SKEW * latent normal): clearly lopsided, with no extreme outliers.
 _SKEW = 0.4
 
 

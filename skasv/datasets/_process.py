@@ -9,6 +9,8 @@ import numpy as np
 # Categories are integer codes.
 Columns: TypeAlias = dict[str, np.ndarray]
 
+N_PILOT = 20_000  # Rows that measure a column's mean and spread, to about 1% of that spread.
+
 
 class Process(Protocol):
     """A distribution over rows whose conditionals are known exactly."""

@@ -13,11 +13,11 @@ from ._process import Columns, Process
 
 Coalition: TypeAlias = frozenset[str]
 
-N_REPLICATES = 4
-_MAX_COALITIONS = 2**14
-_BASE_DRAWS = 2**15
+N_REPLICATES = 4  # Enough to measure one error over all values; longer Sobol runs are more even.
+_MAX_COALITIONS = 2**14  # All subsets of 14 features. Each is visited by a Python loop.
+_BASE_DRAWS = 2**15  # An error in v(none) is common to all rows, so it would not average out.
 _BATCH_DRAWS = 2**14  # Keeps a batch's columns in the processor's cache.
-_BITS = 30
+_BITS = 30  # The default precision of scipy's Sobol points.
 
 
 def coalition_weights(

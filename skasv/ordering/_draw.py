@@ -8,7 +8,8 @@ from .._utils._noise import derive, uniforms
 from ._gibbs import GibbsOrders, direct_links
 from ._lattice import Lattice, count_lattice, walk
 
-MAX_COUNTED = 50_000
+MAX_COUNTED = 50_000  # coalitions; counting more costs more time and memory than a Markov chain
+TIE_BREAK = 2.0**-42  # times 1,024 members, still only the 2**-32 between two values of the noise
 
 
 class UniformOrders:
@@ -49,7 +50,7 @@ class UniformOrders:
             else:
                 sequence = np.lexsort((own, np.broadcast_to(rule, own.shape)))
             # Equal times would let a later sort swap a cause with its effect.
-            dealt = np.sort(own, axis=1) + np.arange(len(members)) * 2.0**-42
+            dealt = np.sort(own, axis=1) + np.arange(len(members)) * TIE_BREAK
             np.put_along_axis(times, members[sequence], dealt, axis=1)
         return np.argsort(np.argsort(times, axis=1), axis=1)
 

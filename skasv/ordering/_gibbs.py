@@ -7,8 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._utils._noise import derive, uniforms
 
-MAX_SWEEPS = 5000
+MAX_SWEEPS = 5000  # every drawn order pays for all the sweeps, so past this we warn and go on
 MAX_UPDATES = 10**6  # of single features in one draw, so that the widest orders take seconds
+N_TRIAL_CHAINS = 4  # pairs of chains, so that one lucky meeting does not set the number of sweeps
+MET_WITHIN = 0.1  # of a position on average, at which two chains give nearly the same order
+RESPACE_EVERY = 8  # sweeps; the sort that it takes costs as much as several of them
 
 
 def direct_links(before: np.ndarray) -> np.ndarray:
@@ -20,9 +23,9 @@ def direct_links(before: np.ndarray) -> np.ndarray:
 class GibbsOrders:
     """Gibbs sampling of a point in [0, 1]^n whose coordinates respect the order.
 
-    Sorting a uniform point of that polytope gives a uniform order. The update is monotone, so
-    chains started at all zeros and at all ones enclose an exact draw, and the number of sweeps is
-    the number after which those two agree to a tenth of a position on average.
+    Sorting a uniform point of that order polytope gives a uniform order (Stanley, 1986). The
+    update is monotone, so chains started at all zeros and at all ones enclose an exact draw (Propp
+    and Wilson, 1996). The number of sweeps is the number that those two chains take to meet.
     """
 
     def __init__(self, before: np.ndarray):
@@ -61,12 +64,12 @@ class GibbsOrders:
             state[nodes] = low + noise[nodes] * (high - low)
 
     def _sweeps_to_forget_start(self, most: int) -> int:
-        n_chains = 4
+        n_chains = N_TRIAL_CHAINS
         rng = np.random.default_rng(0)
         state = self._state(np.tile(np.repeat([0.0, 1.0], n_chains), (self.size, 1)))
         for sweep in range(1, most):
             self._sweep(state, np.tile(rng.random((self.size, n_chains)), 2))
-            if (state[:, n_chains:] - state[:, :n_chains]).sum() < 0.1 * n_chains:
+            if (state[:, n_chains:] - state[:, :n_chains]).sum() < MET_WITHIN * n_chains:
                 return sweep
         return most
 
@@ -76,7 +79,7 @@ class GibbsOrders:
         points = state[: self.size]
         for sweep in range(self.n_sweeps):
             self._sweep(state, uniforms(derive(keys, sweep), self.size).T)
-            if not self.proved and sweep % 8 == 0:
+            if not self.proved and sweep % RESPACE_EVERY == 0:
                 # Redrawing the spacings, given the order, frees crowded layers. It is not
                 # monotone, so it is used only where the proof has failed anyway.
                 fresh = np.sort(uniforms(derive(keys, MAX_SWEEPS + sweep), self.size)).T

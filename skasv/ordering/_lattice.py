@@ -29,12 +29,13 @@ class Lattice:
 def count_lattice(before: np.ndarray, max_coalitions: int) -> Lattice | None:
     """Weigh all orders that respect ``before`` equally; give None past ``max_coalitions``.
 
-    ``before[i, j]`` says that i precedes j, and is transitively closed.
+    ``before[i, j]`` says that i precedes j, and is transitively closed. Orders are the paths
+    through the lattice of down-sets, counted as in De Loof, De Meyer and De Baets (2006).
     """
     n_features = len(before)
     ancestors = before.astype(np.float32)
     n_ancestors = before.sum(axis=0)
-    # A coalition is identified by the XOR of its members' tags.
+    # A coalition is identified by the XOR of its members' random tags (Zobrist hashing).
     tags = np.random.default_rng(0).integers(2**63, size=n_features)
     levels, ids = [np.zeros((1, n_features), dtype=bool)], np.zeros(1, dtype=np.int64)
     steps, total = [], 1

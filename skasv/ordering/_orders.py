@@ -66,7 +66,7 @@ class ListedOrders:
         return self.positions[np.searchsorted(np.cumsum(self.weights)[:-1], noise[:, 0])]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=4)  # spares each call the counting; few are kept, since a lattice can be large
 def _valid_orders(before: bytes, n_features: int) -> ValidOrders:
     return ValidOrders(np.frombuffer(before, dtype=bool).reshape(n_features, n_features))
 

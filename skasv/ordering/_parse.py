@@ -27,7 +27,7 @@ class Causes:
     listed: tuple[np.ndarray, np.ndarray] | None = None
 
     def ancestors(self) -> np.ndarray:
-        """Return the transitive closure of ``parents``."""
+        """Return the transitive closure of ``parents``, by Warshall's algorithm."""
         closure = self.parents.copy()
         for middle in range(len(closure)):
             closure[closure[:, middle]] |= closure[middle]

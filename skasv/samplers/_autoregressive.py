@@ -23,9 +23,15 @@ from ._neural._network import (
 )
 from ._tags import SamplerTags
 
-MAX_VARIABLES = 200
-BATCH_SIZE = 256
-N_TRAINING_ORDERS = 8192
+MAX_VARIABLES = 200  # each has a network that reads all the others, so cost grows as the square
+BATCH_SIZE = 256  # in a smaller batch, torch's overhead costs more than the arithmetic
+N_TRAINING_ORDERS = 8192  # drawn once and reused, since drawing them for each batch is slow
+ORDERED_SHARE = 0.6  # of the steps go to the networks for the ordering, which make most draws
+WEIGHT_DECAY = 0.01  # torch's default for AdamW; the penalty on inputs does most of this work
+CUT_STRETCH = 1.2  # shows all its predecessors to a target in 1 - 1 / 1.2**2 = 31% of the rows
+INPUT_PENALTY = 0.75  # over the root of the number of rows, as is a useless input's gradient
+LATER_PENALTY = 0.01  # relative to that on the inputs: enough to fix the scale, too weak to bias
+NO_SUCH_LEVEL = -1e4  # a logit of probability zero that, unlike -inf, can be multiplied by zero
 DRAWS_AT_ONCE = 512  # keeps the hidden layers in cache
 
 
@@ -97,9 +103,9 @@ class AutoregressiveSampler(NeuralSampler):
         before = training.before
         turns = np.argsort(np.argsort(before.sum(axis=0), kind="stable"))
         learn = partial(self._learn_networks, encoding, latent, weights, turns, training.rng)
-        networks = [learn(np.zeros_like(before), None, 0.4 if before.any() else 1.0)]
+        networks = [learn(np.zeros_like(before), None, 1 - ORDERED_SHARE if before.any() else 1.0)]
         if before.any():
-            networks.append(learn(before, networks[0], 0.6))
+            networks.append(learn(before, networks[0], ORDERED_SHARE))
         return {
             "networks_": networks,
             "before_": before,
@@ -126,7 +132,7 @@ class AutoregressiveSampler(NeuralSampler):
         width = max([SCORE_WIDTH, *sizes])
         constants = {
             "input_of": input_columns(encoding) == np.arange(len(before))[:, None],
-            "no_such_level": -1e4 * (np.arange(width) >= np.array(sizes)[:, None, None]),
+            "no_such_level": NO_SUCH_LEVEL * (np.arange(width) >= np.array(sizes)[:, None, None]),
         }
         drawn_earlier = (turns < turns[targets, None])[:, None]
         all_times = _times_of_arrival(before, rng)
@@ -134,7 +140,9 @@ class AutoregressiveSampler(NeuralSampler):
         def make_batch(rows: np.ndarray) -> Arrays:
             # As when drawing: a coalition without the target, and every column drawn before it.
             times = all_times[rng.integers(len(all_times), size=len(rows))]
-            cuts = times[:, targets] * (1.2 * np.sqrt(rng.random((len(rows), 1)))).clip(max=1)
+            cuts = times[:, targets] * (CUT_STRETCH * np.sqrt(rng.random((len(rows), 1)))).clip(
+                max=1
+            )
             return constants | {
                 "inputs": inputs[rows],
                 "visible": (times < cuts.T[:, :, None]) | drawn_earlier,
@@ -147,9 +155,9 @@ class AutoregressiveSampler(NeuralSampler):
             widths = [inputs.shape[1], self.hidden_size, self.hidden_size, width]
             initial = dense_weights("net", widths, rng, stack=(len(targets),))
             spread_bumps(initial["net_b2"][:n_scores])
-        loss = partial(_loss, penalty=self.sparsity * 0.75 / np.sqrt(len(weights)))
+        loss = partial(_loss, penalty=self.sparsity * INPUT_PENALTY / np.sqrt(len(weights)))
         return self._train(
-            initial, loss, make_batch, weights, rng, BATCH_SIZE, 0.01, share_of_steps
+            initial, loss, make_batch, weights, rng, BATCH_SIZE, WEIGHT_DECAY, share_of_steps
         )
 
     def _draw(
@@ -248,8 +256,9 @@ def _loss(weights: Any, batch: Any, penalty: float) -> Any:
     loss = (of_scores.sum() + of_categories.sum()) / len(batch["inputs"])
     if not weights["net_w0"].requires_grad:
         return loss  # held-out rows judge the fit alone
-    # A concave penalty on each column's weights removes weak inputs and spares strong ones. The
-    # later layers are held back too, or they would grow to make up for it.
+    # A log penalty (Candes, Wakin and Boyd, 2008) on the norm of each column's weights removes weak
+    # inputs and spares strong ones. The later layers are held back too, or they would grow to make
+    # up for it. The 1e-6 keeps the gradient of the root finite at zero.
     strength = ((weights["net_w0"] ** 2).sum(2) @ batch["input_of"].T + 1e-6).sqrt()
     later = sum((weights[name] ** 2).sum() for name in ("net_w1", "net_w2"))
-    return loss + penalty * ((2 * strength).log1p().sum() / 2 + 0.01 * later)
+    return loss + penalty * ((2 * strength).log1p().sum() / 2 + LATER_PENALTY * later)

@@ -23,7 +23,9 @@ from ._neural._network import (
 )
 from ._tags import SamplerTags
 
-BATCH_SIZE = 64
+BATCH_SIZE = 64  # series; each holds many targets, so fewer serve than for a table
+MAX_FORGET_BIAS = 4  # units start with memories of 2 to 1 + e**4 steps (Tallec and Ollivier, 2018)
+LEVEL_JITTER = 0.2  # the part of its interval over which a level of a few-valued column is spread
 PLACE_SIZE = 4  # learned inputs that tell the network where in the series it is
 DRAWS_AT_ONCE = 512  # keeps the gates in cache
 
@@ -83,10 +85,11 @@ class SequenceSampler(NeuralSampler):
         channels = _series.find_channels(encoding, training.before)
         _series.share_scales(encoding, latent, channels)
         n_channels, n_inputs = channels.max() + 1, _series.N_DESCRIBED + PLACE_SIZE
-        slowness = np.linspace(0, 4, size)  # some units start with a long memory
+        slowness = np.linspace(0, MAX_FORGET_BIAS, size)
         initial = dense_weights("head", [size + n_inputs, size, SCORE_WIDTH], rng) | {
             "place": rng.normal(0, float(n_channels > 1), (n_channels, PLACE_SIZE))[channels],
             "lags": np.zeros((_series.N_LAGS, n_channels)),
+            # Small weights start every gate away from its flat ends, where nothing is learned.
             "weight_ih_l0": rng.normal(0, 0.1, (4 * size, n_inputs)),
             "weight_hh_l0": rng.normal(0, 0.5 / np.sqrt(size), (4 * size, size)),
             "bias_ih_l0": np.r_[-slowness, slowness, np.zeros(2 * size)],
@@ -95,7 +98,8 @@ class SequenceSampler(NeuralSampler):
         spread_bumps(initial["head_b1"])
         counts = _series.n_earlier(channels)
         # With a bump for each level, narrow targets keep draws from spilling into the next level.
-        jitter = np.where([len(warp["values"]) <= N_BUMPS for warp in encoding["warps"]], 0.2, 1)
+        has_few_levels = [len(warp["values"]) <= N_BUMPS for warp in encoding["warps"]]
+        jitter = np.where(has_few_levels, LEVEL_JITTER, 1)
 
         def make_batch(rows: np.ndarray) -> Arrays:
             scores = latent.scores[rows]
@@ -222,7 +226,7 @@ class _Reader:
         return self.state[first : first + _series.N_KEPT]
 
     def _advance(self, t: int, previous: np.ndarray, present: np.ndarray) -> None:
-        """Take one LSTM step, as torch does."""
+        """Take one step, by the equations and in the gate order of ``torch.nn.LSTM``."""
         size = self.size
         cell, seen = self.state[:size], self.state[size : size + self.n_seen]
         described = _series.describe(previous, present, self._kept(t), self.counts[t])

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._nn._dense import dense, dense_weights
+from .._nn._dense import LAST_LAYER_SCALE, dense, dense_weights
 from ._base import Training, draw_from_logits
 from ._encoding import _warps
 from ._encoding._latent import NEVER, Encoding, Latent
 from ._neural._network import LOG_SPREAD_RANGE, Arrays, NeuralSampler, input_columns, network_inputs
 
-BATCH_SIZE = 256
-START_LOG_SPREAD = -2.0
-N_PEAKS = 8  # the masked encoder gives a mixture of this many normals
+BATCH_SIZE = 256  # in a smaller batch, torch's overhead costs more than the arithmetic
+START_LOG_SPREAD = -2.0  # a spread of 0.14, so that at first the code is more signal than noise
+N_PEAKS = 8  # normals in the masked encoder's mixture; one could not keep clusters apart
+WEIGHT_DECAY = 0.05  # these networks are wide enough to memorise a small table
 
 
 class VAESampler(NeuralSampler):
@@ -91,12 +92,12 @@ class VAESampler(NeuralSampler):
             | dense_weights("decoder", [n_latent + len(source), *hidden, len(source)], rng)
         )
         # Start with a code that copies the scores, or the decoder learns to do without one.
-        initial["encoder_w2"][:, :n_latent] *= 10
+        initial["encoder_w2"][:, :n_latent] /= LAST_LAYER_SCALE
         initial["encoder_b2"][:, n_latent:] = START_LOG_SPREAD
         initial["decoder_b2"][:, n_scores : 2 * n_scores] = START_LOG_SPREAD
         loss = partial(_loss, n_scores=n_scores, sizes=sizes)
         trained = self._train(
-            initial, loss, make_batch, weights, rng, BATCH_SIZE, weight_decay=0.05
+            initial, loss, make_batch, weights, rng, BATCH_SIZE, weight_decay=WEIGHT_DECAY
         )
         return {
             "network_": {name: a for name, a in trained.items() if not name.startswith("encoder")},
@@ -148,7 +149,11 @@ def _log_normal(x: Any, mean: Any, log_spread: Any) -> Any:
 
 
 def _loss(weights: Any, batch: Any, n_scores: int, sizes: list[int]) -> Any:
-    """Return minus a lower bound on the log-likelihood of the hidden cells."""
+    """Return minus a lower bound on the log-likelihood of the hidden cells.
+
+    It is the evidence lower bound of Ivanov, Figurnov and Vetrov (2019), in which the masked
+    encoder is the prior. The divergence from a mixture has no closed form, so one draw stands in.
+    """
     import torch
 
     whole, masked = batch["whole"], batch["masked"]

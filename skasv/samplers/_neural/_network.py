@@ -12,10 +12,16 @@ from sklearn.utils import check_scalar
 from .._base import draw_from_logits, hold_out
 from .._encoding._latent import Encoding, LatentSampler
 
-N_BUMPS = 4  # a score is drawn from a mixture of this many normals
-SCORE_WIDTH = 3 * N_BUMPS
+# A score is drawn from a mixture density network (Bishop, 1994).
+N_BUMPS = 4  # normals in the mixture: enough for two modes that are each skewed
+SCORE_WIDTH = 3 * N_BUMPS  # a weight, a mean and a spread for each
 MEANS = slice(N_BUMPS, 2 * N_BUMPS)
-LOG_SPREAD_RANGE = (-6.0, 2.0)
+LOG_SPREAD_RANGE = (-6.0, 2.0)  # scores have a spread of one; with no floor, a tie has no optimum
+HELD_OUT_SHARE = 0.1  # these rows only say when to stop, so most are left to learn from
+MAX_HELD_OUT = 2000  # they are scored in every round, which must stay cheap beside the training
+LEAST_HELD_BATCHES = 4  # fewer rows are repeated under other masks, or the masks' luck decides
+MAX_PASSES = 300  # over the rows, by when a small table has nothing more to teach
+LEAST_STEPS = 300  # added to those, since the weights need them to leave their start
 Arrays = dict[str, np.ndarray]
 
 
@@ -46,7 +52,7 @@ class NeuralSampler(LatentSampler):
         check_scalar(
             self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
         )
-        train, held = hold_out(len(weights), 0.1, 2000, rng)
+        train, held = hold_out(len(weights), HELD_OUT_SHARE, MAX_HELD_OUT, rng)
         cumulative = np.cumsum(weights[train])
 
         def next_batch() -> Arrays:
@@ -55,16 +61,15 @@ class NeuralSampler(LatentSampler):
             )
 
         # Evenly spaced picks weigh the held-out rows, and repeat few ones under several masks.
-        n_picks = max(len(held), 4 * batch_size)
+        n_picks = max(len(held), LEAST_HELD_BATCHES * batch_size)
         picks = (np.arange(n_picks) + 0.5) / n_picks * weights[held].sum()
+        worth_taking = LEAST_STEPS + MAX_PASSES * len(train) // batch_size
         return train_network(
             initial,
             loss,
             next_batch,
             make_batch(held[np.searchsorted(np.cumsum(weights[held]), picks)]),
-            n_steps=math.ceil(
-                share_of_steps * min(self.max_steps, 300 + 300 * len(train) // batch_size)
-            ),
+            n_steps=math.ceil(share_of_steps * min(self.max_steps, worth_taking)),
             learning_rate=self.learning_rate,
             weight_decay=weight_decay,
             device=self.device,
@@ -102,7 +107,7 @@ def score_loss(outputs: Any, scores: Any) -> Any:
 
 
 def spread_bumps(biases: np.ndarray) -> None:
-    """Start the means apart, in place; equal ones would stay equal."""
+    """Start the means apart, over the middle half of the scores; equal ones would stay equal."""
     biases[..., MEANS] = np.linspace(-0.6, 0.6, N_BUMPS)
 
 

@@ -5,12 +5,12 @@ import numpy as np
 from .._encoding import _warps
 from .._encoding._latent import NEVER, Encoding, Latent
 
-N_LAGS = 4
+N_LAGS = 4  # a linear recurrence of this order can follow two oscillations at once
 N_KEPT = N_LAGS + 2  # the lags, and the sums of squared scores and of squared changes
-N_DESCRIBED = 7
-MAX_SPREAD_RATIO = 4.0  # between the steps of a channel that share one scale
-MAX_PLAIN_SCORE = 30.0
-MAX_POOLED = 200_000
+N_DESCRIBED = 7  # the inputs that `describe` returns
+MAX_SPREAD_RATIO = 4.0  # steps that differ more in spread are not one signal, and keep their scales
+MAX_PLAIN_SCORE = 30.0  # standard deviations; a further outlier would swamp the squared error
+MAX_POOLED = 200_000  # values; more would slow the sort, and hardly move a quantile
 
 
 def find_channels(encoding: Encoding, before: np.ndarray) -> np.ndarray:
@@ -82,6 +82,8 @@ def describe(
     """Return the network's inputs, along a new last axis.
 
     The running sizes never fade as an LSTM's state does, so a calm series stays calm when drawn.
+    The factors and offsets bring each input near unit size, and keep the logs of a flat series
+    finite. Stored networks were trained on them, so they cannot change.
     """
     n = np.maximum(count, 1)
     parts = (
