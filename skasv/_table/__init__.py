@@ -4,6 +4,7 @@ from ._containers import is_missing
 from ._gate import check_container, check_labels, check_same_names, check_weights
 from ._rows import Rows
 from ._schema import Table
+from ._times import utc_offsets
 
 __all__ = [
     "Rows",
@@ -13,4 +14,5 @@ __all__ = [
     "check_same_names",
     "check_weights",
     "is_missing",
+    "utc_offsets",
 ]

@@ -10,10 +10,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ._containers import ArrayColumns, at_midnight
+from ._containers import ArrayColumns
+from ._times import at_midnight
 
 MAX_LEVELS = 2_000_000
-_TIMES = ("dates", "dates with a time zone", "durations")
+TIMES = ("dates", "dates with a time zone", "durations")
 
 
 class Column(TypedDict):
@@ -21,7 +22,8 @@ class Column(TypedDict):
 
     ``"levels"``: code k is ``support[k]``, whose plain value is ``keys[k]``.
     ``"nearest"``: a code becomes the cell of ``support`` whose number in ``keys`` is closest.
-    This keeps dates, decimals and huge integers exact.
+    This keeps decimals and huge integers exact. So it does for dates and durations, whose codes
+    are seconds, but any other code of theirs is only rounded to the column's resolution.
     ``"cast"``: a code is the value, and ``support`` holds one cell to show the dtype.
 
     ``holds`` says in a word what the cells are, whatever the dtype; None if all are missing.
@@ -73,7 +75,7 @@ def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -
     """Describe a training column."""
     kind, holds = ops.kind(column), _holds(_examples(ops, column, name))
     # An empty column's dtype is a reader's guess. As a level, it can meet any value later.
-    categorical = categorical or kind == "level" or holds not in ("numbers", *_TIMES)
+    categorical = categorical or kind == "level" or holds not in ("numbers", *TIMES)
     if categorical or (kind == "object" and _all_bools(ops.distinct(column))):
         values = ops.values(column)
         counts = Counter(values)

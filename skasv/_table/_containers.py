@@ -3,12 +3,13 @@
 pandas is used directly, because narwhals has no word for its object and extension dtypes.
 """
 
-from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+
+from ._times import as_number, as_seconds
 
 _KINDS = {"f": "float", "i": "integer", "u": "integer", "M": "time", "m": "time", "c": "complex"}
 
@@ -21,26 +22,6 @@ def is_missing(value: Any) -> bool:
         return True
     except ValueError:  # the cell holds an array
         return False
-
-
-def at_midnight(value: Any) -> Any:
-    """Turn a date into a datetime, since Python never calls the two equal."""
-    return datetime.combine(value, time()) if type(value) is date else value
-
-
-def _seconds(times: Any) -> Any:
-    since = times - np.datetime64(0, "s") if times.dtype.kind == "M" else times
-    return since / np.timedelta64(1, "s")
-
-
-def _number(value: Any) -> Any:
-    """Read one cell of an object column; times count seconds, as in a column of their own."""
-    value = at_midnight(value)
-    if isinstance(value, datetime):
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return _seconds(value) if isinstance(value, np.datetime64 | np.timedelta64) else value
 
 
 class ArrayColumns:
@@ -58,6 +39,10 @@ class ArrayColumns:
     def adopt(self, values: np.ndarray) -> Any:
         """Make a column of this library from another library's values."""
         return values
+
+    def from_objects(self, cells: np.ndarray) -> Any:
+        """Make a column that holds these very objects."""
+        return cells
 
     def export(self, column: Any) -> np.ndarray:
         """Return values that another library can adopt."""
@@ -86,13 +71,17 @@ class ArrayColumns:
         """Return a column of numbers or times as float64, with NaN where it is missing."""
         kind = self.kind(column)
         if kind == "time":
-            return _seconds(self._times(column))
+            return as_seconds(self.times(column))
         if kind in ("float", "integer"):
             return self._floats(column)
-        return np.array([_number(value) for value in self.values(column)], dtype=float)
+        return np.array([as_number(value) for value in self.values(column)], dtype=float)
 
-    def _times(self, column: Any) -> np.ndarray:
+    def times(self, column: Any) -> np.ndarray:
+        """Return a column of the kind "time" as numpy's dates, in UTC, or as its durations."""
         return column
+
+    def from_times(self, times: np.ndarray, like: Any) -> Any:
+        return self.cast(self.adopt(times), like)
 
     def _floats(self, column: Any) -> np.ndarray:
         return column.astype(float)
@@ -136,6 +125,9 @@ class PandasColumns(ArrayColumns):
     def adopt(self, values: np.ndarray) -> Any:
         return self.pd.Series(values, copy=False)
 
+    def from_objects(self, cells: np.ndarray) -> Any:
+        return self.pd.Series(cells, dtype=object, copy=False)
+
     def kind(self, column: Any) -> str:
         if column.dtype.name == "category":
             return "level"
@@ -144,11 +136,18 @@ class PandasColumns(ArrayColumns):
     def take(self, column: Any, index: Any) -> Any:
         return self.pd.Series(column.array[index], dtype=column.dtype, copy=False)
 
-    def _times(self, column: Any) -> np.ndarray:
+    def times(self, column: Any) -> np.ndarray:
+        if isinstance(column.dtype, np.dtype):
+            return column.to_numpy()
         if column.dtype.kind == "m":
             return self.pd.to_timedelta(column.tolist()).to_numpy()
         in_utc = self.pd.DatetimeIndex(self.pd.to_datetime(column, utc=True))
         return in_utc.tz_localize(None).to_numpy()
+
+    def from_times(self, times: np.ndarray, like: Any) -> Any:
+        column = self.adopt(times)
+        zoned = getattr(getattr(like.dtype, "pyarrow_dtype", like.dtype), "tz", None)
+        return self.cast(column.dt.tz_localize("UTC") if zoned else column, like)
 
     def _floats(self, column: Any) -> np.ndarray:
         return column.to_numpy(dtype=float, na_value=np.nan)
@@ -217,8 +216,12 @@ class FrameColumns(ArrayColumns):
     def _listed(self, column: Any) -> list[Any]:
         return _series(column).to_list()
 
-    def _times(self, column: Any) -> np.ndarray:
+    def times(self, column: Any) -> np.ndarray:
         return _series(column).to_numpy()
+
+    def from_times(self, times: np.ndarray, like: Any) -> Any:
+        finest = np.promote_types(times.dtype, f"{times.dtype.kind}8[ms]")  # polars has no seconds
+        return self.cast(self.adopt(times.astype(finest)), like)
 
     def _floats(self, column: Any) -> np.ndarray:
         return _series(column).to_numpy().astype(float, copy=False)

@@ -1,13 +1,15 @@
 """Rows to explain, and their completions with drawn cells."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from ._columns import cast_safely
+from ._containers import ArrayColumns
 from ._schema import Table
+from ._times import cell_like
 
 _UNLIKE_ANY_DRAW = np.uint64(0x7FF8_0000_0000_0A5F).view(np.float64)  # a NaN with its own bits
 
@@ -26,7 +28,9 @@ class Rows:
     @classmethod
     def from_codes(cls, table: Table, codes: np.ndarray) -> Self:
         """Make rows that consist of drawn cells alone."""
-        return cls(table, [_decode(table, k, column) for k, column in enumerate(codes.T)])
+        return cls(
+            table, [_decode(table, k, column) for k, column in enumerate(table.clip(codes).T)]
+        )
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -81,11 +85,8 @@ class Rows:
         """For each column that draws among training cells: its own cells, and then those."""
         ops, pools = self.table.ops, {}
         for k, learned in enumerate(self.table.columns):
-            if learned["decoding"] == "cast":
-                continue
-            own, support = self.columns[k], learned["support"]
-            cast = None if ops.same_dtype(own, support) else cast_safely(ops, support, own)
-            pools[k] = ops.concat(own, support if cast is None else cast)
+            if learned["decoding"] != "cast" and k not in self.table.time_grids:
+                pools[k] = _append(ops, self.columns[k], learned["support"])
         return pools
 
     @cached_property
@@ -144,7 +145,9 @@ class Rows:
                 pool, position = self._pools[k], _support_position(table, k, drawn)
             else:
                 hidden = ~np.broadcast_to(keep, drawn.shape)
-                pool = ops.concat(self.columns[k], _decode(table, k, drawn[hidden]))
+                decoded = _decode(table, k, drawn[hidden])
+                append = partial(_append, ops) if k in table.time_grids else ops.concat
+                pool = append(self.columns[k], decoded)
                 position = np.cumsum(hidden).reshape(hidden.shape) - 1
             columns.append(ops.take(pool, np.where(keep, own_row, position + len(self)).ravel()))
         return table.join(columns)
@@ -176,4 +179,26 @@ def _decode(table: Table, k: int, codes: np.ndarray) -> Any:
     learned = table.columns[k]
     if learned["decoding"] == "cast":
         return table.ops.from_numbers(np.ascontiguousarray(codes), learned["support"])
-    return table.ops.take(learned["support"], _support_position(table, k, codes))
+    ops, position = table.ops, _support_position(table, k, codes)
+    closest = ops.take(learned["support"], position)
+    if k not in table.time_grids:
+        return closest
+    new = np.flatnonzero((learned["keys"][position] != codes) & ~np.isnan(codes))
+    if not len(new):
+        return closest
+    times = table.time_grids[k].nearest(codes[new])
+    if ops.kind(closest) == "time":
+        made = ops.from_times(times, closest)
+    else:
+        examples, cells = ops.values(ops.take(closest, new)), np.empty(len(new), dtype=object)
+        cells[:] = list(map(cell_like, times.astype(np.int64).tolist(), examples))
+        made = ops.from_objects(cells)
+    place = np.arange(len(codes))
+    place[new] = len(codes) + np.arange(len(new))
+    return ops.take(ops.concat(closest, made), place)
+
+
+def _append(ops: ArrayColumns, own: Any, cells: Any) -> Any:
+    """Append cells of the training dtype to a column, which may have needed a wider one."""
+    cast = None if ops.same_dtype(own, cells) else cast_safely(ops, cells, own)
+    return ops.concat(own, cells if cast is None else cast)

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._columns import Column, align_column, learn_column
+from ._columns import TIMES, Column, align_column, learn_column
 from ._containers import ArrayColumns, library_of, operations
 from ._gate import check_same_names
+from ._times import TimeGrid, zone_name
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,35 @@ class Table:
         return np.array([len(c["keys"]) if c["decoding"] == "levels" else 0 for c in self.columns])
 
     @cached_property
+    def dates(self) -> dict[int, str | None]:
+        """The position of each column whose codes are seconds since 1970, and its time zone.
+
+        A zone has a name such as "Europe/Oslo" or "+02:00", and is None for naive dates.
+        """
+        return {
+            k: zone_name(self.ops.values(self.ops.take(c["support"], np.array([0])))[0])
+            for k, c in enumerate(self.columns)
+            if c["decoding"] == "nearest" and c["holds"] in ("dates", "dates with a time zone")
+        }
+
+    @cached_property
+    def time_grids(self) -> dict[int, TimeGrid]:
+        """For each column of dates or durations, the resolution that training showed."""
+        grids = {}
+        for k, learned in enumerate(self.columns):
+            if learned["decoding"] != "nearest" or learned["holds"] not in TIMES:
+                continue
+            present = ~np.isnan(learned["keys"])
+            if self.ops.kind(learned["support"]) == "time":
+                times = self.ops.times(learned["support"])[present]
+            else:
+                fraction, whole = np.modf(learned["keys"][present])
+                ticks = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
+                times = ticks.view("M8[us]" if k in self.dates else "m8[us]")
+            grids[k] = TimeGrid.learn(times, self.dates.get(k))
+        return grids
+
+    @cached_property
     def _codes_of_levels(self) -> dict[int, dict[Any, int]]:
         return {
             k: {key: code for code, key in enumerate(self.columns[k]["keys"])}
@@ -101,7 +131,7 @@ class Table:
 
     @cached_property
     def _limits(self) -> np.ndarray | None:
-        """The least and greatest code of each column, if some integer dtype is narrow."""
+        """The least and greatest code of each column, if some column holds integers."""
         limits = np.tile([[-np.inf], [np.inf]], len(self.columns))
         for k, learned in enumerate(self.columns):
             like = learned["support"]
@@ -109,8 +139,9 @@ class Table:
                 dtype = getattr(like, "dtype", None)
                 if not isinstance(dtype, np.dtype):
                     dtype = np.asarray(self.ops.from_numbers(np.zeros(1), like)).dtype
-                if dtype != np.int64:
-                    limits[:, k] = np.iinfo(dtype).min, np.iinfo(dtype).max
+                # The greatest 64-bit integers are no floats, and would be rounded upwards.
+                beyond = float(np.iinfo(dtype).max + 1)
+                limits[:, k] = np.iinfo(dtype).min, np.floor(np.nextafter(beyond, 0))
         return limits if np.isfinite(limits).any() else None
 
     def clip(self, codes: np.ndarray) -> np.ndarray:
