@@ -4,10 +4,11 @@ import inspect
 
 import skasv
 
+MODULES = (skasv, skasv.samplers, skasv.plot, skasv.datasets)
+
 
 def public_objects():
-    modules = (skasv, skasv.samplers, skasv.plot, skasv.datasets)
-    found = {name: getattr(module, name) for module in modules for name in module.__all__}
+    found = {name: getattr(module, name) for module in MODULES for name in module.__all__}
     return {name: thing for name, thing in found.items() if not inspect.ismodule(thing)}
 
 

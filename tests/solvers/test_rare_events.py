@@ -1,4 +1,4 @@
-"""Standard errors stay honest when few rows or draws hold all of the noise."""
+"""Standard errors are neither too narrow nor too wide when few rows or draws hold the noise."""
 
 import numpy as np
 import pytest
@@ -23,6 +23,9 @@ def test_an_interaction_in_few_background_rows():
     )
     assert (claimed[errors > 1e-9] > 1e-9).all()
     assert (errors <= 1.96 * claimed + 1e-9).mean() > 0.9
+    # The budget plays only some background rows twice, and the guess for the rest errs wide.
+    assert np.linalg.norm(claimed) < 3.5 * np.linalg.norm(errors)
+    assert np.linalg.norm(errors) < 0.6
 
 
 @pytest.mark.parametrize("tol", [None, 0.02])
@@ -33,3 +36,4 @@ def test_an_output_that_is_rarely_above_zero(threshold, tol):
         lambda X: 100.0 * (X[:, 0] > threshold) * (X[:, 1] > 0), X, X[:60], tol=tol
     )
     assert (errors <= 1.96 * claimed + 1e-9)[:, :2].mean() > 0.85
+    assert np.linalg.norm(claimed) < 1.8 * np.linalg.norm(errors)
