@@ -15,7 +15,7 @@ def parser(description: str | None, *, data: bool = False) -> argparse.ArgumentP
     options = argparse.ArgumentParser(description=description)
     if data:
         options.add_argument("--data", type=Path, help="the folder that holds the data set")
-    options.add_argument("--out", type=Path, default=Path("benchmarks/results"), help="for figures")
+    options.add_argument("--out", type=Path, default=Path("benchmarks/results"), help="for results")
     return options
 
 

@@ -5,7 +5,9 @@ recordings (Andrzejak et al., 2001), cut as in UCI Epileptic Seizure Recognition
 """
 
 import json
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -76,29 +78,66 @@ def load_eeg(folder: Path | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return X, np.array(table["label"] == 1, dtype=np.int64), table["recording"].to_numpy()
 
 
+@dataclass(frozen=True)
+class BoosterModel:
+    """The predictions of a LightGBM booster, on one thread."""
+
+    booster: Any
+
+    def __call__(self, X: pd.DataFrame) -> np.ndarray:
+        return self.booster.predict(X, num_threads=1)
+
+
 def load_truth(problem_folder: Path | None) -> Bunch:
     """Load a stored problem in the form that `make_known_problem` returns.
 
     The folder holds train.csv.gz, explain.csv, asv.csv (the true values) and problem.json. The
-    last has `causal_ordering`, `model` (`b`, `w`, `pairs` and `levels`, the arguments of
-    `LogisticModel` in order) and optionally `noise`, which is otherwise NaN.
+    last has `causal_ordering`, optionally `noise`, which is otherwise NaN, and one of:
+
+    - `model`: `b`, `w`, `pairs` and `levels`, the arguments of `LogisticModel` in order;
+    - `levels`: those of each category column, for the LightGBM booster in model.txt.
     """
     train, explain, asv, problem = (
         _find(problem_folder, name, _TRUTH_HELP)
         for name in ("train.csv.gz", "explain.csv", "asv.csv", "problem.json")
     )
     description = json.loads(problem.read_text(encoding="utf-8"))
-    model = description["model"]
-    pairs = [(a, b, weight) for a, b, weight in model["pairs"]]
-    X_train = pd.read_csv(train)
+    if "model" in description:
+        terms = description["model"]
+        pairs = [(a, b, weight) for a, b, weight in terms["pairs"]]
+        model: Any = LogisticModel(terms["b"], terms["w"], pairs, terms["levels"])
+    else:
+        import lightgbm
+
+        model_file = _find(problem_folder, "model.txt", _TRUTH_HELP)
+        model = BoosterModel(lightgbm.Booster(model_file=model_file))
+    dtypes = {name: pd.CategoricalDtype(own) for name, own in description.get("levels", {}).items()}
+    X_train = pd.read_csv(train, dtype=dtypes, float_precision="round_trip")
     return KnownProblem(
         X_train=X_train,
-        X_explain=pd.read_csv(explain)[X_train.columns],
-        model=LogisticModel(model["b"], model["w"], pairs, model["levels"]),
+        X_explain=pd.read_csv(explain, dtype=dtypes, float_precision="round_trip")[X_train.columns],
+        model=model,
         causal_ordering=description["causal_ordering"],
         values=pd.read_csv(asv)[X_train.columns].to_numpy(),
         noise=description.get("noise", float("nan")),
     )
+
+
+def save_truth(problem: Bunch, folder: Path) -> None:
+    """Store a problem where `load_truth` can read it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    X, model = problem.X_train, problem.model
+    X.to_csv(folder / "train.csv.gz", index=False)
+    problem.X_explain.to_csv(folder / "explain.csv", index=False)
+    pd.DataFrame(problem.values, columns=X.columns).to_csv(folder / "asv.csv", index=False)
+    description = {"causal_ordering": problem.causal_ordering, "noise": problem.noise}
+    if isinstance(model, BoosterModel):
+        model.booster.save_model(folder / "model.txt")
+        description["levels"] = {c: list(X[c].cat.categories) for c in X.select_dtypes("category")}
+    else:
+        description["model"] = dict(zip(("b", "w", "pairs", "levels"), astuple(model), strict=True))
+    # Written last, so that a folder with this file is complete.
+    (folder / "problem.json").write_text(json.dumps(description), encoding="utf-8")
 
 
 def census_pipeline(random_state: int | None = 0) -> Pipeline:
