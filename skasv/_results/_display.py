@@ -8,6 +8,7 @@ from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
+import narwhals as nw
 import numpy as np
 from scipy.stats import rankdata
 
@@ -41,6 +42,13 @@ def format_number(value: float, *, signed: bool = False) -> str:
     if 1e3 <= abs(value) < 1e9:
         style = ",.0f"
     return format(value, f"{'+' if signed else ''}z{style}")
+
+
+def format_estimate(value: float, error: float, *, signed: bool = True) -> str:
+    """Write a value with its error, unless that is zero or unknown."""
+    text = format_number(value, signed=signed)
+    # An error at the level of rounding says only that the value is exact.
+    return f"{text} ± {format_number(error)}" if error > 1e-12 * abs(value) else text
 
 
 def format_value(value: Any) -> str:
@@ -123,10 +131,32 @@ class Column(NamedTuple):
     kind: Literal["number", "date", "duration", "category"]
     numbers: np.ndarray
     levels: list[str]
+    ordered: bool = False
 
 
-def read_column(values: np.ndarray) -> Column:
-    """Turn displayed values into numbers. A column of mixed kinds is read as categories."""
+def declared_levels(table: Any, name: str) -> list[Any] | None:
+    """Return the levels of a frame's column from low to high, if its dtype gives them an order."""
+    if nw.dependencies.is_pandas_dataframe(table):
+        dtype: Any = dict(zip(map(str, table.columns), table.dtypes, strict=True)).get(name)
+        return list(dtype.categories) if getattr(dtype, "ordered", False) else None
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame) or name not in frame.columns:
+        return None
+    column = frame[name]
+    if isinstance(column.dtype, nw.Enum):
+        return list(column.dtype.categories)
+    if not (frame.implementation.is_pyarrow() and nw.is_ordered_categorical(column)):
+        return None
+    return column.to_native().combine_chunks().dictionary.to_pylist()
+
+
+def read_column(values: np.ndarray, order: list[Any] | None = None) -> Column:
+    """Turn displayed values into numbers. A column of mixed kinds is read as categories.
+
+    ``order`` lists the levels of an ordered category. Others are sorted by name.
+    """
+    if order is not None and (column := _read_ordered(values, order)) is not None:
+        return column
     if values.dtype.kind in "fiu":
         return Column("number", values.astype(float), [])
     present = np.array([not is_missing(value) for value in values], dtype=bool)
@@ -153,6 +183,18 @@ def read_column(values: np.ndarray) -> Column:
     return Column("category", result, list(codes))
 
 
+def _read_ordered(values: np.ndarray, order: list[Any]) -> Column | None:
+    """Return None if the levels are rising numbers, which need no help, or not those of values."""
+    if all(isinstance(level, numbers.Real) for level in order) and order == sorted(order):
+        return None
+    seen = {value for value in values if not is_missing(value)}
+    codes = {level: code for code, level in enumerate(level for level in order if level in seen)}
+    if len(codes) < len(seen):
+        return None
+    positions = [np.nan if is_missing(value) else codes[value] for value in values]
+    return Column("category", np.array(positions, dtype=float), list(map(str, codes)), True)
+
+
 def merge_rare_levels(column: Column, limit: int) -> Column:
     """Keep at most ``limit`` levels; the last then stands for all the rarer ones."""
     if len(column.levels) <= limit:
@@ -169,12 +211,11 @@ def merge_rare_levels(column: Column, limit: int) -> Column:
     return Column("category", merged, [*levels, count(len(rare), "other value")])
 
 
-def rank_values(values: np.ndarray) -> np.ndarray:
-    """Rank values from 0 to 1. Missing values and categories, which have no order, get NaN."""
-    column = read_column(values)
-    ranks = np.full(len(values), np.nan)
+def rank_values(column: Column) -> np.ndarray:
+    """Rank values from 0 to 1. Missing values, and categories that have no order, get NaN."""
+    ranks = np.full(len(column.numbers), np.nan)
     present = ~np.isnan(column.numbers)
-    if present.any() and set(column.levels) <= {"False", "True"}:
+    if present.any() and (column.ordered or set(column.levels) <= {"False", "True"}):
         rank = rankdata(column.numbers[present])
         ranks[present] = (rank - rank.min()) / np.ptp(rank) if np.ptp(rank) else 0.5
     return ranks

@@ -1,44 +1,42 @@
 """The results of explaining rows one by one, and of explaining a model as a whole."""
 
-from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from ._display import (
-    count,
-    format_number,
-    format_value,
-    html_table,
-    read_column,
-    shorten,
-    split_largest,
-    text_table,
-)
-from ._uncertain import Uncertain
+from . import _frames, _indexing, _tables
+from ._display import format_value
+from ._frames import require
+from ._page import Chart, Page, Paged
+from ._uncertain import shown_errors
+from ._values import GlobalValues, LocalValues
 
 if TYPE_CHECKING:
     import pandas as pd
     import shap
 
-_SHOWN_FEATURES = 20
-_SHOWN_COLUMNS = 5
+_WATERFALLS = 3  # on a page, which is read rather than searched
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(Uncertain):
+class Explanation(LocalValues, Paged):
     """Asymmetric Shapley values (ASVs) of individual rows.
 
     A row's base value plus its ASVs equals its prediction. The ``n_targets`` axis below is
     present only when a list of classes was explained.
+
+    ``e[rows]`` and ``e[rows, features]`` pick out a part, which is again an Explanation. Rows go
+    by position, slice or mask, and features by name too.
 
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_features) or (n_rows, n_features, n_targets)
         The ASVs, in the order of ``feature_names``.
     std_errors : ndarray of the same shape as ``values``
-        Standard errors, NaN where unknown. They cover sampling noise, not the sampler's bias.
+        How far the values would move with unlimited draws, as standard errors. NaN where unknown.
     base_values : ndarray of shape (n_rows,) or (n_rows, n_targets)
         The model's expected output when no feature is known.
     predictions : ndarray of shape (n_rows,) or (n_rows, n_targets)
@@ -54,76 +52,95 @@ class Explanation(Uncertain):
         regressor or a plain function.
     index : pandas.Index or None
         The labels of the rows, if they had any.
+    uncertainty : ndarray of the same shape as ``values``
+        The standard error of the distance from the true value, which counts the sampler's error
+        too. NaN where unknown; plots and printed tables then show ``std_errors``, and say so.
+    settings : dict of str to str
+        How the values were computed.
+    caveats : list of str
+        What a reader of the values should know, such as what ``uncertainty`` leaves out.
+    n_omitted : int
+        How many features were left out by indexing. The base values and predictions stay as
+        they were, so the remaining ASVs no longer add up to their difference.
     """
 
-    values: np.ndarray
-    std_errors: np.ndarray
-    base_values: np.ndarray
-    predictions: np.ndarray
-    feature_names: list[str]
-    data: Any
-    feature_values: np.ndarray
-    targets: np.ndarray | None = None
-    index: Any = None
-    uncertainty: np.ndarray = None  # type: ignore[assignment]
+    def __getitem__(self, key: Any) -> Self:
+        return _indexing.take(self, key)
 
-    def __len__(self) -> int:
-        return len(self.values)
+    def __iter__(self) -> Iterator[Self]:
+        return (self[row] for row in range(len(self)))
 
-    def for_target(self, label: Any) -> "Explanation":
-        """Pick one class out of an explanation of several.
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        # Without this, numpy would index into the rows for ever.
+        values = np.asarray(self.values, dtype=dtype)
+        return values.copy() if copy else values
+
+    @classmethod
+    def concat(cls, parts: Iterable[Self]) -> Self:
+        """Join explanations of different rows.
 
         Parameters
         ----------
-        label : object
-            A class label from ``targets``, not a position.
+        parts : list of Explanation
+            With the same features and, if each holds several classes, the same classes.
 
         Returns
         -------
         Explanation
-            With values of shape (n_rows, n_features).
+            With the caveats of all the parts. ``index`` is None unless every part has one, and
+            ``data`` unless all are of one type.
         """
-        if self.targets is None:
-            raise ValueError("This explanation has no classes to pick from; use it as it is.")
-        matches = [k for k, target in enumerate(self.targets.tolist()) if target == label]
-        if self.values.ndim == 2:
-            if len(matches) == len(self):
-                return self
-            raise ValueError(
-                f"This explanation holds one class per row, and that is not always {label!r}. "
-                f"Explain the rows with target={label!r}, or with a list of classes."
-            )
-        if not matches:
-            raise ValueError(
-                f"Class {label!r} was not explained. "
-                f"Choose from {shorten(repr(self.targets.tolist()), 200)}."
-            )
-        k = matches[0]
-        return replace(
-            self,
-            values=self.values[..., k],
-            std_errors=self.std_errors[..., k],
-            uncertainty=self.uncertainty[..., k],
-            base_values=self.base_values[:, k],
-            predictions=self.predictions[:, k],
-            targets=self.targets[[k]].repeat(len(self)),
-        )
+        return _indexing.concat(parts)
 
-    def to_frame(self) -> "pd.DataFrame":
-        """Return the ASVs as a pandas frame with the index of the explained rows.
+    def to_frame(self, long: bool = False) -> "pd.DataFrame":
+        """Return the ASVs as a pandas frame.
+
+        Parameters
+        ----------
+        long : bool, default=False
+            Give one line per row and feature, and per class if there are several.
 
         Returns
         -------
         pandas.DataFrame
-            One column per feature. With several classes, one block of columns per class,
-            named ``"{feature}_{class}"``.
+            By default it has the index of the explained rows and one column per feature. With
+            several classes there is one block of columns per class, named
+            ``"{feature}_{class}"``.
+
+            The long frame has the columns ``row`` (the label, or else the position),
+            ``target`` (for a classifier), ``feature``, ``feature_value``, ``value``,
+            ``std_error``, ``uncertainty``, ``base_value`` and ``prediction``.
         """
-        pandas = _require("pandas", "to_frame")
-        values, columns = self.values, self.feature_names
-        if values.ndim == 3:
-            columns = [f"{name}_{label}" for label in self._classes() for name in columns]
-            values = values.transpose(0, 2, 1).reshape(len(self), len(columns))
-        return pandas.DataFrame(values, index=self.index, columns=columns, copy=True)
+        return _frames.long_frame(self) if long else _frames.wide_frame(self)
+
+    def top(
+        self,
+        k: int = 3,
+        *,
+        by: Literal["absolute", "positive", "negative"] = "absolute",
+        level: float = 0.95,
+    ) -> "pd.DataFrame":
+        """Return each row's leading reasons.
+
+        Parameters
+        ----------
+        k : int, default=3
+            The most reasons for one row.
+        by : {"absolute", "positive", "negative"}, default="absolute"
+            Rank all the ASVs by size, or only those that raise, or lower, the prediction. A row
+            may have fewer than ``k`` of those.
+        level : float, default=0.95
+            The level of the intervals behind ``tied_with_next``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lines of the long frame for these reasons, with two more columns. ``rank``
+            starts at 1. ``tied_with_next`` is true if the reason cannot be told from the one
+            that ranks next, listed or not: their intervals overlap, or are unknown. Where
+            ``uncertainty`` is NaN, the intervals come from ``std_errors``.
+        """
+        return _frames.top_frame(self, k, by, level)
 
     def to_shap(self) -> "shap.Explanation":
         """Convert to the result type of the shap package, for use in its plots.
@@ -135,8 +152,8 @@ class Explanation(Uncertain):
             dates as days; in those columns, missing is one more than the largest number. Where
             there are such columns, ``display_data`` holds the values to show.
         """
-        package = _require("shap", "to_shap")
-        columns = [read_column(column) for column in self.feature_values.T]
+        package = require("shap", "to_shap")
+        columns = [self._column(j) for j in range(len(self.feature_names))]
         data = np.column_stack([column.numbers for column in columns])
         shown = None
         if any(column.kind != "number" for column in columns):
@@ -154,53 +171,37 @@ class Explanation(Uncertain):
             display_data=shown,
             feature_names=list(self.feature_names),
             output_names=self._classes() if self.values.ndim == 3 else None,
-            error_std=self.std_errors.copy(),
+            error_std=shown_errors(self),
         )
 
     def __repr__(self) -> str:
-        return text_table(**self._table())
+        return _tables.as_text(self, _tables.local_table(self))
 
     def _repr_html_(self) -> str:
-        return html_table(**self._table())
+        return _tables.as_html(self, _tables.local_table(self))
 
-    def _classes(self) -> list[str]:
-        labels = range(self.values.shape[2]) if self.targets is None else self.targets
-        return [str(label) for label in labels]
+    def _page(self) -> Page:
+        return _tables.local_page(self)
 
-    def _table(self) -> dict[str, Any]:
-        """Show the first rows as columns, each a sum from base value down to prediction."""
-        n_rows, n_features = self.values.shape[:2]
-        title = f"Explanation of {count(n_rows, 'row')} and {count(n_features, 'feature')}"
-        if self.values.ndim == 3:
-            title += f", for {count(self.values.shape[2], 'target')}"
-        # Each cell of `predictions` is one column: a row, or a row and a class.
-        n_shown = min(self.predictions.size, _SHOWN_COLUMNS)
-        cells = np.unravel_index(np.arange(n_shown), self.predictions.shape)
-        values = np.moveaxis(self.values, 1, -1)[cells]
-        kept, others = split_largest(np.abs(values).sum(axis=0), _SHOWN_FEATURES)
+    def _charts(self) -> list[Chart]:
+        from ..plot._bars import bar
+        from ..plot._points import beeswarm
+        from ..plot._waterfall import waterfall
 
-        def line(label: str, numbers: np.ndarray, signed: bool = True) -> list[str]:
-            return [label, *(format_number(number, signed=signed) for number in numbers)]
-
-        rows = [line("base value", self.base_values[cells], signed=False)]
-        rows += [line(self.feature_names[j], values[:, j]) for j in np.sort(kept)]
-        if len(others):
-            rows.append(line(count(len(others), "other feature"), values[:, others].sum(axis=1)))
-        rows.append(line("prediction", self.predictions[cells], signed=False))
-        if self.targets is not None:
-            rows.insert(0, ["class", *map(str, self.targets[cells[-1]])])
-        labels = cells[0] if self.index is None else self.index[cells[0]]
-        hidden = self.predictions.size > n_shown
-        return {
-            "header": ["row", *map(format_value, labels)],
-            "rows": rows,
-            "title": title,
-            "note": "Use to_frame() to see all values." if hidden or len(others) else "",
-        }
+        charts = []
+        if len(self) > 1:
+            charts = [
+                Chart("The mean size of each feature's ASVs.", partial(bar, self)),
+                Chart("The ASVs of all rows. Each point is one row.", partial(beeswarm, self)),
+            ]
+        for row, label in enumerate(_tables.row_labels(self, np.arange(len(self))[:_WATERFALLS])):
+            caption = f"Row {label}, from the base value to the prediction."
+            charts.append(Chart(caption, partial(waterfall, self, row)))
+        return charts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GlobalExplanation(Uncertain):
+class GlobalExplanation(GlobalValues, Paged):
     """The share of a model's performance that is owed to each feature (Eq. 5).
 
     The values sum to ``total - baseline``.
@@ -221,16 +222,14 @@ class GlobalExplanation(Uncertain):
         What is shared out, such as ``"accuracy"`` or ``"log loss reduction"``.
     order : ndarray of shape (n_features,) or None
         The features' positions in an order that respects the causal ordering; None means as listed.
+    uncertainty : ndarray of the same shape as ``values``
+        The standard error of the distance from the true value, which counts the sampler's error
+        too. NaN where unknown; plots and printed tables then show ``std_errors``, and say so.
+    settings : dict of str to str
+        How the values were computed.
+    caveats : list of str
+        What a reader of the values should know, such as what ``uncertainty`` leaves out.
     """
-
-    values: np.ndarray
-    std_errors: np.ndarray
-    feature_names: list[str]
-    baseline: float
-    total: float
-    measure: str = "accuracy"
-    order: np.ndarray | None = None
-    uncertainty: np.ndarray = None  # type: ignore[assignment]
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the global ASVs as a pandas frame.
@@ -238,49 +237,28 @@ class GlobalExplanation(Uncertain):
         Returns
         -------
         pandas.DataFrame
-            One row per feature, with the columns ``"value"`` and ``"std_error"``.
+            One row per feature, with the columns ``"value"``, ``"std_error"`` and, if it is
+            known for any feature, ``"uncertainty"``.
         """
-        pandas = _require("pandas", "to_frame")
-        return pandas.DataFrame(
-            {"value": self.values, "std_error": self.std_errors},
-            index=pandas.Index(self.feature_names, name="feature"),
-        )
+        pandas = require("pandas", "to_frame")
+        columns = {"value": self.values, "std_error": self.std_errors}
+        if not np.isnan(self.uncertainty).all():
+            columns["uncertainty"] = self.uncertainty
+        return pandas.DataFrame(columns, index=pandas.Index(self.feature_names, name="feature"))
 
     def __repr__(self) -> str:
-        return text_table(**self._table())
+        return _tables.as_text(self, _tables.global_table(self))
 
     def _repr_html_(self) -> str:
-        return html_table(**self._table())
+        return _tables.as_html(self, _tables.global_table(self))
 
-    def _table(self) -> dict[str, Any]:
-        kept, others = split_largest(np.abs(self.values), _SHOWN_FEATURES)
-        rows = [
-            [
-                self.feature_names[j],
-                format_number(self.values[j], signed=True),
-                format_number(self.std_errors[j]),
-            ]
-            for j in np.sort(kept)
+    def _page(self) -> Page:
+        return _tables.global_page(self)
+
+    def _charts(self) -> list[Chart]:
+        from ..plot._bars import bar, cumulative
+
+        return [
+            Chart("Each feature's share.", partial(bar, self)),
+            Chart("The running sum, with causes before effects.", partial(cumulative, self)),
         ]
-        if len(others):
-            # No error for the sum: the errors of different features are correlated.
-            rest = format_number(self.values[others].sum(), signed=True)
-            rows.append([count(len(others), "other feature"), rest, ""])
-        return {
-            "header": ["feature", "value", "std error"],
-            "rows": rows,
-            "title": (
-                f"GlobalExplanation of {self.measure}: {format_number(self.baseline)} with no "
-                f"features, {format_number(self.total)} with all"
-            ),
-            "note": "Use to_frame() to see all values." if len(others) else "",
-        }
-
-
-def _require(package: str, method: str) -> Any:
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise ImportError(
-            f"{method}() needs {package}. Install it with `pip install {package}`."
-        ) from error

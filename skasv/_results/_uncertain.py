@@ -1,5 +1,6 @@
 """What all results with an ``uncertainty`` share."""
 
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._storage._versioned import Versioned
+from ._display import shorten
 
 
 def normal_interval(values: Any, uncertainty: Any, level: float) -> tuple[Any, Any]:
@@ -20,9 +22,15 @@ class Uncertain(Versioned):
     """Base of the frozen results whose ``uncertainty`` is NaN unless it was given."""
 
     values: np.ndarray
+    std_errors: np.ndarray
     uncertainty: np.ndarray
+    settings: Mapping[str, str]
+    caveats: Sequence[str]
 
     def __post_init__(self) -> None:
+        caveats = [self.caveats] if isinstance(self.caveats, str) else self.caveats
+        object.__setattr__(self, "settings", dict(self.settings or {}))
+        object.__setattr__(self, "caveats", list(caveats or []))
         if self.uncertainty is None:
             object.__setattr__(self, "uncertainty", np.full(np.shape(self.values), np.nan))
 
@@ -43,3 +51,26 @@ class Uncertain(Versioned):
         low, high : ndarray of the same shape as ``values``
         """
         return normal_interval(self.values, self.uncertainty, level)
+
+
+def shown_errors(result: Uncertain) -> np.ndarray:
+    """Return what follows a ± sign: the uncertainty, or where that is unknown the draws' error."""
+    return np.where(np.isnan(result.uncertainty), result.std_errors, result.uncertainty)
+
+
+def error_meaning(*results: Uncertain) -> str:
+    """Say what the errors of these results cover, briefly enough to stand under an axis."""
+    if all(np.isnan(shown_errors(result)).all() for result in results):
+        return "The errors are unknown."
+    unknown = np.concatenate([np.isnan(result.uncertainty).ravel() for result in results])
+    if not unknown.any():
+        return "Errors are the uncertainty: one standard error from the true value."
+    subject = "Errors" if unknown.all() else "Some errors"
+    return f"{subject} are std_errors: sampling noise only, without the sampler's error."
+
+
+def printed_notes(result: Uncertain) -> list[str]:
+    """Return the lines that follow a result's table."""
+    pairs = (f"{name}: {shorten(str(text), 60)}" for name, text in result.settings.items())
+    settings = [f"Settings: {'; '.join(pairs)}"] if result.settings else []
+    return [error_meaning(result), *result.caveats, *settings]

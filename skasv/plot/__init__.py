@@ -1,7 +1,9 @@
 """Plots of explanations. Each draws on ``ax``, or on a new figure, and returns the Axes."""
 
 try:
-    from ._plots import bar, beeswarm, cumulative, dependence, waterfall
+    from ._bars import bar, cumulative
+    from ._points import beeswarm, dependence
+    from ._waterfall import waterfall
 except ImportError as error:
     raise ImportError(
         "skasv.plot needs matplotlib. Install the plot extra: `pip install 'skasv[plot]'`."

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 import matplotlib as mpl
@@ -104,7 +104,7 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def name_rows(ax: Axes, names: list[str], others: np.ndarray) -> None:
+def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
     names = names + [count(len(others), "other feature")] * bool(len(others))
     ax.set_yticks(range(len(names)), [literal(name) for name in names])
     ax.set_ylim(len(names) - 0.4, -0.6)
@@ -134,3 +134,21 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colors: Any) -> Any:
 
 def write(ax: Axes, text: str, at: tuple[float, float], **style: Any) -> None:
     ax.annotate(text, at, (4, 0), textcoords="offset points", va="center", **style)
+
+
+def width_for(names: list[str]) -> float:
+    """Return a figure width, in inches, that leaves room to draw beside these row names."""
+    return max(7, 5.2 + 0.08 * max(len(literal(name)) for name in names))
+
+
+def distinct_colors(n: int) -> list[Any]:
+    """Return the style's colours, or if they are too few, that many from a colour map."""
+    if n <= len(mpl.rcParams["axes.prop_cycle"]):
+        return [f"C{k}" for k in range(n)]
+    return list(mpl.colormaps["turbo"](np.linspace(0.05, 0.95, n)))
+
+
+def footnote(ax: Axes, text: str) -> None:
+    """Write a small line under the label of the x axis."""
+    below = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
+    ax.annotate(text, (0.5, 0), (0, -3), **below, ha="center", va="top", size="x-small", color=INK)

@@ -3,6 +3,7 @@ import importlib
 import io
 import pickle
 import sys
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib as mpl
@@ -266,12 +267,86 @@ def test_plots_use_the_given_axes_and_leave_global_state_alone(draw):
     assert state() == before
 
 
-@pytest.mark.parametrize(
-    "draw", [plot.bar, plot.waterfall, plot.beeswarm, lambda result: plot.dependence(result, 0)]
-)
-def test_several_classes_are_refused(draw):
-    with pytest.raises(ValueError, match="for_target"):
-        draw(local(np.ones((2, 4, 3)), targets=[0, 1, 2]))
+def three_classes():
+    values = np.arange(1.0, 13).reshape(2, 2, 3) * [1, -1, 1]
+    return local(values, "ab", cells=[[0, 5], [1, 6]], targets=["x", "y", "z"])
+
+
+def test_bar_draws_several_classes_side_by_side():
+    ax = plot.bar(three_classes())
+    assert texts(ax.get_legend().get_texts()) == ["class x", "class y", "class z"]
+    assert_allclose([group.datavalues for group in bars(ax)], [[7, 4], [8, 5], [9, 6]])
+    ax = plot.bar({"all": three_classes(), "one": three_classes().for_target("y")})
+    assert texts(ax.get_legend().get_texts())[2:] == ["all, class z", "one"]
+
+
+def test_other_plots_of_several_classes():
+    ax = plot.waterfall(three_classes(), 1)
+    assert ax.get_xlabel() == "Model output (class z)"
+    assert [bar.get_width() for bar in ax.patches] == [12, 9]
+    ax = plot.beeswarm(three_classes())
+    assert texts(ax.get_yticklabels())[1::3] == ["b, class y", "a, class y"]
+    assert_allclose(points(ax, 4)[:, 0], [-2, -8])
+    ax = plot.dependence(three_classes(), "b")
+    assert_allclose(points(ax), [[5, 4], [5, -5], [5, 6], [6, 10], [6, -11], [6, 12]])
+    assert texts(ax.get_legend().get_texts()) == ["x", "y", "z"]
+
+
+def test_plots_show_the_uncertainty_or_say_that_they_do_not():
+    known = replace(local(), uncertainty=np.full((2, 4), 0.07))
+    assert "-0.4000 ± 0.0700" in texts(plot.waterfall(known).texts)
+    ax = plot.bar(replace(overall(), uncertainty=np.array([0.5, np.nan, 0.5, 0.5])), max_features=2)
+    assert_allclose(error_bars(ax)[0], [[-0.33, -0.27], [-0.3, 0.7]])
+    assert any(text.startswith("Some errors are std_errors") for text in rendered(ax))
+    for draw in (plot.bar, plot.waterfall):
+        assert any("sampling noise only" in text for text in rendered(draw(local())))
+        assert not any("sampling noise only" in text for text in rendered(draw(known)))
+
+
+def test_bar_does_not_count_noise_as_importance():
+    noise = np.random.default_rng(0).normal(0, 0.01, (2000, 1))
+    ax = plot.bar(local(noise, "a"))
+    assert bars(ax)[0].datavalues[0] < 0.25 * np.abs(noise).mean()
+    assert error_bars(ax)[0][0, 0] < 0.001
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_ordered_categories_keep_their_order(library):
+    order, cells = ["low", "unused", "mid", "high"], ["high", "low", None, "mid"]
+    data = pd.DataFrame({"a": pd.Categorical(cells, order, ordered=True)})
+    if library != "pandas":
+        package = pytest.importorskip(library)
+        data = (
+            package.table(data)
+            if library == "pyarrow"
+            else package.DataFrame({"a": package.Series(cells, dtype=package.Enum(order))})
+        )
+    explanation = replace(one_feature(cells), data=data)[:]
+    ax = plot.dependence(explanation, "a", color="a")
+    assert texts(ax.get_xticklabels()) == ["low", "mid", "high", "missing"]
+    assert texts(ax.get_legend().get_texts()) == ["low", "mid", "high", "missing"]
+    ranks = plot.beeswarm(explanation).collections[0].get_array().filled(np.nan)
+    assert_array_equal(ranks, [1, 0, np.nan, 0.5])
+
+
+@pytest.mark.parametrize("shrunk_later", [False, True])
+@pytest.mark.parametrize("scale", [1, 1e-7, 1e8])
+def test_waterfall_labels_stay_inside_the_axes(scale, shrunk_later):
+    explanation = local(np.abs(VALUES) * scale, [f"{'long name ' * 8}{k}" for k in range(4)])
+    ax = plot.waterfall(replace(explanation, base_values=np.zeros(2)))
+    if shrunk_later:
+        ax.figure.set_size_inches(8, 3)
+    ax.figure.canvas.draw()
+    for label in ax.texts[:-1]:
+        box = label.get_window_extent()
+        assert ax.bbox.x0 < box.x0 and box.x1 < ax.bbox.x1 - 2
+        assert shrunk_later or box.x0 > ax.transData.transform(label.xy)[0]
+
+
+def test_waterfall_of_some_features_still_reaches_the_prediction():
+    ax = plot.waterfall(local()[:, ["a", "c"]], max_features=1)
+    assert texts(ax.get_yticklabels()) == ["c = 0.2", "3 other features"]
+    assert_allclose([bar.get_width() for bar in ax.patches], [0.2, -0.25])
 
 
 @pytest.mark.parametrize(
@@ -286,6 +361,7 @@ def test_several_classes_are_refused(draw):
         (lambda: plot.waterfall(local(), 2), ValueError, "0 to 1"),
         (lambda: plot.dependence(local(), "bb"), ValueError, "nearest name is 'b'"),
         (lambda: plot.dependence(local(), "a", color=4), ValueError, "0 to 3"),
+        (lambda: plot.dependence(three_classes(), 0, color=1), ValueError, "for_target"),
         (lambda: plot.cumulative(local()), TypeError, "explain_global"),
         (lambda: plot.cumulative([overall(), overall(names="dcba")]), ValueError, "order"),
         (lambda: plot.cumulative(overall(), reference={5: 0.1}), ValueError, "0 to 4"),
@@ -299,6 +375,7 @@ def test_wrong_input_is_refused_before_a_figure_opens(draw, error, message):
 
 def test_missing_matplotlib_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    monkeypatch.delitem(sys.modules, "skasv.plot")
+    for name in [name for name in sys.modules if name.startswith("skasv.plot")]:
+        monkeypatch.delitem(sys.modules, name)
     with pytest.raises(ImportError, match=r"skasv\[plot\]"):
         importlib.import_module("skasv.plot")

@@ -110,6 +110,7 @@ def test_repr_reads_as_a_sum():
         1,
         ["a", "b"],
         values=np.array([[0.25, -0.125]]),
+        uncertainty=np.array([[0.02, 0]]),
         base_values=np.array([0.5]),
         predictions=np.array([0.625]),
         targets=np.array(["yes"]),
@@ -117,12 +118,13 @@ def test_repr_reads_as_a_sum():
     )
     assert repr(explanation).splitlines() == [
         "Explanation of 1 row and 2 features",
-        "row             Ann",
-        "class           yes",
-        "base value   0.5000",
-        "a           +0.2500",
-        "b           -0.1250",
-        "prediction   0.6250",
+        "row                      Ann",
+        "class                    yes",
+        "base value            0.5000",
+        "a           +0.2500 ± 0.0200",
+        "b                    -0.1250",
+        "prediction            0.6250",
+        "Errors are the uncertainty: one standard error from the true value.",
     ]
 
 
@@ -130,7 +132,7 @@ def test_repr_pairs_rows_with_classes():
     explanation = make_local(2, classes=["no", "yes"], index=pd.Index([7, 9]))
     lines = [line.split() for line in repr(explanation).splitlines()]
     assert lines[1:3] == [["row", "7", "7", "9", "9"], ["class", "no", "yes", "no", "yes"]]
-    assert_allclose(np.array(lines[4][1:], float), explanation.values[:, 0].ravel(), atol=1e-4)
+    assert_allclose(np.array(lines[4][1::3], float), explanation.values[:, 0].ravel(), atol=1e-4)
 
 
 def test_displays_are_bounded_and_account_for_every_feature():

@@ -1,0 +1,167 @@
+"""Bars of each feature's importance, and the running sum of global values."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+
+from .._results._display import fold_others, split_largest
+from .._results._uncertain import error_meaning, shown_errors
+from .._results._values import GlobalValues, LocalValues
+from . import _matplotlib
+from ._input import check_local
+from ._matplotlib import INK, literal
+
+_Result = LocalValues | GlobalValues
+
+
+def bar(
+    results: _Result | Sequence[_Result] | Mapping[Any, _Result],
+    *,
+    max_features: int | None = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each feature's importance, with error bars of one standard error.
+
+    Parameters
+    ----------
+    results : GlobalExplanation or Explanation, or a list or {label: result} of one kind
+        Several results stand side by side, matched by feature name. An Explanation shows its
+        :meth:`~skasv.Explanation.mean_absolute` values, with one bar for each class if it holds
+        several. Error bars come from ``uncertainty``; the axis says so if they leave something out.
+    max_features : int or None, default=15
+        How many features to name. The others are summed in one bar, without an error bar.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labels, items = _labelled(results)
+    if len({isinstance(item, LocalValues) for item in items}) > 1:
+        raise TypeError("Local and global ASVs have different units. Call bar once for each kind.")
+    local = isinstance(items[0], LocalValues)
+    if local:
+        labels, items = _split_classes(labels, items)
+    names = list(dict.fromkeys(name for item in items for name in item.feature_names))
+    values, errors = np.full((2, len(items), len(names)), np.nan)
+    positions = {name: j for j, name in enumerate(names)}
+    for i, item in enumerate(items):
+        at = [positions[name] for name in item.feature_names]
+        values[i, at], errors[i, at] = (
+            item.mean_absolute() if local else (item.values, shown_errors(item))
+        )
+    kept, others = split_largest(np.nan_to_num(np.abs(values)).max(axis=0), max_features)
+    values, errors = fold_others(values, kept, others), fold_others(errors, kept, others)
+    errors[:, len(kept) :] = np.nan  # Errors of different features are correlated.
+
+    names = [names[j] for j in kept]
+    height = 1.4 + values.shape[1] * (0.18 + 0.12 * len(items))
+    ax = _matplotlib.given_or_new(ax, height, _matplotlib.width_for(names))
+    colors = _matplotlib.distinct_colors(len(items))
+    thickness, handles = 0.76 / len(items), []
+    for i, (value, error) in enumerate(zip(values, errors, strict=True)):
+        y = np.arange(len(value)) + (i - (len(items) - 1) / 2) * thickness
+        has = ~np.isnan(value)
+        handles.append(ax.barh(y[has], value[has], height=thickness, color=colors[i]))
+        has &= error > 0
+        if has.any():
+            ax.errorbar(value[has], y[has], xerr=error[has], fmt="none", color=INK, elinewidth=1)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    _matplotlib.name_rows(ax, names, others)
+    _matplotlib.footnote(ax, error_meaning(*items))
+    ax.set_xlabel(literal("Mean |ASV|" if local else f"Global ASV ({_measure(items)})"))
+    _matplotlib.legend(ax, handles[: len(labels)], labels)
+    return ax
+
+
+def cumulative(
+    results: GlobalValues | Sequence[GlobalValues] | Mapping[Any, GlobalValues],
+    *,
+    reference: Mapping[int, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the running sum of global ASVs, with causes ahead of their effects.
+
+    There is no error band: errors of different features are correlated, so their standard
+    errors do not determine that of a sum.
+
+    Parameters
+    ----------
+    results : GlobalExplanation, or a list or {label: result} of them
+        One curve each. All must list the same features, and all follow the first one's order.
+    reference : dict, optional
+        ``{number of leading features: gain over no features}`` of models retrained on just
+        those features. With a sequential ordering the curve should pass near these points.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labels, items = _labelled(results)
+    if not all(isinstance(item, GlobalValues) for item in items):
+        raise TypeError("cumulative draws global ASVs. Pass the result of explain_global(X, y).")
+    names = list(items[0].feature_names)
+    if any(list(item.feature_names) != names for item in items):
+        raise ValueError("The results differ in their features or their order. Draw each alone.")
+    x = np.arange(len(names) + 1)
+    order = x[:-1] if items[0].order is None else items[0].order
+    if reference is not None and not (isinstance(reference, Mapping) and set(reference) <= set(x)):
+        raise ValueError(
+            f"reference must be a dict of gains whose keys count leading features, 0 to {x[-1]}."
+        )
+
+    ax = _matplotlib.given_or_new(ax, height=4.2)
+    few = len(names) <= 20
+    handles: list[Any] = []
+    for item in items:
+        handles += ax.plot(
+            x, np.append(0, np.cumsum(item.values[order])), marker="." if few else ""
+        )
+    if reference:
+        handles.append(ax.scatter(list(reference), list(reference.values()), c=INK, zorder=3))
+        labels = [*(labels or ["Cumulative ASV"]), "Retrained models"]
+    if few:
+        _matplotlib.name_columns(ax, ["none", *(names[k] for k in order)])
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 2.5, 5, 10]))
+    ax.set_xlabel("Features summed, up to and including" if few else "Number of leading features")
+    ax.set_ylabel(literal(f"Cumulative ASV ({_measure(items)})"))
+    _matplotlib.legend(ax, handles[: len(labels)], labels)
+    return ax
+
+
+def _labelled(results: Any) -> tuple[list[str], list[Any]]:
+    """Return legend labels, of which a lone result has none, and the results."""
+    if isinstance(results, Mapping):
+        labels, items = [str(label) for label in results], list(results.values())
+    else:
+        items = list(results) if isinstance(results, list | tuple) else [results]
+        labels = [f"Result {i + 1}" for i in range(len(items))] if len(items) > 1 else []
+    if not items:
+        raise ValueError("There is nothing to draw. Pass at least one result.")
+    for item in items:
+        if not isinstance(item, _Result):
+            raise TypeError(
+                f"Expected a result of explain or explain_global; got {type(item).__name__}."
+            )
+    return labels, items
+
+
+def _split_classes(labels: list[str], items: list[LocalValues]) -> tuple[list[str], list[Any]]:
+    """Give each class of an explanation of several its own label and explanation."""
+    named = []
+    for label, item in zip(labels or [""], items, strict=True):
+        check_local(item)
+        classes = [f"class {name}" for name in item._classes()] if item.values.ndim == 3 else [""]
+        named += [", ".join(filter(None, [label, name])) for name in classes]
+    return named if any(named) else [], [part for item in items for part in item._per_class()]
+
+
+def _measure(results: list[GlobalValues]) -> str:
+    return " / ".join(dict.fromkeys(result.measure for result in results))

@@ -1,0 +1,104 @@
+"""The HTML page, and the settings and caveats that results carry."""
+
+import base64
+import pickle
+import sys
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+from skasv import Explanation, GlobalExplanation
+
+NAMES = ["<script>alert(1)</script>", '$5 "to" $10', "年齢 &amp;"]
+NOTES = {"settings": {"<i>sampler": "<b>own"}, "caveats": ["Leaves out <u>bias."]}
+
+
+def local(n_rows=2, targets=None):
+    values = np.random.default_rng(0).normal(size=(n_rows, 3, *np.shape(targets)))
+    total, cells = values.sum(axis=1), np.full((n_rows, 3), "<img src=x>\x01", dtype=object)
+    return Explanation(values, values**2, 0 * total, total, NAMES, None, cells, targets, **NOTES)
+
+
+def overall():
+    return GlobalExplanation(np.ones(3), np.full(3, 0.125), NAMES, 0, 3, "<em>gain", **NOTES)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.text, self.pictures = set(), "", []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        if tag == "img":
+            kind, picture = dict(attributes)["src"].split(",")
+            assert kind == "data:image/svg+xml;base64"
+            self.pictures.append(ElementTree.fromstring(base64.b64decode(picture)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("result", "n_pictures"),
+    [(local(), 4), (local(1, np.array(["<s>", "b"])), 1), (overall(), 2)],
+    ids=["rows", "classes", "global"],
+)
+def test_page_is_one_file_in_which_text_stays_text(result, n_pictures, tmp_path):
+    before = dict(mpl.rcParams), plt.get_fignums()
+    assert result.to_html(tmp_path / "page.html") is None
+    assert (dict(mpl.rcParams), plt.get_fignums()) == before
+    text = (tmp_path / "page.html").read_text(encoding="utf-8")
+    page = Parsed(text)
+    assert "://" not in text
+    assert not page.tags & {"script", "link", "a", "i", "b", "u", "s", "em"}
+    assert all(part in page.text for part in [*NAMES, "<i>sampler", "<b>own", *NOTES["caveats"]])
+    assert len(page.pictures) == n_pictures
+    for picture in page.pictures:
+        assert all(name in "".join(picture.itertext()) for name in NAMES)
+
+
+def test_page_without_matplotlib_says_so(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    page = Parsed(local(500).to_html())
+    assert not page.pictures
+    assert "skasv[plot]" in page.text
+    assert "The first 200 of 500 rows." in page.text
+
+
+def test_page_of_no_rows_and_a_wrong_path():
+    assert "0 rows" in local(0).to_html()
+    with pytest.raises(TypeError, match="file name"):
+        overall().to_html(3)
+
+
+@pytest.mark.parametrize("result", [local(), overall()], ids=["local", "global"])
+def test_printed_results_give_their_settings_and_caveats(result):
+    assert repr(result).endswith("Leaves out <u>bias.\nSettings: <i>sampler: <b>own")
+    assert "Leaves out &lt;u&gt;bias." in result._repr_html_()
+
+
+def test_global_result_shows_the_uncertainty_once_it_is_known():
+    known = replace(overall(), uncertainty=np.full(3, 0.75))
+    assert "0.1250" in repr(overall()) and "sampling noise only" in repr(overall())
+    assert "0.7500" in repr(known) and "sampling noise only" not in repr(known)
+    assert list(known.to_frame().iloc[0].items())[1:] == [
+        ("std_error", 0.125),
+        ("uncertainty", 0.75),
+    ]
+
+
+def test_results_stored_without_the_newer_fields_still_print():
+    result = local()
+    for name in ("uncertainty", "settings", "caveats", "n_omitted"):
+        del vars(result)[name]
+    loaded = pickle.loads(pickle.dumps(result))
+    assert (loaded.settings, loaded.caveats) == ({}, [])
+    assert "sampling noise only" in repr(loaded[0])
