@@ -1,4 +1,4 @@
-"""The public names of the package, for the tests of its docstrings and reference."""
+"""The public names of the package, for the tests of its docstrings and pickles."""
 
 import inspect
 

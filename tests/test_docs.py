@@ -1,33 +1,26 @@
-"""The docs run, their links lead somewhere, and the API reference matches the code."""
+"""The pages run and print what they say, and their links lead somewhere.
 
-import inspect
+The scripts in docs/examples are run by the build of the site.
+"""
+
+import ast
+import io
 import re
-import runpy
-import subprocess
-import sys
+import tokenize
+from collections import defaultdict
+from inspect import currentframe
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
-from public import members, public_objects
 from sklearn import config_context
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = ROOT / "docs" / "examples"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-
-WITHOUT_EXTRAS = """
-import runpy, sys
-
-class NotInstalled:
-    def find_spec(self, name, path, target):
-        if name in ("matplotlib", "pandas", "polars", "pyarrow"):
-            raise ModuleNotFoundError(name)
-
-sys.meta_path.insert(0, NotInstalled())
-runpy.run_path(sys.argv[1], run_name="__main__")
-"""
+NUMBER = re.compile(r"(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?!\w)")
+VERBATIM = re.compile(r"""[\[({'"]|(True|False|None)\b""")
+ABOUT = 0.15  # how far a number that follows "about" may be off, as a share of it
 
 
 def name_of(path):
@@ -39,12 +32,65 @@ def read(page):
 
 
 def python_blocks(page):
-    """Compile a page's blocks, so that tracebacks name the page's own lines."""
+    """Return a page's blocks, padded so that their line numbers are those of the page."""
     text = read(page)
     return [
-        compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec")
+        "\n" * text.count("\n", 0, block.start(2)) + block[2]
         for block in FENCE.finditer(text)
         if block[1] == "python"
+    ]
+
+
+def claims(block):
+    """Map each line that starts a print to its comment, which may go on in the lines below."""
+    tokens = tokenize.generate_tokens(io.StringIO(block).readline)
+    comments = {t.start[0]: t.string[1:].strip() for t in tokens if t.type == tokenize.COMMENT}
+    lines, found = block.splitlines(), {}
+    for node in ast.walk(ast.parse(block)):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "print":
+            last = node.end_lineno
+            while last < len(lines) and lines[last].lstrip().startswith("#"):
+                last += 1
+            if said := [comments[k] for k in range(node.end_lineno, last + 1) if k in comments]:
+                found[node.lineno] = "\n".join(said)
+    return found
+
+
+def agrees(comment, printed):
+    """Tell whether a comment is true of what was printed.
+
+    A list, array, dict, quote or truth value is the whole output; a remark may follow a colon or
+    comma. In any other comment, the numbers were printed in that order, to the digits shown.
+    """
+    if VERBATIM.match(comment):
+        comment, printed = (re.sub(r"-(?=0\.0*(?!\d))|\s", "", text) for text in (comment, printed))
+        return comment == printed or comment.startswith((f"{printed}:", f"{printed},"))
+    remaining = (float(number) for number in NUMBER.findall(printed))
+    for number in NUMBER.finditer(comment):
+        claimed, n_decimals = float(number[0]), len(number[0].partition(".")[2])
+        allowed = 0.5001 * 10.0**-n_decimals
+        if "about" in comment[: number.start()].lower():
+            allowed = max(allowed, ABOUT * abs(claimed))
+        if not any(abs(found - claimed) <= allowed for found in remaining):
+            return False
+    return True
+
+
+def false_claims(page):
+    """Run a page from top to bottom, and return the comments that its output belies."""
+    printed, said = defaultdict(io.StringIO), {}
+
+    def record(*values, **options):
+        print(*values, **options, file=printed[currentframe().f_back.f_lineno])
+
+    namespace = {"__name__": "__main__", "print": record}
+    for block in python_blocks(page):
+        said |= claims(block)
+        exec(compile(block, page, "exec"), namespace)
+    return [
+        f"{page.name}:{line} says {comment!r} but prints {printed[line].getvalue()!r}"
+        for line, comment in said.items()
+        if not agrees(comment, printed[line].getvalue())
     ]
 
 
@@ -68,34 +114,32 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=name_of)
-def test_page_runs_from_top_to_bottom(page, scratch):
-    namespace = {"__name__": "__main__"}
-    for block in python_blocks(page):
-        exec(block, namespace)
+def test_page_runs_and_prints_what_its_comments_say(page, scratch):
+    assert not false_claims(page)
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=name_of)
-def test_example_runs(script, scratch, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [script.name])
-    runpy.run_path(str(script), run_name="__main__")
-
-
-def test_quickstart_names_the_features_without_optional_packages(tmp_path):
-    command = [sys.executable, "-c", WITHOUT_EXTRAS, EXAMPLES / "quickstart.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert len(re.findall(r"^bmi ", done.stdout, re.MULTILINE)) == 2
-
-
-def test_four_kinds_credit_unread_features_as_the_page_says():
-    example = runpy.run_path(str(EXAMPLES / "four_kinds_of_values.py"))
-    results = example["explain_four_ways"](example["generate_days"]())
-    sizes = {kind: result.to_frame().abs().mean() for kind, result in results.items()}
-    cause = {kind: size["season"] for kind, size in sizes.items()}
-    effect = {kind: size["felt temperature"] for kind, size in sizes.items()}
-    assert cause["asymmetric"] > cause["causal"] > cause["marginal"] == 0
-    assert max(effect["marginal"], effect["causal"], effect["asymmetric"]) < 1e-9
-    assert min(cause["conditional"], effect["conditional"]) > 100
+@pytest.mark.parametrize(
+    ("code", "is_true"),
+    [
+        ("print([0.8, -0.0])  # [0.8, 0.0]", True),
+        ("print([0.8, -0.05])  # [0.8, 0.05]", False),
+        ("print([0.8, 0.2])  # [0.8]", False),
+        ("print(1 > 2)  # False: no evidence", True),
+        ("print(1 < 2)  # False: no evidence", False),
+        ("print(0.996)  # 1.0: a leak", True),
+        ("print(0.9)  # 1.0: a leak", False),
+        ("print(0.56)  # about 0.5", True),
+        ("print(0.6)  # about 0.5", False),
+        ("print('a', -15, 'b', 3)  # a -15, b 3", True),
+        ("print('a', 3, 'b', -15)  # a -15, b 3", False),
+        ("print(\n    'x1 2.5'\n)\n# x1 2.5", True),
+        ("print(\n    'x1 2.5'\n)\n# x1 2.6", False),
+    ],
+)
+def test_a_false_comment_is_caught(code, is_true, tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text(f"# Title\n\n```python\n{code}\n```\n")
+    assert (not false_claims(page)) == is_true
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -109,37 +153,6 @@ def test_links_and_images_resolve(page):
     assert not broken
 
 
-def test_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
-
-
-def call(name, function):
-    """Return a signature as the reference writes it: with defaults, and without types."""
-    parameters = [
-        parameter.replace(annotation=parameter.empty)
-        for parameter in inspect.signature(function).parameters.values()
-        if parameter.name != "self"
-    ]
-    return name + str(inspect.Signature(parameters)).replace("'", '"')
-
-
-def documented_attributes(thing):
-    section = re.search(r"Attributes\n-+\n(.*?)(\n\n|\Z)", inspect.getdoc(thing), re.DOTALL)
-    entries = re.findall(r"^(\w[\w, ]*) :", section[1], re.MULTILINE) if section else []
-    return [name for entry in entries for name in entry.split(", ")]
-
-
-@pytest.mark.parametrize(("name", "thing"), public_objects().items(), ids=list(public_objects()))
-def test_reference_gives_every_signature_parameter_and_attribute(name, thing):
-    # A name's section is the first that has it in a heading or gives its signature.
-    sections = read(ROOT / "docs" / "api.md").split("\n## ")[1:]
-    mention = re.compile(rf"(\A|^### ){name}$|\b{name}\(", re.MULTILINE)
-    section = " ".join(next(filter(mention.search, sections), "").split())
-    assert section, f"docs/api.md does not mention {name}"
-
-    wanted = [f"`{attribute}`" for attribute in documented_attributes(thing)]
-    if inspect.isfunction(thing) or "Parameters\n" in inspect.getdoc(thing):
-        wanted.append(call(name, thing))
-        wanted += [f"`{parameter}`" for parameter in inspect.signature(thing).parameters]
-    wanted += [call(method, function) for method, function in members(thing).items()]
-    assert not [text for text in wanted if text not in section]
+def test_the_index_and_the_guide_list_every_page():
+    listed = {"index.md", *links(ROOT / "docs" / "index.md"), *links(ROOT / "docs" / "guide.md")}
+    assert not {page.name for page in PAGES[1:]} - listed

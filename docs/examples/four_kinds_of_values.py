@@ -1,10 +1,15 @@
-"""Compare marginal, conditional, asymmetric and causal values on daily bike rentals.
+"""
+Four kinds of values
+====================
+
+Compare marginal, conditional, asymmetric and causal values on daily bike rentals.
 
 The model reads neither the season, which causes the weather, nor the felt temperature, which
 follows from it. The four kinds of value differ in which of those two they credit.
 
 The data are the daily file of UCI Bike Sharing (Fanaee-T and Gama, 2013),
-https://archive.ics.uci.edu/dataset/275. Without them, the script generates days like them.
+https://archive.ics.uci.edu/dataset/275. Pass ``--data FOLDER`` to use them. Without that, as here,
+the script generates days like them.
 """
 
 import argparse
@@ -54,46 +59,57 @@ def features(days):
     )
 
 
-def explain_four_ways(days):
-    X_train, X_test, y_train, _ = train_test_split(
-        features(days), days["cnt"], test_size=60, random_state=0
-    )
-    model = make_pipeline(
-        make_column_transformer(("passthrough", ["trend", *WEATHER])),
-        GradientBoostingRegressor(random_state=0),
-    ).fit(X_train, y_train)
+parser = argparse.ArgumentParser(description="Compare four kinds of value on daily bike rentals.")
+parser.add_argument("--data", type=Path, help="a folder with bike_sharing.csv (UCI's day.csv)")
+folder = parser.parse_args().data
+days = pd.read_csv(folder / "bike_sharing.csv") if folder else generate_days()
+X_train, X_test, y_train, _ = train_test_split(
+    features(days), days["cnt"], test_size=60, random_state=0
+)
 
-    def fit(**settings):
-        return AsymmetricShapleyExplainer(
-            model, groups={"season": ["cos", "sin"]}, max_evals=2000, random_state=0, **settings
-        ).fit(X_train)
+# %%
+# The model reads the trend and the weather, and nothing else.
 
-    conditional = fit()
-    sampler = conditional.sampler_  # fitted here, and reused as it is below
-    explainers = {
-        "marginal": fit(sampler="marginal"),
-        "conditional": conditional,
-        "asymmetric": fit(sampler=sampler, causal_ordering=LAYERS),
-        # The date lies behind the whole first layer, and weather fronts behind the second.
-        "causal": fit(
-            sampler=sampler, causal_ordering=LAYERS, confounding=True, direction="symmetric"
-        ),
-    }
-    return {kind: explainer.explain(X_test) for kind, explainer in explainers.items()}
+model = make_pipeline(
+    make_column_transformer(("passthrough", ["trend", *WEATHER])),
+    GradientBoostingRegressor(random_state=0),
+).fit(X_train, y_train)
+
+# %%
+# The four kinds differ only in their settings. The last three share one fitted sampler.
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with bike_sharing.csv (UCI's day.csv)")
-    folder = parser.parse_args().data
-    if folder and (folder / "bike_sharing.csv").exists():
-        source, days = "UCI Bike Sharing", pd.read_csv(folder / "bike_sharing.csv")
-    else:
-        source, days = "Generated data", generate_days()
+def fit(**settings):
+    return AsymmetricShapleyExplainer(
+        model, groups={"season": ["cos", "sin"]}, max_evals=2000, random_state=0, **settings
+    ).fit(X_train)
 
-    results = explain_four_ways(days)
-    sizes = pd.DataFrame({kind: result.to_frame().abs().mean() for kind, result in results.items()})
-    print(f"{source}: mean absolute value, in rentals a day\n{sizes.round()}")
-    plot.bar(results).set(title=source, xlabel="Mean absolute value, in rentals a day")
-    plt.savefig("causal.png", dpi=100)
-    print("Wrote causal.png")
+
+conditional = fit()
+sampler = conditional.sampler_
+explainers = {
+    "marginal": fit(sampler="marginal"),
+    "conditional": conditional,
+    "asymmetric": fit(sampler=sampler, causal_ordering=LAYERS),
+    # The date lies behind the whole first layer, and weather fronts behind the second.
+    "causal": fit(sampler=sampler, causal_ordering=LAYERS, confounding=True, direction="symmetric"),
+}
+results = {kind: explainer.explain(X_test) for kind, explainer in explainers.items()}
+
+sizes = pd.DataFrame({kind: result.to_frame().abs().mean() for kind, result in results.items()})
+print(f"Mean absolute value, in rentals a day\n{sizes.round()}")
+
+# %%
+# Marginal values credit neither the season nor the felt temperature, and conditional values credit
+# both. Asymmetric and causal values credit the cause and not the effect.
+
+title = "UCI Bike Sharing" if folder else "Generated data"
+plot.bar(results).set(title=title, xlabel="Mean absolute value, in rentals a day")
+plt.show()
+
+# sphinx_gallery_start_ignore
+cause, effect = sizes.loc["season"], sizes.loc["felt temperature"]
+assert cause["asymmetric"] > cause["causal"] > cause["marginal"] == 0
+assert effect[["marginal", "causal", "asymmetric"]].max() < 1e-9
+assert min(cause["conditional"], effect["conditional"]) > 100
+# sphinx_gallery_end_ignore

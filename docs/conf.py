@@ -1,0 +1,49 @@
+"""Build the site with ``sphinx-build -W docs build/html``. It needs no network."""
+
+import sys
+from pathlib import Path
+
+import skasv
+
+sys.path.insert(0, str(Path(__file__).parent / "_ext"))
+
+project = "skasv"
+release = skasv.__version__
+
+extensions = [
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx_gallery.gen_gallery",
+    "plain_pages",
+    "reference",
+]
+exclude_patterns = ["examples"]  # the gallery copies them into `generated`
+default_role = "literal"
+myst_heading_anchors = 4
+
+autodoc_typehints = "none"  # the docstrings give the types, with shapes
+autosummary_generate = False  # `reference` writes the pages
+numpydoc_show_class_members = False  # autodoc gives each method in full
+
+sphinx_gallery_conf = {
+    "examples_dirs": "examples",
+    "gallery_dirs": "generated/gallery",
+    "filename_pattern": r"\.py$",
+    "image_scrapers": ("matplotlib", "reports.show_reports"),
+    "abort_on_example_error": True,
+    "remove_config_comments": True,
+    "download_all_examples": False,
+    "write_computation_times": False,
+    "min_reported_time": 10**6,
+}
+
+html_theme = "pydata_sphinx_theme"
+html_title = "skasv"
+html_static_path = ["_static"]
+html_css_files = ["site.css"]
+html_show_copyright = False
+html_show_sourcelink = False
+html_sidebars = {page: [] for page in ("install", "glossary", "contributing")}
+html_theme_options = {"header_links_before_dropdown": 6, "secondary_sidebar_items": ["page-toc"]}
