@@ -22,6 +22,8 @@ extensions = [
 exclude_patterns = ["examples"]  # the gallery copies them into `generated`
 default_role = "literal"
 myst_heading_anchors = 4
+smartquotes = False  # quoted values in docstrings are code to copy
+toc_object_entries_show_parents = "hide"
 
 autodoc_typehints = "none"  # the docstrings give the types, with shapes
 autosummary_generate = False  # `reference` writes the pages

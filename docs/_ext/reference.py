@@ -1,6 +1,7 @@
 """Give every name in a public module's ``__all__`` a page, and list them in reference.md."""
 
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -59,6 +60,15 @@ def list_pages(app, docname, source):
         source[0] = f"{before}{heading}{paragraph}\n\n{table}\n\n{rest}"
 
 
+def adapt_docstring(app, what, name, thing, options, lines):
+    for k, line in enumerate(lines):
+        # An invisible joiner keeps a summary from ending at the full stop in "Eq. 10".
+        line = re.sub(r"\b(Eq|Sec|App)\. ", "\\1.\N{WORD JOINER} ", line)
+        # Or the name in "shape (n_noise_,)" would be read as a link.
+        before, shape, after = line.partition(" of shape (")
+        lines[k] = before + shape + re.sub(r"_(?=[,)])", r"\\_", after)
+
+
 def always_list_pages(app, env, added, changed, removed):
     return ["reference"]  # it changes with the code, which Sphinx cannot know
 
@@ -66,5 +76,6 @@ def always_list_pages(app, env, added, changed, removed):
 def setup(app):
     app.connect("config-inited", write_pages)
     app.connect("source-read", list_pages)
+    app.connect("autodoc-process-docstring", adapt_docstring, priority=400)  # ahead of numpydoc
     app.connect("env-get-outdated", always_list_pages)
     return {"parallel_read_safe": True}
