@@ -5,35 +5,21 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._models._inspect import is_fitted
+from .._models._training import train as train
 from .._storage._versioned import Versioned
 from .._table import check_container
 
-
-def is_fitted(model: Any) -> bool:
-    """Tell whether a model or sampler can be used as it is."""
-    if isinstance(model, Pipeline):
-        return is_fitted(model.steps[-1][1])
-    can_be_cloned = hasattr(model, "get_params") or hasattr(model, "sample")
-    if not (hasattr(model, "fit") and can_be_cloned):
-        return True  # a function, or a model that we could not train anyway
-    if hasattr(model, "initialized_"):  # skorch has such attributes before it is trained
-        return bool(model.initialized_)
-    if not hasattr(model, "__sklearn_tags__"):
-        return any(name.endswith("_") for name in vars(model))
-    try:
-        check_is_fitted(model)
-    except NotFittedError:
-        return False
-    return True
+_ABSENT = object()
 
 
 class _Interrupted(BaseException):
@@ -64,33 +50,13 @@ def interrupts_get_through() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _weight_parameter(model: Any) -> str:
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{_weight_parameter(last)}"
-    if not has_fit_parameter(model, "sample_weight"):
-        raise ValueError(
-            f"{type(model).__name__} is not fitted and its fit takes no sample_weight. Fit it "
-            "yourself and pass it in fitted."
-        )
-    return "sample_weight"
-
-
-def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
-    """Return a trained clone of an unfitted model."""
-    if y is None:
-        raise ValueError(
-            f"{type(model).__name__} is not fitted, so fit requires y to be passed, but the "
-            "target y is None. Pass y, or pass a fitted model."
-        )
-    model = clone(model)
-    weights = {} if sample_weight is None else {_weight_parameter(model): sample_weight}
-    model.fit(X, y, **weights)
-    return model
-
-
 class KeepsFitted(Versioned, BaseEstimator):
-    """Base of the estimators whose ``estimator`` and ``sampler`` may arrive fitted."""
+    """Base of the estimators whose ``estimator`` and ``sampler`` may arrive fitted.
+
+    While a parameter in ``_fixed_by_fit`` is not what ``fit`` used, every table is refused.
+    """
+
+    _fixed_by_fit: ClassVar[frozenset[str]] = frozenset()
 
     def _fitted_parameters(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in ("estimator", "sampler")}
@@ -105,7 +71,18 @@ class KeepsFitted(Versioned, BaseEstimator):
         return twin
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, but never those inside a model or sampler that was passed in fitted."""
+        """Set parameters, but never those inside a model or sampler that was passed in fitted.
+
+        After a change to a parameter that ``fit`` has used, fit again, or change it back.
+
+        Parameters
+        ----------
+        **params : dict
+
+        Returns
+        -------
+        self
+        """
         for owner in ("estimator", "sampler"):
             held = params.get(owner, getattr(self, owner))
             nested = [key for key in params if key.startswith(f"{owner}__")]
@@ -119,7 +96,43 @@ class KeepsFitted(Versioned, BaseEstimator):
                         f"{key} would have no effect: the {owner} was passed in fitted and is "
                         f"never retrained. Pass an unfitted {owner} to tune it."
                     )
+        nested = [key for key in params if "__" in key and key.split("__")[0] in self._fixed_by_fit]
+        if nested and hasattr(self, "_fitted_with_"):
+            before = self.get_params()
+            used = {key: before[key] for key in nested if key in before}
+            self._fitted_with_ = used | self._fitted_with_
         return super().set_params(**params)
+
+    def _remember_parameters(self) -> None:
+        """Keep what ``fit`` used, unless an attribute such as ``estimator_`` holds it."""
+        if self._fixed_by_fit:
+            given = {name: getattr(self, name) for name in sorted(self._fixed_by_fit)}
+            self._fitted_with_: dict[str, Any] = {
+                name: value
+                for name, value in given.items()
+                if value is not getattr(self, f"{name}_", _ABSENT)
+            }
+
+    def _check_parameters(self) -> None:
+        """Refuse to answer with parameters that were set or assigned after ``fit``."""
+        used = getattr(self, "_fitted_with_", None)
+        if used is None:
+            return
+        now = {name: getattr(self, name) for name in sorted(self._fixed_by_fit)}
+        if nested := used.keys() - now.keys():
+            now |= {key: value for key, value in self.get_params().items() if key in nested}
+        for name, value in now.items():
+            accepted = used.get(name, _ABSENT), getattr(self, f"{name}_", _ABSENT)
+            if not any(_is_same(value, other) for other in accepted):
+                raise NotFittedError(f"{name} was set after fit. Fit again, or set it back.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self._fixed_by_fit and "n_features_in_" in state and "_fitted_with_" not in state:
+            # Format 1 kept only the name of a parameter that set_params had changed.
+            self._remember_parameters()
+            if changed := vars(self).pop("_changed_", None):
+                self._fitted_with_.pop(changed, None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,6 +148,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         """The one gate for every table: its container, names and number of columns."""
         if not reset:
             check_is_fitted(self)
+            self._check_parameters()
         return validate_data(self, check_container(X), reset=reset, skip_check_array=True)
 
     @contextmanager
@@ -144,6 +158,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         try:
             with interrupts_get_through():
                 yield
+            self._remember_parameters()
         except BaseException:
             self._forget()
             raise
@@ -151,3 +166,16 @@ class KeepsFitted(Versioned, BaseEstimator):
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
+
+
+def _is_same(new: Any, old: Any) -> bool:
+    """Compare parameters: containers and numbers by value, and estimators by identity."""
+    if new is old:
+        return True
+    if isinstance(new, dict) and isinstance(old, dict):
+        return _is_same(list(new.items()), list(old.items()))
+    if isinstance(new, list | tuple) and type(new) is type(old):
+        return len(new) == len(old) and all(map(_is_same, new, old))
+    if hasattr(new, "__array__") or hasattr(old, "__array__"):
+        return np.array_equal(new, old)
+    return bool(new == old)

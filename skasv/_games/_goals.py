@@ -1,11 +1,13 @@
 """Which of the model's outputs are explained, and what a global explanation shares out."""
 
+import warnings
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from .._models._model import Model
+from .._models._model import SEVERAL_LABELS, Model
 from .._table import Rows, check_labels
 from ..ordering._parse import as_list
 from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
@@ -30,10 +32,10 @@ def target_columns(model: Model, target: Any) -> np.ndarray | None:
             raise ValueError(f"target must list one or more different classes; got {target!r}.")
         return columns
     if model.n_outputs > 1 and not model.is_classifier:
-        raise ValueError(
-            f"The model has {model.n_outputs} outputs. Choose with `target`, by position, or pass "
-            "a list of positions."
+        what = (
+            SEVERAL_LABELS if model.is_multilabel else f"The model has {model.n_outputs} outputs."
         )
+        raise ValueError(f"{what} Choose with `target`, by position, or pass a list of positions.")
     return None if model.n_outputs > 2 else np.array([model.n_outputs - 1])
 
 
@@ -43,14 +45,31 @@ def for_outputs(rows: Rows, columns: np.ndarray | None, truth: np.ndarray | None
 
 
 def as_classifier(game: OutputGame, y: Any) -> OutputGame:
-    """Read a function's probabilities as those of class 1, if the labels are 0 and 1."""
-    if not game.model.gives_one_probability or not set(np.ravel(y).tolist()) <= {0, 1}:
+    """Read a function's one probability as that of the greater label, if ``y`` holds labels."""
+    classes = _two_classes(y) if game.model.gives_one_probability else None
+    if classes is None:
         return game
-    model = replace(
-        game.model, classes=np.arange(2), is_classifier=True, gives_one_probability=False
-    )
+    model = replace(game.model, classes=classes, is_classifier=True, gives_one_probability=False)
     other = -game.base if model.method == "log_odds" else 1 - game.base
     return replace(game, model=model, base=np.r_[other, game.base])
+
+
+def _two_classes(y: Any) -> np.ndarray | None:
+    """Return the two classes in ``y``; None if it could hold outcomes predicted within [0, 1]."""
+    labels = set(np.ravel(y).tolist())
+    for usual in ((0, 1), (-1, 1)):
+        if labels <= set(usual):
+            return np.array(usual)
+    if len(labels) != 2 or not all(isinstance(v, Real) and v % 1 == 0 and v > 0 for v in labels):
+        return None
+    low, high = sorted(labels)
+    warnings.warn(
+        f"y holds only {low:g} and {high:g}, and the model's output lies in [0, 1], so it is read "
+        f"as the probability of {high:g}. Pass labels of 0 and 1 to say which class it stands for.",
+        UserWarning,
+        stacklevel=2,
+    )
+    return np.array([low, high])
 
 
 def for_own_class(model: Model, rows: Rows, y: Any) -> Cases:
@@ -86,8 +105,7 @@ def _for_class_loss(model: Model, rows: Rows, y: Any, loss: Any) -> Cases:
     cases, every = for_own_class(model, rows, y), np.arange(model.n_outputs)
     if callable(loss):
         return for_outputs(rows, every, cases.truth)
-    gives_labels = model.method == "predict" and hasattr(model.estimator, "classes_")
-    if model.method in SCALES or (gives_labels and loss == "log_loss"):
+    if model.method in SCALES or (model.gives_labels and loss == "log_loss"):
         raise ValueError(
             f"loss={loss!r} needs probabilities, but response_method is {model.method!r}. Use "
             "response_method='predict_proba', or pass a function as the loss."
@@ -120,8 +138,8 @@ def _outcomes(y: Any, n_rows: int, n_outputs: int) -> np.ndarray:
             f"y holds {checked[0, 0]!r}, but the model's output is a number with no class labels. "
             "Pass numbers, with 0 and 1 for two classes."
         ) from None
-    if outcomes.shape[1] != n_outputs or not np.isfinite(outcomes).all():
+    if outcomes.shape[1] not in (1, n_outputs) or not np.isfinite(outcomes).all():
         raise ValueError(
             f"y must hold {n_outputs} finite outcome(s) per row, as the model predicts."
         )
-    return outcomes
+    return np.broadcast_to(outcomes, (n_rows, n_outputs))  # quantiles share their one outcome

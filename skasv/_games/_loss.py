@@ -6,21 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from .._models._model import are_probabilities
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._output import OutputGame
 from ._protocol import Cases, Game, Play
 
-LOG_FLOOR = 1e-12
-MIN_EFFECTIVE_DRAWS = 4
-CLOSER_DRAWS = 1024
+LOG_FLOOR = 1e-12  # a class that the model rules out costs 28 nats, not infinity
+MIN_EFFECTIVE_DRAWS = 4  # with fewer, the mean is over 50% off, and its Taylor series is no guide
+CLOSER_DRAWS = 1024  # enough to meet a class of 0.4% about MIN_EFFECTIVE_DRAWS times
 
 
 class Loss:
     """A loss per row, from the truth (n,) or (n, n_targets) and predictions (n, n_targets)."""
 
     name = "loss"
-    n_draws = 32
+    n_draws = 32  # the bias left by of_mean goes as 1 / n_draws**2, here a thousandth
 
     def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -29,6 +30,7 @@ class Loss:
         """Estimate the loss of the true mean from two independent estimates of that mean.
 
         The bias from m draws goes as 1/m, so it is twice as large in each half as in the whole.
+        This is the split-half jackknife (Quenouille, 1949).
         """
         halves = (self(truth, first) + self(truth, second)) / 2
         return 2 * self(truth, (first + second) / 2) - halves
@@ -53,19 +55,21 @@ class LogLoss(Loss):
     name = "log loss"
 
     def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        if predicted.min() < -1e-6 or predicted.max() > 1 + 1e-6:
+        if not are_probabilities(predicted):
             raise ValueError(
                 "loss='log_loss' needs probabilities, but the model returned values outside [0, 1]."
             )
         return -np.log(predicted[:, 0].clip(LOG_FLOOR))
 
     def of_mean(self, truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        # The second-order term stays below 1/2 even if one half has drawn only zeros.
+        # By Taylor's series the bias is Var(mean) / (2 mean^2), and (first - second)^2 / 4
+        # estimates that variance. The term is at most 1/2, even if one half drew only zeros.
         loss = self(truth, (first + second) / 2)
         return loss - ((first - second)[:, 0] * np.exp(loss)) ** 2 / 8
 
     def needs_more(self, drawn: np.ndarray) -> np.ndarray:
         # A rare class owes its mean to a few draws, or to draws that were missed altogether.
+        # (sum p)^2 / sum p^2 is Kish's effective number of draws.
         chances = drawn[:, :, 0]
         return chances.sum(axis=1) ** 2 <= MIN_EFFECTIVE_DRAWS * (chances**2).sum(axis=1)
 

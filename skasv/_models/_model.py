@@ -1,20 +1,25 @@
 """The user's model as one checked function from a table to a matrix of outputs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit
+from scipy import sparse
+from scipy.special import expit, logit
 
 from .._table import is_missing
+from ._inspect import classes_of, is_one_vs_all, task_of
 
 RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
 PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
+SUM_SLACK = 2**-6  # four roundings of bfloat16, the coarsest float in which models answer
+SEVERAL_LABELS = "The model predicts several labels per row."
 
 
-def _resolve_method(estimator: Any, requested: str) -> str:
+def resolve_method(estimator: Any, requested: str) -> str:
+    """Return the response to explain, having checked that the model has it."""
     offered = [name for name in RESPONSE_METHODS if hasattr(estimator, name)]
     if not offered and not callable(estimator):
         raise TypeError(
@@ -22,7 +27,7 @@ def _resolve_method(estimator: Any, requested: str) -> str:
             f"function of a table; got {estimator!r}."
         )
     if requested == "auto":
-        if getattr(estimator, "classes_", None) is None and _is_regressor(estimator):
+        if classes_of(estimator) is None and task_of(estimator) == "regressor":
             return "predict"  # skorch regressors have a predict_proba too
         return offered[0] if offered else "predict"
     needed = "predict_proba" if requested == "log_odds" else requested
@@ -41,33 +46,14 @@ def probability_method(estimator: Any) -> str:
     return "predict" if labels_only else "auto"
 
 
-def _check_one_output_per_class(estimator: Any, method: str, classes: Any) -> None:
-    if isinstance(classes, list) and np.ndim(classes[0]):
-        raise ValueError(
-            "The model predicts several labels per row. Explain one at a time, by passing a "
-            "function that returns that label's probabilities."
-        )
-    if method == "decision_function" and len(classes) > 2 and hasattr(estimator, "get_params"):
-        for name, value in estimator.get_params().items():
-            if name.endswith("decision_function_shape") and value == "ovo":
-                raise ValueError(
-                    f"With {name}='ovo' the model scores pairs of classes, not classes. Set it to "
-                    "'ovr'."
-                )
-
-
-def _is_regressor(estimator: Any) -> bool:
-    return hasattr(estimator, "__sklearn_tags__") and (
-        estimator.__sklearn_tags__().estimator_type == "regressor"
-    )
-
-
 @dataclass(frozen=True)
 class Model:
     """A fitted model, the response to explain, and the label of each output.
 
     ``classes`` is None for a model with a single numeric output. A function that returns several
-    columns is read as a classifier of the classes 0, 1, ...
+    columns is read as a classifier of the classes 0, 1, ... A multilabel model is no classifier
+    here: each label is an output of its own. ``stored`` holds a few rows and their outputs in
+    ``fit``. Fields are saved with the explainer, so a new one needs a default.
     """
 
     estimator: Any
@@ -75,32 +61,58 @@ class Model:
     classes: np.ndarray | None
     is_classifier: bool
     gives_one_probability: bool = False
+    is_multilabel: bool = False
+    predicts_clusters: bool = False
+    stored: dict[str, Any] | None = field(default=None, repr=False)
 
     @classmethod
     def probe(cls, estimator: Any, response_method: str, trial: Any) -> Self:
         """Work out what the model returns, from its prediction on a few rows."""
-        method = _resolve_method(estimator, response_method)
-        classes = getattr(estimator, "classes_", None)
-        if classes is not None:
-            _check_one_output_per_class(estimator, method, classes)
+        method = resolve_method(estimator, response_method)
+        if (classes := classes_of(estimator)) is not None:
             return cls(estimator, method, np.asarray(classes), True)
-        output = cls(estimator, method, None, False)._call(trial)
+        output = cls(estimator, method, None, False).raw(trial)
         if output.ndim == 2 and output.shape[1] > 1:
-            return cls(estimator, method, np.arange(output.shape[1]), not _is_regressor(estimator))
+            is_classifier = task_of(estimator) != "regressor"
+            return cls(estimator, method, np.arange(output.shape[1]), is_classifier)
         return cls(estimator, method, None, False)
 
     def having_returned(self, outputs: np.ndarray) -> Self:
-        """Note whether this is a function whose one output could be a probability."""
+        """Check a classifier's probabilities, and note whether a function's one output is one."""
+        if self.method in ("predict_proba", "log_odds") and classes_of(self.estimator) is not None:
+            self._check_probabilities(expit(outputs) if self.method == "log_odds" else outputs)
         in_range = self.method == "log_odds" or (outputs.min() >= 0 and outputs.max() <= 1)
-        possible = self.classes is None and not _is_regressor(self.estimator)
+        possible = self.classes is None and task_of(self.estimator) != "regressor"
         return replace(self, gives_one_probability=bool(possible and in_range))
+
+    def _check_probabilities(self, outputs: np.ndarray) -> None:
+        if not are_probabilities(outputs):
+            fault = f"they run from {outputs.min():.3g} to {outputs.max():.3g}"
+        elif self.is_multilabel or sum_to_one(outputs) or is_one_vs_all(self.estimator):
+            return
+        else:
+            sums = outputs.sum(axis=1)
+            fault = f"those of one row sum to {sums[np.abs(sums - 1).argmax()]:.3g}"
+        raise ValueError(
+            f"The outputs of the model's predict_proba are not probabilities: {fault}. Pass a "
+            "function that returns probabilities, or the one score to explain."
+        )
 
     @property
     def n_outputs(self) -> int:
         return 1 if self.classes is None else len(self.classes)
 
-    def _call(self, X: Any) -> np.ndarray:
+    @property
+    def gives_labels(self) -> bool:
+        """Whether the response names a class, which we turn into one indicator per class."""
+        named = self.predicts_clusters or classes_of(self.estimator) is not None
+        return self.method == "predict" and named
+
+    def raw(self, X: Any) -> np.ndarray:
+        """Return the response as an array, unchecked."""
         name = "predict_proba" if self.method == "log_odds" else self.method
+        if name == "predict" and hasattr(self.estimator, "inplace_predict"):
+            name = "inplace_predict"  # the predict of XGBoost's Booster takes only a DMatrix
         function = getattr(self.estimator, name, self.estimator)
         try:
             output = function(X)
@@ -116,20 +128,22 @@ class Model:
             raise ValueError("The model returned None. It must return one prediction per row.")
         if isinstance(output, np.ma.MaskedArray):
             output = np.ma.filled(output.astype(float), np.nan)
-        return np.asarray(output.detach().cpu() if hasattr(output, "detach") else output)
+        if hasattr(output, "detach"):  # a tensor, and numpy has no bfloat16
+            output = output.detach().cpu()
+            output = output.double() if output.is_floating_point() else output
+        return np.asarray(output.toarray() if sparse.issparse(output) else output)
 
     def __call__(self, X: Any) -> np.ndarray:
         """Return finite outputs of shape (n_rows, n_outputs). The model may overwrite ``X``."""
         n_rows = len(X)
-        output = self._call(X)
+        output = self.raw(X)
         shape = output.shape
         if n_rows == 1 and output.ndim < 2:
             output = output.reshape(1, -1)  # a model that squeezes its output
         if output.ndim not in (1, 2) or len(output) != n_rows:
             raise self._wrong_shape(shape, n_rows)
         output = output.reshape(n_rows, -1)
-        gives_labels = self.method == "predict" and hasattr(self.estimator, "classes_")
-        if gives_labels and output.shape[1] == 1:
+        if output.shape[1] == 1 and self.classes is not None and self.gives_labels:
             output = self._indicators(output)
         output = _floats(output)
         if self.n_outputs == 2 and output.shape[1] == 1:
@@ -193,8 +207,20 @@ def _floats(output: np.ndarray) -> np.ndarray:
     return np.array(cells, dtype=float).reshape(output.shape)
 
 
+def are_probabilities(outputs: np.ndarray) -> bool:
+    """Tell whether all lie in [0, 1], but for rounding."""
+    return bool(outputs.min() >= -PROBABILITY_FLOOR and outputs.max() <= 1 + PROBABILITY_FLOOR)
+
+
+def sum_to_one(probabilities: np.ndarray) -> bool:
+    """Tell whether each row does, or is all zero, as for a row that has no neighbours."""
+    sums = probabilities.sum(axis=1)
+    is_empty = probabilities.max(axis=1) <= 2 * PROBABILITY_FLOOR  # log-odds raise 0 to the floor
+    return bool(((np.abs(sums - 1) <= SUM_SLACK) | is_empty).all())
+
+
 def _log_odds(probabilities: np.ndarray) -> np.ndarray:
-    if probabilities.min() < -PROBABILITY_FLOOR or probabilities.max() > 1 + PROBABILITY_FLOOR:
+    if not are_probabilities(probabilities):
         raise ValueError(
             "response_method='log_odds' needs probabilities, but the model returned values "
             "outside [0, 1]."

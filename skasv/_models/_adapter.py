@@ -1,0 +1,230 @@
+"""Decide what a model is from what it declares, and check that conclusion on real rows."""
+
+import json
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from .._table import Rows
+from ._compare import before_log_odds, departure
+from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns
+from ._model import SEVERAL_LABELS, Model, resolve_method, sum_to_one
+
+N_TRIAL_ROWS = 64  # a fault that touches one row in twenty shows in 96% of such samples
+N_REORDERED_ROWS = 1024  # only a doubtful order pays for these, and a swap may rarely matter
+PAIRWISE = (
+    "The model scores pairs of classes, not classes. Set decision_function_shape='ovr' on the SVC "
+    "inside it, or use response_method='predict'."
+)
+
+
+def take_rows(data: Any, positions: np.ndarray) -> Any:
+    """Return a copy of some rows of the user's X or y, in its own container and shape."""
+    if hasattr(data, "iloc"):
+        return data.iloc[positions].copy()
+    wrapped = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[positions].to_native()
+    return (data if hasattr(data, "shape") else np.asarray(data))[positions]
+
+
+def read_model(
+    estimator: Any, response_method: str, X: Any, rows: Rows, weights: np.ndarray, target: Any
+) -> Model:
+    """Return a fitted estimator as a checked ``Model``.
+
+    ``rows`` is our copy of the user's table ``X``. Rows without weight never reach the model.
+    """
+    method = resolve_method(estimator, response_method)
+    _check_declarations(estimator, method)
+    _check_column_order(Model(estimator, method, None, False), rows, weights)
+    positions = _spread(weights, N_TRIAL_ROWS)
+    trial = rows[positions]
+    model = _identify(estimator, method, trial)
+    if model.is_classifier and classes_of(estimator) is not None:
+        model = _check_against_predict(model, trial, target)
+    _check_own_table(before_log_odds(model), trial, lambda: take_rows(X, positions))
+    return model
+
+
+def _spread(weights: np.ndarray, most: int) -> np.ndarray:
+    """Return positions from all over the table, which may be sorted by class."""
+    usable = np.flatnonzero(weights)
+    return usable[np.linspace(0, len(usable) - 1, min(most, len(usable))).round().astype(int)]
+
+
+def _check_declarations(estimator: Any, method: str) -> None:
+    """Refuse the models whose settings show that their outputs are not what they seem."""
+    last, classes = core(estimator), classes_of(estimator)
+    if isinstance(classes, list) and np.ndim(classes[0]):
+        raise ValueError(
+            f"{SEVERAL_LABELS} Explain one at a time, by passing a function that returns that "
+            "label's probabilities."
+        )
+    pairwise = getattr(last, "decision_function_shape", None) == "ovo"
+    if pairwise and method == "decision_function" and len(classes) > 2:
+        raise ValueError(PAIRWISE)
+    is_lightgbm = hasattr(last, "booster_") and callable(getattr(last, "objective_", None))
+    if is_lightgbm and classes is not None and method in ("predict_proba", "log_odds"):
+        raise ValueError(
+            "With a custom objective, LightGBM's predict_proba returns raw scores, not "
+            "probabilities. Pass a function that turns them into probabilities, such as "
+            "lambda X: expit(model.predict(X, raw_score=True))."
+        )
+    if all(hasattr(estimator, name) for name in ("endog", "exog", "fit")):
+        raise TypeError("This statsmodels model is not fitted. Pass the result of its fit().")
+    if hasattr(estimator, "inplace_predict"):
+        objective = json.loads(estimator.save_config())["learner"]["objective"]["name"]
+        if objective == "multi:softmax":
+            raise ValueError(
+                "With objective='multi:softmax' the booster returns class ids, which cannot be "
+                "averaged. Use 'multi:softprob'."
+            )
+
+
+def _identify(estimator: Any, method: str, trial: Rows) -> Model:
+    """Find the model's classes, or else the number of its outputs."""
+    if (classes := classes_of(estimator)) is not None:
+        return Model(estimator, method, np.asarray(classes), True)
+    if method == "predict" and (ids := cluster_ids(estimator)) is not None:
+        return Model(estimator, method, ids, True, predicts_clusters=True)
+    numeric, task = Model(estimator, method, None, False), task_of(estimator)
+    output = numeric.raw(trial.native())
+    if output.ndim == 2 and output.shape[1] > 1:
+        return Model(estimator, method, np.arange(output.shape[1]), task != "regressor")
+    if method == "predict" and task in ("classifier", "clusterer") and output.dtype.kind in "iuf":
+        values = np.unique(output)
+        if len(values) > 2 and not (values % 1).any():
+            raise ValueError(
+                f"The model is a {task} that predicts ids, which cannot be averaged, and it has "
+                "no classes_. Give it one, or pass a function that returns a column per class."
+            )
+    return numeric
+
+
+def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
+    """Refuse columns in another order than in training, unless the model finds them by name."""
+    names, trained_on = rows.table.names, trained_columns(model.estimator)
+    if not names or not trained_on:
+        return
+    # LightGBM stores spaces as underscores, and statsmodels adds names for its own parameters.
+    place = {str(name).replace(" ", "_"): k for k, name in enumerate(names)}
+    spelled = (str(name).replace(" ", "_") for name in trained_on)
+    order = [place[name] for name in spelled if name in place]
+    if sorted(order) != list(range(len(names))) or order == sorted(order):
+        return
+    some, right_names = rows[_spread(weights, N_REORDERED_ROWS)], [names[k] for k in order]
+    refusal = ValueError(
+        f"The model was trained on the columns {right_names}, but X has them in the order "
+        f"{names}. Put them in the same order."
+    )
+
+    def outputs(table: Any) -> np.ndarray:
+        output = model.raw(table)
+        if output.dtype.kind not in "biuf":  # labels, of which only equality matters
+            output = np.array([hash(label) % 2**20 for label in output.ravel().tolist()])
+        return output.reshape(len(some), -1).astype(float)
+
+    def reordered() -> Any:
+        table = some.native()
+        if hasattr(table, "iloc"):
+            return table.iloc[:, order]
+        return nw.from_native(table).select(right_names).to_native()
+
+    expected = outputs(reordered())
+    try:
+        differs = departure(expected, lambda: outputs(some.native()))
+    except Exception as error:
+        raise refusal from error
+    if differs:
+        raise refusal
+
+
+def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
+    """Check that the outputs stand for ``classes_``, by the labels that the model predicts."""
+    if not hasattr(model.estimator, "predict"):
+        return model
+    try:
+        labels = replace(model, method="predict").raw(trial.native())
+    except Exception:  # a method that is not the one explained need not work
+        return model
+    assert model.classes is not None
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        return _one_label_or_several(model, labels, trial)
+    if model.method == "predict" or labels.size != len(trial):
+        return model
+    n_classes = model.n_outputs
+    if model.method == "decision_function" and n_classes > 3:
+        width = model.raw(trial.native()).size // len(trial)
+        if width == n_classes * (n_classes - 1) // 2:
+            raise ValueError(PAIRWISE)
+    outputs = before_log_odds(model)(trial.native())
+    column_of = {label: k for k, label in enumerate(model.classes.tolist())}
+    predicted = np.array([column_of.get(label, -1) for label in labels.ravel().tolist()])
+    untied = (outputs == outputs.max(axis=1, keepdims=True)).sum(axis=1) == 1
+    outputs, predicted = (a[untied & (predicted >= 0)] for a in (outputs, predicted))
+    highest = outputs.argmax(axis=1)
+    n_other = int((highest != predicted).sum())
+    if not n_other:
+        return model
+    # Three classes have three pairs, so the shape alone does not show pairwise scores.
+    could_be_pairs = model.method == "decision_function" and n_classes == 3
+    if could_be_pairs and (_winner_of_pairs(outputs) != predicted).sum() < n_other:
+        raise ValueError(PAIRWISE)
+    # A threshold or a cost moves some rows of a class; misordered columns move all of them.
+    n_pairings = len(set(zip(highest, predicted, strict=True)))
+    is_renaming = n_pairings == len(set(highest)) == len(set(predicted)) > 1
+    # libsvm fits its probabilities apart from its labels, and on few rows can turn them round.
+    if is_renaming and not hasattr(core(model.estimator), "support_vectors_"):
+        raise ValueError(
+            f"The model's outputs do not follow the order of its classes_, {model.classes}: the "
+            "highest one stands for another class than predict returns. Correct classes_, or pass "
+            "a function that returns the output to explain."
+        )
+    if n_classes > 2 and target is None:
+        warnings.warn(
+            f"Each row's class with the highest {model.method} is explained, but the model "
+            f"predicts another for {n_other} of {len(trial)} rows tried. To explain the predicted "
+            "class, use response_method='predict', or call explain(X, model.predict(X)).",
+            UserWarning,
+            stacklevel=2,
+        )
+    return model
+
+
+def _winner_of_pairs(scores: np.ndarray) -> np.ndarray:
+    """Return the class that wins most of three pairs, which are in libsvm's order."""
+    first, second = np.array(list(combinations(range(3), 2))).T
+    winners = np.where(scores > 0, first, second)
+    return (winners[:, :, None] == np.arange(3)).sum(axis=1).argmax(axis=1)
+
+
+def _one_label_or_several(model: Model, predicted: np.ndarray, trial: Rows) -> Model:
+    """Read a classifier whose ``predict`` has a column for each entry of ``classes_``."""
+    if not np.isin(predicted, (0, 1)).all():  # probabilities, as Keras returns
+        return model
+    exclusive = (predicted.sum(axis=1) == 1).all()
+    if exclusive and hasattr(model.estimator, "predict_proba"):
+        exclusive = sum_to_one(replace(model, method="predict_proba")(trial.native()))
+    return model if exclusive else replace(model, is_classifier=False, is_multilabel=True)
+
+
+def _check_own_table(model: Model, trial: Rows, own_rows: Callable[[], Any]) -> None:
+    """Refuse a model that reads something of the user's table which our copy of it lacks."""
+    try:
+        expected = model(own_rows())
+    except Exception:  # if it fails on our copy too, the call on all rows says so
+        return
+    # A random model is told apart by calling it on the same rows twice.
+    noise = np.abs(model(own_rows()) - expected).max(axis=0)
+    if gap := departure(expected, lambda: model(trial.native()), noise):
+        raise ValueError(
+            f"The model's outputs on X and on a copy of its columns differ by {gap:.3g}, so it "
+            "reads something else of X, such as its index, attrs or class. Put what it needs in "
+            "columns, or pass a function that adds it."
+        )

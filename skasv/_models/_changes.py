@@ -1,0 +1,55 @@
+"""Notice a model that has changed since ``fit``, from its outputs on a few stored rows."""
+
+from copy import deepcopy
+from dataclasses import replace
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from .._table import Rows
+from ._compare import before_log_odds, departure
+from ._inspect import classes_of
+from ._model import Model
+
+N_STORED_ROWS = 16  # so few cost about as much as one, since a call's overhead dominates
+
+
+def with_stored_rows(model: Model, rows: Rows, outputs: np.ndarray) -> Model:
+    """Store rows from the lowest output to the highest, so that a rare class is among them."""
+    ranked = np.argsort(outputs @ np.arange(1, outputs.shape[1] + 1), kind="stable")
+    places = np.linspace(0, len(rows) - 1, min(len(rows), N_STORED_ROWS)).round().astype(int)
+    table = rows[ranked[places]].native()
+    # These rows get calls of their own, since an output may depend on the rest of the batch.
+    first, second = (before_log_odds(model)(deepcopy(table)) for _ in range(2))
+    stored = {"rows": table, "outputs": first, "noise": np.abs(first - second).max(axis=0)}
+    return replace(model, stored=stored)
+
+
+def check_unchanged(model: Model) -> None:
+    """Refuse a model whose classes, or whose outputs on the stored rows, are no longer the same."""
+    stored = model.stored
+    if stored is None:  # saved by a version that stored none
+        return
+    classes = classes_of(model.estimator)
+    if classes is not None and not np.array_equal(classes, model.classes):  # type: ignore[arg-type]
+        raise _changed(f"its classes were {model.classes}, and are now {classes}")
+    try:
+        gap = departure(
+            stored["outputs"],
+            lambda: before_log_odds(model)(deepcopy(stored["rows"])),
+            stored["noise"],
+        )
+    except Exception as error:
+        error.add_note(
+            "The model took these rows in fit. If it has changed since, fit the explainer again."
+        )
+        raise
+    if gap:
+        raise _changed(f"its output on a training row has moved by {gap:.3g}")
+
+
+def _changed(evidence: str) -> NotFittedError:
+    return NotFittedError(
+        f"The model has changed since fit: {evidence}. Fit the explainer again, or give it a "
+        "copy.deepcopy of a model that you go on training."
+    )

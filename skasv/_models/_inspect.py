@@ -1,0 +1,126 @@
+"""What a model declares about itself, seen through the wrappers around it.
+
+Nothing here calls the model, and no library of models but scikit-learn is imported.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from inspect import ismethod
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+# LightGBM's and CatBoost's names for objectives that give each class its own sigmoid.
+_ONE_VS_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr", "MultiClassOneVsAll")
+
+
+def _wrapped(model: Any) -> Any:
+    """Return the model whose outputs a wrapper passes on unchanged, or None."""
+    if isinstance(model, Pipeline):
+        return model.steps[-1][1]
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return getattr(model, "estimator_", model.estimator)
+    own = getattr(model, "__dict__", {})
+    return own.get("best_estimator_", own.get("final_estimator_"))  # a search, or a stack
+
+
+def layers(model: Any) -> Iterator[Any]:
+    """Yield a model, and then each one inside it, down to the one that makes the outputs."""
+    while model is not None:
+        yield model
+        model = _wrapped(model)
+
+
+def core(model: Any) -> Any:
+    return list(layers(model))[-1]
+
+
+def is_fitted(model: Any) -> bool:
+    """Tell whether a model or sampler can be used as it is."""
+    if isinstance(model, Pipeline | FixedThresholdClassifier):  # neither needs a fit of its own
+        return is_fitted(_wrapped(model))
+    can_be_cloned = hasattr(model, "get_params") or hasattr(model, "sample")
+    if not (hasattr(model, "fit") and can_be_cloned):
+        return True  # a function, or a model that we could not train anyway
+    if hasattr(model, "initialized_"):  # skorch has such attributes before it is trained
+        return bool(model.initialized_)
+    if ismethod(getattr(model, "is_fitted", None)):  # CatBoost
+        return bool(model.is_fitted())
+    if not hasattr(model, "__sklearn_tags__"):
+        return any(name.endswith("_") for name in vars(model))
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def task_of(model: Any) -> str | None:
+    """Return scikit-learn's ``estimator_type``, such as "classifier"; None if there is none."""
+    for layer in layers(model):
+        try:
+            task = get_tags(layer).estimator_type if hasattr(layer, "__sklearn_tags__") else None
+        except AttributeError:  # it takes its tags from a step or base class that has none
+            task = None
+        if task := task or getattr(layer, "_estimator_type", None):
+            return task
+    return None
+
+
+def classes_of(model: Any) -> Any:
+    """Return the model's ``classes_``, or None. CatBoost's regressors have an empty one."""
+    for layer in layers(model):
+        classes = getattr(layer, "classes_", None)
+        if classes is not None:
+            return classes if len(classes) else None
+    return None
+
+
+def cluster_ids(model: Any) -> np.ndarray | None:
+    """Return the ids that a clusterer or a mixture predicts; None for any other model."""
+    last = core(model)
+    if task_of(model) in ("density_estimator", "DensityEstimator") and hasattr(last, "weights_"):
+        return np.arange(len(last.weights_))
+    if task_of(model) != "clusterer":
+        return None
+    if hasattr(last, "cluster_centers_"):
+        return np.arange(len(last.cluster_centers_))
+    labels = getattr(last, "subcluster_labels_", getattr(last, "labels_", None))
+    return None if labels is None else np.unique(labels)
+
+
+def is_one_vs_all(model: Any) -> bool:
+    """Tell whether a booster was asked for class probabilities that do not sum to one."""
+    last = core(model)
+    settings = last.get_params() if hasattr(last, "get_params") else {}
+    return any(settings.get(name) in _ONE_VS_ALL for name in ("objective", "loss_function"))
+
+
+def trained_columns(model: Any) -> list[Any] | None:
+    """Return the names of the columns that a model was trained on, if it has kept them."""
+    if isinstance(model, partial):
+        return trained_columns(model.func)
+    if ismethod(model):  # such as ``booster.predict``
+        return trained_columns(model.__self__)
+    # scikit-learn, CatBoost, and the native boosters of XGBoost and LightGBM.
+    for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
+        names = getattr(model, attribute, None)
+        names = names() if attribute == "feature_name" and ismethod(names) else names
+        if isinstance(names, list | tuple | np.ndarray):
+            return list(names)
+    data = getattr(getattr(model, "model", None), "data", None)
+    if type(data).__name__ == "PandasData":  # statsmodels, which makes up the names of an array
+        return getattr(data, "xnames", None)
+    if isinstance(model, Pipeline):
+        found = (trained_columns(step) for _, step in model.steps)
+        return next((names for names in found if names is not None), None)
+    inner = _wrapped(model)
+    return None if inner is None else trained_columns(inner)
