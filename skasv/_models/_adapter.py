@@ -205,13 +205,16 @@ def _winner_of_pairs(scores: np.ndarray) -> np.ndarray:
 
 
 def _one_label_or_several(model: Model, predicted: np.ndarray, trial: Rows) -> Model:
-    """Read a classifier whose ``predict`` has a column for each entry of ``classes_``."""
+    """Read a classifier whose ``predict`` has several columns: one-hot, or one for each label."""
     if not np.isin(predicted, (0, 1)).all():  # probabilities, as Keras returns
         return model
+    multilabel = replace(model, is_classifier=False, is_multilabel=True)
+    if predicted.shape[1] != model.n_outputs:  # XGBoost's classes_ are those of one label
+        return replace(multilabel, classes=np.arange(predicted.shape[1]))
     exclusive = (predicted.sum(axis=1) == 1).all()
     if exclusive and hasattr(model.estimator, "predict_proba"):
         exclusive = sum_to_one(replace(model, method="predict_proba")(trial.native()))
-    return model if exclusive else replace(model, is_classifier=False, is_multilabel=True)
+    return model if exclusive else multilabel
 
 
 def _check_own_table(model: Model, trial: Rows, own_rows: Callable[[], Any]) -> None:

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -20,8 +21,9 @@ def with_stored_rows(model: Model, rows: Rows, outputs: np.ndarray) -> Model:
     places = np.linspace(0, len(rows) - 1, min(len(rows), N_STORED_ROWS)).round().astype(int)
     table = rows[ranked[places]].native()
     # These rows get calls of their own, since an output may depend on the rest of the batch.
-    first, second = (before_log_odds(model)(deepcopy(table)) for _ in range(2))
-    stored = {"rows": table, "outputs": first, "noise": np.abs(first - second).max(axis=0)}
+    first, second = (_outputs(model, table) for _ in range(2))
+    noise = np.abs(first - second).max(axis=0)
+    stored = {"rows": table, "outputs": first, "noise": noise, "classes": _classes(model)}
     return replace(model, stored=stored)
 
 
@@ -30,15 +32,10 @@ def check_unchanged(model: Model) -> None:
     stored = model.stored
     if stored is None:  # saved by a version that stored none
         return
-    classes = classes_of(model.estimator)
-    if classes is not None and not np.array_equal(classes, model.classes):  # type: ignore[arg-type]
-        raise _changed(f"its classes were {model.classes}, and are now {classes}")
+    if (classes := _classes(model)) != stored["classes"]:
+        raise _changed(f"its classes were {stored['classes']}, and are now {classes}")
     try:
-        gap = departure(
-            stored["outputs"],
-            lambda: before_log_odds(model)(deepcopy(stored["rows"])),
-            stored["noise"],
-        )
+        gap = departure(stored["outputs"], lambda: _outputs(model, stored["rows"]), stored["noise"])
     except Exception as error:
         error.add_note(
             "The model took these rows in fit. If it has changed since, fit the explainer again."
@@ -46,6 +43,16 @@ def check_unchanged(model: Model) -> None:
         raise
     if gap:
         raise _changed(f"its output on a training row has moved by {gap:.3g}")
+
+
+def _outputs(model: Model, table: Any) -> np.ndarray:
+    """Call the model on a copy, which it may overwrite."""
+    return before_log_odds(model)(table.copy() if hasattr(table, "copy") else deepcopy(table))
+
+
+def _classes(model: Model) -> list[str] | None:
+    classes = classes_of(model.estimator)
+    return None if classes is None else [str(label) for label in classes]
 
 
 def _changed(evidence: str) -> NotFittedError:

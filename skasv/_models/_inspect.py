@@ -45,8 +45,14 @@ def core(model: Any) -> Any:
 
 def is_fitted(model: Any) -> bool:
     """Tell whether a model or sampler can be used as it is."""
-    if isinstance(model, Pipeline | FixedThresholdClassifier):  # neither needs a fit of its own
+    if isinstance(model, FixedThresholdClassifier):  # it predicts without a fit of its own
         return is_fitted(_wrapped(model))
+    return _was_trained(model)
+
+
+def _was_trained(model: Any) -> bool:
+    if isinstance(model, Pipeline):  # which predicts only if its last step was itself fitted
+        return _was_trained(_wrapped(model))
     can_be_cloned = hasattr(model, "get_params") or hasattr(model, "sample")
     if not (hasattr(model, "fit") and can_be_cloned):
         return True  # a function, or a model that we could not train anyway
