@@ -8,6 +8,7 @@ import numpy as np
 
 from .._models._model import Model
 from .._table import Rows
+from .._trees._shortcut import Shortcut
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import content_keys, derive
 from ..samplers._draw import draw_along
@@ -31,7 +32,11 @@ def predict(model: Model, rows: Rows) -> np.ndarray:
 
 @dataclass(frozen=True)
 class OutputGame(Game):
-    """The model's mean output over a sampler's draws. ``base`` is v(none) for each output."""
+    """The model's mean output over a sampler's draws. ``base`` is v(none) for each output.
+
+    With a ``shortcut``, the model's arrays are evaluated in place of the model, for as long as the
+    two agree on the rows being explained.
+    """
 
     model: Model
     sampler: Any
@@ -40,6 +45,15 @@ class OutputGame(Game):
     seed: int
     gap_shares: np.ndarray | None = None
     reads_all: bool = False
+    shortcut: Shortcut | None = None
+
+    @cached_property
+    def current_shortcut(self) -> Shortcut | None:
+        """The shortcut for this game's outputs, unless the model has changed since it was read."""
+        if self.shortcut is None:
+            return None
+        shortcut = Shortcut(self.shortcut.state, self.model, self.shortcut.table)
+        return shortcut if shortcut.is_current() else None
 
     @property
     def background_weights(self) -> np.ndarray | None:
@@ -60,7 +74,11 @@ class OutputGame(Game):
 class OutputPlay(Play):
     def __init__(self, game: OutputGame, cases: Cases):
         self.game, self.rows = game, cases.rows
-        self.all_outputs = predict(game.model, self.rows)
+        self.fast = game.current_shortcut and game.current_shortcut.on(self.rows)
+        self.all_outputs = self.fast.outputs if self.fast else predict(game.model, self.rows)
+        self.batch_size = batch_size(self.rows)
+        if self.fast:
+            self.batch_size = self.fast.batch_size(self.batch_size)
         largest = self.all_outputs.argmax(axis=1)[:, None]
         self.outputs = largest if cases.outputs is None else cases.outputs
         self.full = np.take_along_axis(self.all_outputs, self.outputs, axis=1)
@@ -85,23 +103,26 @@ class OutputPlay(Play):
         result = np.empty((len(index), len(coalitions), self.outputs.shape[1]))
         codes, by_role = self.rows.codes[index], np.ascontiguousarray(coalitions.T)
         drawn = self._draw(codes, np.ones(codes.shape, dtype=np.int16), 1, noise)
-        for part in batches(len(index), batch_size(self.rows) // len(coalitions)):
+        for part in batches(len(index), self.batch_size // len(coalitions)):
             known = by_role[role[part][:, self.game.feature_of_column]].swapaxes(1, 2).copy()
             mixed = np.broadcast_to(drawn[part], (*known.shape[:2], *drawn.shape[2:]))
             result[part] = self._predict(index[part], known, mixed)[:, :, 0]
         return result
 
     def _predict(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
-        outputs = self.game.model(completed)[place]
-        outputs = outputs.reshape(len(index), -1, outputs.shape[1])
+        if self.fast:
+            outputs = self.fast.complete(index, known, drawn)
+        else:
+            completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
+            outputs = self.game.model(completed)[place]
+        outputs = outputs.reshape(len(index), -1, outputs.shape[-1])
         chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
         return chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)
 
     def _play(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        n_draws, size = noise.shape[1], batch_size(self.rows)
+        n_draws, size = noise.shape[1], self.batch_size
         result = np.empty((len(index), n_steps, n_draws, self.outputs.shape[1]))
         if not n_steps:
             return result

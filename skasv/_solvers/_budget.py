@@ -6,6 +6,7 @@ from typing import Any
 from .._games._protocol import Game
 from ..ordering._lattice import Lattice
 from ..ordering._orders import Orders
+from ._additive import plan_additive
 from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
@@ -173,6 +174,7 @@ def _plan_permutations(request: Request) -> PermutationSolver:
 
 # In order of preference. Each returns a solver if it applies, and the last always does.
 PLANNERS: list[Callable[[Request], Solver | None]] = [
+    lambda request: plan_additive(request.game, request.orders, request.algorithm),
     _plan_exact,
     _plan_regression,
     _plan_permutations,

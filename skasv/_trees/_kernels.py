@@ -1,0 +1,219 @@
+"""Compiled loops that put cells in bins and evaluate trees.
+
+Small trees are evaluated with bit masks, as in QuickScorer (Lucchese et al., 2015): each bin of
+each slot has, for every tree, a mask of the leaves that a row in that bin can reach. The AND over
+a row's bins leaves one bit in each tree. Larger trees are walked from the root.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
+LANES = 16  # rows that walk a tree side by side, so that their reads from memory overlap
+
+
+@njit(cache=True, nogil=True, inline="always")
+def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
+    if node.set_size == 0:
+        return (value > node.threshold) | ((value != value) & node.missing_right)
+    if value != value:
+        return node.missing_right
+    return not (0 <= value < node.set_size and members[node.set_start + int(value)])
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def find_bins(
+    own: np.ndarray, known: np.ndarray, drawn: np.ndarray, slots: np.ndarray, cuts: np.ndarray
+) -> np.ndarray:
+    """Return the bins of completed rows, of shape (n, n_draws, n_masks, n_slots).
+
+    ``own`` (n, n_slots) holds the bins of the known cells, ``known`` is (n, n_masks, n_columns)
+    and ``drawn`` (n, n_masks, n_draws, n_columns).
+    """
+    n, n_masks, n_draws, _ = drawn.shape
+    bins = np.empty((n, n_draws, n_masks, len(slots)), dtype=np.int32)
+    for i in range(n):
+        for s in range(len(slots)):
+            slot = slots[s]
+            k = slot.column
+            for draw in range(n_draws):
+                last_code, found = np.nan, 0
+                for mask in range(n_masks):
+                    if known[i, mask, k]:
+                        bins[i, draw, mask, s] = own[i, s]
+                        continue
+                    code = drawn[i, mask, draw, k]
+                    if code != last_code:
+                        last_code, found = code, _bin_of(slot, cuts, code)
+                    bins[i, draw, mask, s] = found
+    return bins
+
+
+@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
+    if slot.n_levels:
+        return min(max(int(code), 0), slot.n_levels - 1)
+    if code != code:
+        return slot.n_cuts + 1
+    value = min(max(code, slot.least), slot.greatest)
+    if slot.stored_as_float32:
+        value = np.float64(np.float32(value))
+    value = (value - slot.shift) / slot.divisor * slot.factor + slot.offset
+    if slot.read_as_float32:
+        value = np.float64(np.float32(value))
+    low, size = slot.first_cut, slot.n_cuts
+    while size > 1:  # a binary search with no branch to mispredict
+        half = size >> 1
+        low += half * (cuts[np.uint64(low + half - 1)] < value)
+        size -= half
+    return low - slot.first_cut + (cuts[low] < value)
+
+
+@njit(cache=True, nogil=True)
+def build_masks(
+    nodes: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+    roots: np.ndarray,
+    slot_of_input: np.ndarray,
+    first_bin: np.ndarray,
+    first_example: np.ndarray,
+    examples: np.ndarray,
+    masks: np.ndarray,
+    leaf_values: np.ndarray,
+) -> None:
+    """Clear the bits of ``masks`` (n_trees, n_bins) that each split rules out; list the leaves."""
+    for tree in range(len(roots) - 1):
+        root = roots[tree]
+        order = [root]
+        for k in order:  # grows as it goes, so parents come before their children
+            if nodes[k].left != k:
+                order.append(np.int64(nodes[k].left))
+                order.append(np.int64(nodes[k].right))
+        below = np.zeros(roots[tree + 1] - root, dtype=np.uint64)
+        n_leaves = 0
+        for k in order[::-1]:
+            node = nodes[k]
+            if node.left == k:
+                below[k - root] = np.uint64(1) << np.uint64(n_leaves)
+                for w in range(values.shape[1]):
+                    leaf_values[w, tree, n_leaves] = values[k, w]
+                n_leaves += 1
+                continue
+            left, right = below[node.left - root], below[node.right - root]
+            below[k - root] = left | right
+            slot, start = slot_of_input[node.input], first_example[node.input]
+            for b in range(first_bin[slot + 1] - first_bin[slot]):
+                barred = left if goes_right(node, members, examples[start + b]) else right
+                masks[tree, first_bin[slot] + b] &= ~barred
+
+
+@njit(cache=True, nogil=True)
+def score_by_masks(
+    bins: np.ndarray,
+    first_bin: np.ndarray,
+    masks: np.ndarray,
+    leaf_values: np.ndarray,
+    first_tree: np.ndarray,
+) -> np.ndarray:
+    """Sum the leaves for rows of bins. The trees of one group of scores start at ``first_tree``.
+
+    Neighbouring rows share most of their cells, so the AND of each block of slots is kept until
+    one of its bins changes. The last row of ``masks`` is all ones, and pads the last block.
+    """
+    (n_rows, n_slots), (width, n_trees, n_leaves) = bins.shape, leaf_values.shape
+    n_blocks, padding = -(-n_slots // SLOTS_PER_BLOCK), len(masks) - 1
+    scores = np.empty((n_rows, (len(first_tree) - 1) * width))
+    current = np.full(n_blocks * SLOTS_PER_BLOCK, padding)
+    blocks = np.empty((n_blocks + 2, n_trees), dtype=masks.dtype)
+    for spare in range(n_blocks, n_blocks + 2):
+        for t in range(n_trees):
+            blocks[spare, t] = masks[padding, t]
+    reached = np.empty(n_trees, dtype=masks.dtype)
+    flat, stride = leaf_values.ravel(), np.uint64(n_leaves)
+    for row in range(n_rows):
+        any_changed = False
+        for block in range(n_blocks):
+            start, changed = block * SLOTS_PER_BLOCK, False
+            for s in range(start, min(start + SLOTS_PER_BLOCK, n_slots)):
+                changed |= current[s] != first_bin[s] + bins[row, s]
+                current[s] = first_bin[s] + bins[row, s]
+            if changed:
+                a, b = current[start], current[start + 1]
+                c, d = current[start + 2], current[start + 3]
+                for t in range(n_trees):
+                    blocks[block, t] = masks[a, t] & masks[b, t] & masks[c, t] & masks[d, t]
+                any_changed = True
+        if not any_changed:
+            for score in range(scores.shape[1]):
+                scores[row, score] = scores[row - 1, score]
+            continue
+        for t in range(n_trees):
+            reached[t] = blocks[0, t] & blocks[1, t] & blocks[2, t]
+        for block in range(3, n_blocks, 3):
+            for t in range(n_trees):
+                reached[t] &= blocks[block, t] & blocks[block + 1, t] & blocks[block + 2, t]
+        for group in range(len(first_tree) - 1):
+            for w in range(width):
+                at = np.uint64(w * n_trees + first_tree[group]) * stride
+                scores[row, group * width + w] = _sum_leaves(
+                    reached, first_tree[group], first_tree[group + 1], flat, at, stride
+                )
+    return scores
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _sum_leaves(
+    reached: np.ndarray, start: int, stop: int, flat: np.ndarray, at: Any, stride: Any
+) -> float:
+    """Four sums run side by side. Unsigned positions spare the check for a negative one."""
+    a = b = c = d = 0.0
+    t, one = np.uint64(start), np.uint64(1)
+    for _ in range((stop - start) // 4):
+        a += flat[at + np.uint64(trailing_zeros(reached[t]))]
+        t, at = t + one, at + stride
+        b += flat[at + np.uint64(trailing_zeros(reached[t]))]
+        t, at = t + one, at + stride
+        c += flat[at + np.uint64(trailing_zeros(reached[t]))]
+        t, at = t + one, at + stride
+        d += flat[at + np.uint64(trailing_zeros(reached[t]))]
+        t, at = t + one, at + stride
+    for _ in range((stop - start) % 4):
+        a += flat[at + np.uint64(trailing_zeros(reached[t]))]
+        t, at = t + one, at + stride
+    return (a + b) + (c + d)
+
+
+@njit(cache=True, nogil=True)
+def score_by_walking(
+    inputs: np.ndarray,
+    nodes: np.ndarray,
+    members: np.ndarray,
+    values: np.ndarray,
+    roots: np.ndarray,
+    first_score: np.ndarray,
+) -> np.ndarray:
+    """Sum the leaves for rows of inputs, one tree at a time so that it stays in the cache."""
+    n_rows, width = len(inputs), values.shape[1]
+    scores = np.zeros((n_rows, first_score[-1] + width))
+    at = np.empty(LANES, dtype=np.uint32)
+    for tree in range(len(first_score)):
+        for start in range(0, n_rows, LANES):
+            n_lanes = min(LANES, n_rows - start)
+            at[:] = roots[tree]
+            moved = True
+            while moved:
+                moved = False
+                for lane in range(n_lanes):
+                    node = nodes[at[lane]]
+                    value = inputs[np.uint64(start + lane), np.uint32(node.input)]
+                    step = (node.right - node.left) * goes_right(node, members, value)
+                    moved |= node.left != node.right
+                    at[lane] = node.left + step
+            for lane in range(n_lanes):
+                for w in range(width):
+                    scores[start + lane, first_score[tree] + w] += values[at[lane], w]
+    return scores

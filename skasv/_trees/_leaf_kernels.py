@@ -1,0 +1,210 @@
+"""Compiled loops for the exact marginal values of trees. ``_leaf_games`` gives the formulas.
+
+A *pattern* has one bit for each feature on a leaf's path, set if the row fails a split on it.
+"""
+
+import numpy as np
+from numba import njit
+
+from ._kernels import goes_right
+
+
+@njit(cache=True, nogil=True)
+def list_paths(
+    nodes: np.ndarray, roots: np.ndarray, feature_of_input: np.ndarray, longest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the visits of a depth-first walk, and the features on the path to each leaf.
+
+    A visit is (tree, node, level, bit). ``level`` is the row of patterns that holds the node's
+    own, and ``bit`` the place of its feature on the path, or -1 in a leaf. Paths are padded with
+    -1. Nothing is returned if one has more than ``longest`` features.
+    """
+    visits = np.empty((len(nodes), 4), dtype=np.int32)
+    paths = np.full((len(nodes) // 2 + len(roots), longest), -1, dtype=np.int32)
+    path, n_visits, n_leaves = np.empty(longest + 1, dtype=np.int32), 0, 0
+    for tree in range(len(roots) - 1):
+        pending = [(np.int64(roots[tree]), 0, 0)]
+        while pending:
+            k, level, length = pending.pop()
+            node, bit = nodes[k], -1
+            if node.left == k:
+                for place in range(length):
+                    paths[n_leaves, place] = path[place]
+                n_leaves += 1
+            else:
+                path[length], bit = feature_of_input[node.input], 0
+                while path[bit] != path[length]:
+                    bit += 1
+                length = max(length, bit + 1)
+                if length > longest:
+                    return visits[:0], paths[:0]
+                pending.append((np.int64(node.right), level, length))
+                pending.append((np.int64(node.left), level + 1, length))
+            visits[n_visits, 0], visits[n_visits, 1] = tree, k
+            visits[n_visits, 2], visits[n_visits, 3] = level, bit
+            n_visits += 1
+    return visits[:n_visits], paths[:n_leaves]
+
+
+@njit(cache=True, nogil=True)
+def _split_patterns(
+    nodes: np.ndarray, members: np.ndarray, inputs: np.ndarray, visit: np.ndarray, out: np.ndarray
+) -> None:
+    """Leave the right child's patterns on the node's level, and the left child's on the next."""
+    node, level, bit = nodes[visit[1]], visit[2], np.uint32(1 << visit[3])
+    values, right, left = inputs[node.input], out[level], out[level + 1]
+    threshold, missing_right, none = node.threshold, node.missing_right, np.uint32(0)
+    if node.set_size:
+        for row in range(len(values)):
+            left[row] = bit * goes_right(node, members, values[row])
+    else:  # spelled out so that it is vectorised
+        for row in range(len(values)):
+            value = values[row]
+            left[row] = bit if (value > threshold) | ((value != value) & missing_right) else none
+    for row in range(len(values)):
+        went, before = left[row], right[row]
+        left[row], right[row] = before | went, before | (went ^ bit)
+
+
+@njit(cache=True, nogil=True)
+def count_patterns(
+    nodes: np.ndarray,
+    members: np.ndarray,
+    visits: np.ndarray,
+    lengths: np.ndarray,
+    inputs: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add each row's weight to its pattern in ``totals``, which has 2**length cells for a leaf.
+
+    ``inputs`` has shape (n_inputs, n_rows).
+    """
+    patterns = np.zeros((visits[:, 2].max() + 2, len(weights)), dtype=np.uint32)
+    leaf, start = 0, 0
+    for visit in visits:
+        if visit[3] >= 0:
+            _split_patterns(nodes, members, inputs, visit, patterns)
+            continue
+        own, found = totals[start:], patterns[visit[2]]
+        for row in range(len(weights)):
+            own[found[row]] += weights[row]
+            found[row] = 0  # the next tree starts afresh
+        leaf, start = leaf + 1, start + (1 << lengths[leaf])
+
+
+@njit(cache=True, nogil=True)
+def weigh_subsets(
+    classes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, flows: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill ``out[T, i]`` with the weight of v(T) in the value of i, for the features of a path.
+
+    ``classes`` gives their classes of twins, sorted. The other arguments are those of
+    ``TwinLattice``. Which members of a class are known is a draw without replacement.
+    """
+    length = len(classes)
+    subsets, n_known = np.empty((2, 1 << length), dtype=np.int64)
+    chances = np.empty(1 << length)
+    for state in range(len(counts)):
+        n, subsets[0], chances[0], n_earlier = 1, 0, 1.0, 0
+        for i in range(length):
+            c = classes[i]
+            n_earlier = n_earlier + 1 if i and c == classes[i - 1] else 0
+            for k in range(n):
+                if not n_earlier:
+                    n_known[k] = 0
+                chance = (counts[state, c] - n_known[k]) / (sizes[c] - n_earlier)
+                if chance == 1:
+                    subsets[k] |= 1 << i
+                    n_known[k] += 1
+                elif chance > 0:
+                    subsets[n], n_known[n] = subsets[k] | 1 << i, n_known[k] + 1
+                    chances[n] = chances[k] * chance
+                    chances[k] *= 1 - chance
+                    n += 1
+        for i in range(length):
+            c = classes[i]
+            if flows[state, c] == 0:
+                continue
+            is_next = flows[state, c] / (sizes[c] - counts[state, c])
+            for k in range(n):
+                if not subsets[k] >> i & 1:
+                    out[subsets[k], i] -= chances[k] * is_next
+                    out[subsets[k] | 1 << i, i] += chances[k] * is_next
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _reordered(pattern: int, old_bit: np.ndarray, length: int) -> int:
+    moved = 0
+    for i in range(length):
+        moved |= (np.int64(pattern) >> old_bit[i] & 1) << i
+    return moved
+
+
+@njit(cache=True, nogil=True)
+def sum_leaf_values(
+    nodes: np.ndarray,
+    members: np.ndarray,
+    leaf_values: np.ndarray,
+    first_score: np.ndarray,
+    visits: np.ndarray,
+    lengths: np.ndarray,
+    features: np.ndarray,
+    old_bits: np.ndarray,
+    first_weight: np.ndarray,
+    subset_weights: np.ndarray,
+    first_pattern: np.ndarray,
+    background: np.ndarray,
+    shares: np.ndarray,
+    inputs: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add every leaf's values to ``out`` (n_scores, n_rows, n_features).
+
+    ``features`` lists each path by class, and ``old_bits`` says where each one is in a pattern.
+    ``inputs`` has shape (n_inputs, n_rows).
+    """
+    n_rows, longest = inputs.shape[1], lengths.max()
+    patterns = np.zeros((visits[:, 2].max() + 2, n_rows), dtype=np.uint32)
+    reach, solved_at = np.empty(1 << longest), np.empty(1 << longest, dtype=np.int32)
+    solved = np.empty((n_rows, longest))
+    leaf = -1
+    for visit in visits:
+        if visit[3] >= 0:
+            _split_patterns(nodes, members, inputs, visit, patterns)
+            continue
+        leaf += 1
+        length, old_bit, found = lengths[leaf], old_bits[leaf], patterns[visit[2]]
+        size, weights = 1 << length, subset_weights[first_weight[leaf] :]
+        reach[:size], solved_at[:size], n_solved = 0.0, -1, 0
+        for k in range(first_pattern[leaf], first_pattern[leaf + 1]):
+            reach[_reordered(background[k], old_bit, length)] = shares[k]
+        for i in range(length):  # the sum over subsets
+            for start in range(0, size, 2 << i):
+                for subset in range(start, start + (1 << i)):
+                    reach[np.uint64(subset + (1 << i))] += reach[np.uint64(subset)]
+
+        for row in range(n_rows):
+            if solved_at[found[row]] >= 0:
+                continue
+            solved_at[found[row]] = n_solved
+            for i in range(length):
+                solved[n_solved, i] = 0.0
+            subset = passed = size - 1 - _reordered(found[row], old_bit, length)
+            while reach[passed]:
+                if share := reach[subset]:
+                    for i in range(length):
+                        solved[n_solved, i] += share * weights[np.uint64(subset * length + i)]
+                if not subset:
+                    break
+                subset = (subset - 1) & passed
+            n_solved += 1
+
+        for w in range(leaf_values.shape[1]):
+            value, total = leaf_values[visit[1], w], out[first_score[visit[0]] + w]
+            if value:
+                for row in range(n_rows):
+                    at = np.uint32(solved_at[found[row]])
+                    for i in range(length):
+                        total[row, np.uint32(features[leaf, i])] += value * solved[at, i]
+        found[:] = 0  # the next tree starts afresh
