@@ -142,6 +142,30 @@ def _reordered(pattern: int, old_bit: np.ndarray, length: int) -> int:
 
 
 @njit(cache=True, nogil=True)
+def _sum_over_subsets(table: np.ndarray, length: int) -> None:
+    for i in range(length):
+        for start in range(0, 1 << length, 2 << i):
+            for subset in range(start, start + (1 << i)):
+                table[np.uint64(subset + (1 << i))] += table[np.uint64(subset)]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _solve_pattern(
+    passed: int, length: int, reach: np.ndarray, weights: np.ndarray, out: np.ndarray, row: int
+) -> None:
+    """Sum over the subsets of the features on which the row passes; v is zero on all others."""
+    for i in range(length):
+        out[row, i] = 0.0
+    subset = passed if reach[passed] > 0 else -1
+    while subset >= 0:
+        share = reach[subset]
+        if share > 0:
+            for i in range(length):
+                out[row, i] += share * weights[np.uint64(subset * length + i)]
+        subset = (subset - 1) & passed if subset else -1
+
+
+@njit(cache=True, nogil=True)
 def sum_leaf_values(
     nodes: np.ndarray,
     members: np.ndarray,
@@ -176,35 +200,25 @@ def sum_leaf_values(
         leaf += 1
         length, old_bit, found = lengths[leaf], old_bits[leaf], patterns[visit[2]]
         size, weights = 1 << length, subset_weights[first_weight[leaf] :]
-        reach[:size], solved_at[:size], n_solved = 0.0, -1, 0
+        reach[:size] = 0.0
         for k in range(first_pattern[leaf], first_pattern[leaf + 1]):
             reach[_reordered(background[k], old_bit, length)] = shares[k]
-        for i in range(length):  # the sum over subsets
-            for start in range(0, size, 2 << i):
-                for subset in range(start, start + (1 << i)):
-                    reach[np.uint64(subset + (1 << i))] += reach[np.uint64(subset)]
+        _sum_over_subsets(reach, length)
 
-        for row in range(n_rows):
-            if solved_at[found[row]] >= 0:
-                continue
-            solved_at[found[row]] = n_solved
-            for i in range(length):
-                solved[n_solved, i] = 0.0
-            subset = passed = size - 1 - _reordered(found[row], old_bit, length)
-            while reach[passed]:
-                if share := reach[subset]:
-                    for i in range(length):
-                        solved[n_solved, i] += share * weights[np.uint64(subset * length + i)]
-                if not subset:
-                    break
-                subset = (subset - 1) & passed
-            n_solved += 1
+        solved_at[:size] = -1
+        n_solved = 0
+        for row in range(n_rows):  # rows with the same pattern have the same values
+            if solved_at[found[row]] < 0:
+                solved_at[found[row]] = n_solved
+                passed = size - 1 - _reordered(found[row], old_bit, length)
+                _solve_pattern(passed, length, reach, weights, solved, n_solved)
+                n_solved += 1
 
         for w in range(leaf_values.shape[1]):
             value, total = leaf_values[visit[1], w], out[first_score[visit[0]] + w]
-            if value:
+            if value != 0:
                 for row in range(n_rows):
                     at = np.uint32(solved_at[found[row]])
                     for i in range(length):
                         total[row, np.uint32(features[leaf, i])] += value * solved[at, i]
-        found[:] = 0  # the next tree starts afresh
+        found.fill(0)  # the next tree starts afresh

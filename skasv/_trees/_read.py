@@ -65,7 +65,7 @@ def read_model(parts: Parts) -> Reading:
     trees = _read_trees(loaded)
     intercept, link = header("base_scores").astype(float), header("postprocessor")
     if link == "sigmoid":  # so that the raw score is the log odds
-        slope = float(header("sigmoid_alpha")[0])
+        slope = float(str(header("sigmoid_alpha")[0]))  # treelite holds the decimal as float32
         trees["values"] *= slope
         intercept = intercept * slope
     if link == "identity_multiclass" and trees["values"].shape[1] == 2:

@@ -56,7 +56,7 @@ def _through(step: Any, sources: list[Source], names: list[Any] | None = None) -
         return [sources[k] for k in step.get_support(indices=True)]
     if name in _SCALERS:
         return [
-            Source(source.column, scaling if source.scaling == UNSCALED else None)
+            Source(source.column, _then(source.scaling, scaling))
             for source, scaling in zip(sources, _scalings(step, name), strict=True)
         ]
     if name == "SimpleImputer":
@@ -92,6 +92,16 @@ def _through_imputer(step: Any, sources: list[Source]) -> list[Source]:
         steady = only_fills_nan and sources[k].scaling is not None
         traced.append(Source(sources[k].column, CONSTANT if steady else None))
     return traced
+
+
+def _then(first: Any, second: Any) -> tuple[float, ...] | None:
+    """Return the scaling that does one after the other, if one can round just as they do."""
+    if first == UNSCALED:
+        return second
+    if first is None or second is None or first[2] != 0:
+        return None
+    shift, divisor, factor, offset = second
+    return (*CONSTANT[:3], (first[3] - shift) / divisor * factor + offset)
 
 
 def _scalings(step: Any, name: str) -> list[tuple[float, ...] | None]:
