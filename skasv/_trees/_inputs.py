@@ -22,7 +22,7 @@ def prepare(parts: Parts, X: Any) -> Any:
 
 
 def as_inputs(parts: Parts, reading: Reading, X: Any) -> np.ndarray:
-    """Return the used columns of a prepared table, coded and rounded as the model's library does."""
+    """Return the used columns of a prepared table, coded and rounded as the library does."""
     used = reading["used"]
     if sparse.issparse(X):
         cells = sparse.csc_array(X)[:, used].tocoo()

@@ -24,7 +24,7 @@ def check_response(model: Model, link: str) -> None:
     """Refuse a response that is not a continuous function of the raw scores."""
     if link not in LINKS:
         raise Unreadable(f"skasv does not know the model's link function, {link}.")
-    if model.method == "predict" and model.is_classifier and hasattr(model.estimator, "classes_"):
+    if model.gives_labels:
         raise Unreadable("response_method='predict' gives labels, which rounding could change.")
 
 
