@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ._fit._engine import Engine
@@ -23,6 +22,7 @@ from ._games._goals import (
 )
 from ._games._output import OutputGame
 from ._games._protocol import Cases
+from ._models._changes import check_unchanged
 from ._results._explanation import Explanation, GlobalExplanation
 from ._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
 from ._solvers._coalitions import coalition_values
@@ -122,6 +122,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     >>> explainer.fit(X).transform([[0.5, 1.0]]).round(6) + 0
     array([[1., 0.]])
     """
+
+    _fixed_by_fit = frozenset(field.name for field in fields(Settings)) - READ_AFTER_FIT
 
     def __init__(
         self,
@@ -351,26 +353,6 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             )
         return names
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. After a change to one that ``fit`` has used, fit again.
-
-        Parameters
-        ----------
-        **params : dict
-            Those inside a model or sampler that was passed in fitted are refused.
-
-        Returns
-        -------
-        self
-        """
-        before = self.get_params(deep=False)
-        super().set_params(**params)
-        for name in sorted(before.keys() - READ_AFTER_FIT) if hasattr(self, "_state_") else ():
-            value, in_use = getattr(self, name), getattr(self, f"{name}_", before[name])
-            if not (_is_same(value, before[name]) or value is in_use):
-                self._changed_ = name
-        return self
-
     def _settings(self) -> Settings:
         """Return the parameters, having checked them."""
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
@@ -408,9 +390,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _read(self, X: Any) -> tuple[Engine, Rows]:
         self._settings()
         X, engine = self._check_table(X), self._engine()
-        if hasattr(self, "_changed_"):
-            raise NotFittedError(f"{self._changed_} was set after fit. Fit the explainer again.")
-        return engine, Rows.read(engine.table, X)
+        rows = Rows.read(engine.table, X)
+        check_unchanged(engine.model)
+        return engine, rows
 
     def _targeted(self, engine: Engine, rows: Rows) -> Cases:
         return for_outputs(rows, target_columns(engine.model, self.target))
@@ -433,7 +415,3 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             for array, sampled in zip(solution, sample(cases[strange]), strict=True):
                 array[strange] = sampled
         return solution
-
-
-def _is_same(new: Any, old: Any) -> bool:
-    return new is old or (isinstance(new, str | int | list | dict) and repr(new) == repr(old))

@@ -9,7 +9,9 @@ import numpy as np
 from .._games._goals import for_outputs, target_columns
 from .._games._intervention import plan_interventions
 from .._games._output import OutputGame, predict
-from .._models._model import Model
+from .._models._adapter import read_model
+from .._models._changes import with_stored_rows
+from .._models._training import train
 from .._solvers import check_feasible
 from .._table import Rows, Table, check_weights
 from .._table._features import Features
@@ -25,7 +27,7 @@ from ._baseline import (
 )
 from ._choice import SamplerTrainer, check_prefixes, table_for, tags_of
 from ._engine import Engine
-from ._estimator import is_fitted, train
+from ._estimator import is_fitted
 from ._scoring import CONTEST_CELLS, score_columns, score_rows
 from ._settings import Settings
 
@@ -71,12 +73,11 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     estimator = settings.estimator
     if not is_fitted(estimator):
         estimator = train(estimator, rows.native(), y, weights)
-    _check_column_order(estimator, table)
+    model = read_model(estimator, settings.response_method, X, rows, every_weight, settings.target)
     if weights is None:
         weights = np.ones(len(rows))
     elif not weights.all():
         rows, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
-    model = Model.probe(estimator, settings.response_method, rows[:3].native())
     columns = target_columns(model, settings.target)
 
     seed = draw_seed(settings.random_state)
@@ -88,7 +89,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         rows, weights = Rows.from_codes(table, tags.background), tags.background_weights
     outputs = predict(model, rows)
     check_repeatable(model, rows, outputs)
-    model = model.having_returned(outputs)
+    model = with_stored_rows(model.having_returned(outputs), rows, outputs)
     game = OutputGame(
         model, None, features.of_column, np.average(outputs, axis=0, weights=weights), seed
     )
@@ -113,18 +114,3 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     if stages and causes.layers is None:
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
     return Fitted(engine, every_row, every_weight, scores)
-
-
-def _check_column_order(estimator: Any, table: Table) -> None:
-    """Some models read columns by position, and would be silently wrong on reordered ones."""
-    trained_on = list(getattr(estimator, "feature_names_in_", []))
-    by_position = len(getattr(estimator, "steps", [])) < 2  # a Pipeline checks, or picks by name
-    # LightGBM stores spaces as underscores.
-    theirs, ours = (
-        [str(n).replace(" ", "_") for n in names] for names in (trained_on, table.names or [])
-    )
-    if by_position and theirs != ours and set(theirs) == set(ours):
-        raise ValueError(
-            f"The model was trained on the columns {trained_on}, but X has them in the order "
-            f"{table.names}. Put them in the same order."
-        )

@@ -99,6 +99,7 @@ class _Rounds(Callback):
         self.progress.update()
 
 
+@torch.inference_mode(False)  # the caller may be in it, and nothing trains there
 def train_network(
     initial: Arrays,
     loss: Loss,

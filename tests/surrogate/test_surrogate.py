@@ -75,7 +75,7 @@ def test_each_class_gets_its_own_values_from_one_model_call(n_classes):
     explainer.set_params(surrogate=4000).fit(X)
     calls.clear()
     values = explainer.explain(X[:30]).values
-    assert calls == [30]
+    assert calls == [16, 30]  # the first shows that the model is unchanged
     assert np.linalg.norm(values - reference) < 0.1 * np.linalg.norm(reference)
     assert_allclose(values.sum(axis=2), 0, atol=1e-12)
 
