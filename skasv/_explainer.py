@@ -76,10 +76,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         The most model evaluations for one row. "auto" is at most 16,000, unless
         ``algorithm="exact"`` needs more. With room for only one order, standard errors are NaN.
     tol : float, optional
-        Stop early on a row once all its standard errors are below this.
+        Stop early on a row once all its standard errors are below this, or at ``max_evals``.
     surrogate : bool or int, default=False
         If set, ``fit`` distils a network, which ``transform`` and ``explain`` use in place of
-        sampling. An integer is the number of generated rows to learn from.
+        sampling. An integer, at least 100, is the number of generated rows to learn from.
     confounding : bool or list of bool, optional
         If set, intervene rather than condition, which gives causal Shapley values. Says, for
         all layers or for each, whether a hidden common cause explains the dependence inside it.
