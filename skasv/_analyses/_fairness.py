@@ -1,28 +1,28 @@
 """The test for unresolved discrimination (Sec. 4.2)."""
 
+import warnings
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from scipy.stats import t as student
 
 from .._fit._estimator import interrupts_get_through
 from .._fit._learn import learn_engine
 from .._fit._settings import Settings
-from .._games._goals import as_classifier, for_outputs, global_goal, target_columns
+from .._games._goals import as_classifier, global_goal, target_columns
+from .._games._output import predict
 from .._models._model import probability_method
-from .._results._display import format_value
 from .._results._fairness_report import FairnessReport
-from .._solvers._coalitions import coalition_values
-from .._solvers._global import mean_and_error, rough_values
+from .._solvers._global import rough_values
 from .._table import Rows, Table, check_container, check_labels
 from .._table._features import Features
 from ..ordering._parse import as_list
-
-MIN_GROUP_ROWS = 20
-MAX_VALUES_AS_GROUPS = 10
-GROUP_EVALS, MAX_GROUP_DRAWS = 2**17, 256
+from ._adjust import Adjustment
+from ._audit_asv import Regressions, corrected_asv, steps_of
+from ._disparity import MIN_GROUP_ROWS, Contrast, Disparity, group_rows
+from ._proxies import find_proxies, input_values, split_by_input
 
 
 def unresolved_discrimination(
@@ -49,6 +49,9 @@ def unresolved_discrimination(
     sees only bias that helps accuracy, so the mean local ASV of each group is tested too. For that,
     the other features are revealed last, so that proxies cannot take the sensitive ones' credit.
 
+    The groups' means come from the model's outputs on the real rows, and use no sampler. The
+    global ASV uses one, and is corrected for its errors on the real rows.
+
     Parameters
     ----------
     estimator : estimator or callable
@@ -61,7 +64,9 @@ def unresolved_discrimination(
         Rows are grouped by their values; a number with more than ten values, by its quartiles.
     resolving : name or list of names
         The features through which the sensitive ones may legitimately act.
-    sampler, groups, categorical_features, n_jobs, random_state, verbose
+    sampler : str or sampler, default="auto"
+        As in :class:`AsymmetricShapleyExplainer`. Only the global ASV depends on it.
+    groups, categorical_features, n_jobs, random_state, verbose
         As in :class:`AsymmetricShapleyExplainer`.
     target : class label, optional
         The class for ``by_group``. None means ``classes_[1]`` for two classes; with more, all
@@ -97,7 +102,7 @@ def unresolved_discrimination(
         if not (isinstance(threshold, Real) and threshold >= 0):
             raise ValueError(f"{name} must be a number of at least 0; got {threshold!r}.")
     X = check_container(X)
-    y = check_labels(y, len(X))
+    labels = check_labels(y, len(X))
     features = Features.learn(Table.names_of(X), X.shape[1:], groups)
     sensitive, resolving = as_list(sensitive), [] if resolving is None else as_list(resolving)
     protected = [features.locate(name, "sensitive") for name in sensitive]
@@ -108,11 +113,11 @@ def unresolved_discrimination(
             f"resolving; got sensitive={sensitive} and resolving={resolving}."
         )
     table = Table.learn(X, features.categorical_columns(categorical_features))
+    real = Rows.read(table, X)  # a fitted sampler's table may lack some of these levels
     columns = [k for own in protected for k in np.flatnonzero(features.of_column == own)]
-    members = _group_rows(Rows.read(table, X), columns)
+    members = group_rows(real, columns)
     sizes = {group: len(own) for group, own in members.items()}
-    tested = [group for group, size in sizes.items() if size >= MIN_GROUP_ROWS]
-    if len(members) < 2 or not tested:
+    if len(members) < 2 or max(sizes.values()) < MIN_GROUP_ROWS:
         raise ValueError(
             f"{sensitive} must split the rows into two or more groups, one of them with at least "
             f"{MIN_GROUP_ROWS} rows; the largest of {len(members)} has {max(sizes.values())}. "
@@ -132,51 +137,53 @@ def unresolved_discrimination(
         verbose=verbose,
     )
     with interrupts_get_through():
-        engine, rows, _, _ = learn_engine(settings, X, y)
-
-    game = as_classifier(engine.game, y)
-    goal, cases, measure = global_goal(game, rows, y, None, target)
-    values = rough_values(goal, engine.orders, cases, n_jobs, verbose).values
-    asv, std_error = mean_and_error(values[:, protected, 0].sum(axis=1))
-
-    outputs = target_columns(game.model, target)
-    outputs = np.arange(game.model.n_outputs) if outputs is None else outputs
-    steps = [allowed, allowed + protected, range(len(features))]
-    known = np.array([np.isin(range(len(features)), step) for step in steps])
-    n_draws = min(max(2, GROUP_EVALS // len(rows)), MAX_GROUP_DRAWS)
-    resolved, revealed, full = coalition_values(
-        game, for_outputs(rows, outputs).salted(), known, n_draws, n_jobs
-    )
-    summary = {}
-    for group, own in members.items():
-        mean, error = mean_and_error((revealed - resolved)[own])
-        # The sampler also learns how the group differs from the rest by chance, in other features.
-        chance = mean_and_error((full - revealed)[own])[1] * np.sqrt(1 - len(own) / len(rows))
-        summary[group] = mean, np.hypot(error, chance)
-    if not game.model.is_classifier:
-        spread = y.astype(float).std()
+        engine, rows = learn_engine(settings, X, y)[:2]  # a model trains on y in its own shape
+    game = as_classifier(engine.game, labels)
+    model, seed = game.model, game.seed
+    outputs = predict(model, rows)
+    if not model.is_classifier:
+        spread = labels.astype(float).std()
         min_effect, min_asv = min_effect * 2 * spread, min_asv * spread**2
 
+    goal, cases, measure = global_goal(game, rows, labels, None, target)
+    values = rough_values(goal, engine.orders, cases, n_jobs, verbose).values[:, protected, 0]
+    named = np.isin(features.of_column, allowed + protected)
+    regressions = Regressions(real.codes, table.n_levels, named, outputs)
+    steps = steps_of(engine.orders, protected, seed)
+    asv, std_error, uncertainty = corrected_asv(
+        game, cases, outputs, values.sum(axis=1), steps, regressions, n_jobs
+    )
     # Half of alpha goes to the global test, and half to the groups' two-sided ones.
-    asv_flagged = bool(asv - min_asv > student.isf(alpha / 2, len(y) - 1) * std_error)
-    level = alpha / (4 * len(tested) * len(outputs))
-    excess = {}
-    for group in tested:
-        mean, error = summary[group]
-        excess[group] = np.abs(mean) - min_effect - student.isf(level, sizes[group] - 1) * error
-    worst = int(np.max(list(excess.values()), axis=0).argmax())
-    flagged = [group for group in tested if excess[group][worst] > 0]
-    targets = game.model.classes[outputs].tolist() if game.model.is_classifier else []
+    asv_flagged = bool(asv - min_asv > student.isf(alpha / 2, len(rows) - 1) * uncertainty)
+
+    chosen = target_columns(model, target)
+    chosen = np.arange(model.n_outputs) if chosen is None else chosen
+    outputs, given = outputs[:, chosen], np.isin(features.of_column, allowed)
+    adjustment = Adjustment(real.codes[:, given], table.n_levels[given], seed)
+    residuals = adjustment.residuals(outputs), adjustment.refined_residuals(outputs)
+    contrasts = {group: Contrast(adjustment, own) for group, own in members.items()}
+    found = {group: contrast.disparity(*residuals) for group, contrast in contrasts.items()}
+    tested = {group: own for group, own in found.items() if own.n_compared >= MIN_GROUP_ROWS}
+    worst, flagged = _test_groups(tested, min_effect, alpha / 2)
+    by_group = {group: float(own.values[worst]) for group, own in found.items()}
+
+    trained = replace(settings, estimator=model.estimator, random_state=seed)
+    totals = {group: (contrasts[group], by_group[group]) for group in tested}
+    parts = _split_groups(trained, X, labels, int(chosen[worst]), adjustment, totals)
+    proxies = _name_proxies([parts[g] for g in flagged if parts], features, named, alpha)
+
+    targets = model.classes[chosen].tolist() if model.is_classifier else []
+    output = outputs[:, worst]
     return FairnessReport(
         discriminates=asv_flagged or bool(flagged),
-        asv=float(asv),
-        std_error=float(std_error),
-        by_group={group: float(mean[worst]) for group, (mean, _) in summary.items()},
-        group_std_errors={group: float(error[worst]) for group, (_, error) in summary.items()},
+        asv=asv,
+        std_error=std_error,
+        by_group=by_group,
+        group_std_errors={group: float(own.std_errors[worst]) for group, own in found.items()},
         group_sizes=sizes,
         asv_flagged=asv_flagged,
         flagged_groups=flagged,
-        untested_groups=[group for group in members if group not in excess],
+        untested_groups=[group for group in members if group not in tested],
         sensitive=[features.names[k] for k in protected],
         resolving=[features.names[k] for k in allowed],
         target=targets[worst] if targets else None,
@@ -185,35 +192,65 @@ def unresolved_discrimination(
         alpha=alpha,
         min_effect=float(min_effect),
         min_asv=float(min_asv),
+        uncertainty=uncertainty,
+        group_uncertainty={group: float(own.uncertainty[worst]) for group, own in found.items()},
+        raw_gap={g: float(output[own].mean() - output.mean()) for g, own in members.items()},
+        overlap={group: own.overlap for group, own in found.items()},
+        by_input={g: _by_name(features, own) for g, (own, _) in parts.items()},
+        input_uncertainty={g: _by_name(features, own) for g, (_, own) in parts.items()},
+        proxies=proxies,
+        sampler=type(engine.conditional_game.sampler).__name__,
     )
 
 
-def _group_rows(rows: Rows, columns: list[int]) -> dict[Any, np.ndarray]:
-    """Return the rows of each combination of the columns' values, in order of value."""
-    bins, labels = zip(*(_bin_column(rows, k) for k in columns), strict=True)
-    combinations, group_of_row = np.unique(np.column_stack(bins), axis=0, return_inverse=True)
-    members = {}
-    for number, combination in enumerate(combinations):
-        group = tuple(names[k] for names, k in zip(labels, combination, strict=True))
-        members[group if len(group) > 1 else group[0]] = np.flatnonzero(group_of_row == number)
-    return members
+def _test_groups(
+    tested: dict[Any, Disparity], min_effect: float, alpha: float
+) -> tuple[int, list[Any]]:
+    """Return the output with the strongest evidence, and the groups that are flagged on it."""
+    excess = {}
+    for group, own in tested.items():
+        reach = student.isf(alpha / (2 * len(tested) * len(own.values)), own.n_compared - 1)
+        excess[group] = np.abs(own.values) - min_effect - reach * own.uncertainty
+    worst = int(np.max(list(excess.values()), axis=0).argmax()) if excess else 0
+    return worst, [group for group in tested if excess[group][worst] > 0]
 
 
-def _bin_column(rows: Rows, column: int) -> tuple[np.ndarray, list[Any]]:
-    """Return each row's bin, and each bin's label: a value, or a range of many numbers."""
-    values, codes = rows.table.ops.values(rows.columns[column]), rows.codes[:, column]
-    distinct = set(values)
-    if rows.table.n_levels[column] or len(distinct - {None}) <= MAX_VALUES_AS_GROUPS:
-        levels = sorted(distinct, key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
-        number = {level: k for k, level in enumerate(levels)}
-        return np.array([number[value] for value in values]), levels
-    # Ties share their middle rank, so a very common value gets a quartile to itself.
-    ranks = rankdata(codes, nan_policy="omit") - 0.5
-    bins = np.nan_to_num(4 * ranks / (~np.isnan(codes)).sum(), nan=4).astype(int)
-    labels: list[Any] = [None] * 5  # the last is for missing values
-    for quartile in np.unique(bins[bins < 4]):
-        own = np.flatnonzero(bins == quartile)
-        ends = own[codes[own].argmin()], own[codes[own].argmax()]
-        span = " to ".join(dict.fromkeys(format_value(values[row]) for row in ends))
-        labels[quartile] = f"Q{quartile + 1}: {span}"
-    return bins, labels
+def _split_groups(
+    settings: Settings,
+    X: Any,
+    y: np.ndarray,
+    output: int,
+    adjustment: Adjustment,
+    totals: dict[Any, tuple[Contrast, float]],
+) -> dict[Any, tuple[np.ndarray, np.ndarray]]:
+    """Return each input's part of each group's mean ASV, and its error."""
+    try:
+        with interrupts_get_through():
+            residuals = adjustment.residuals(input_values(settings, X, y, output))
+    except Exception as error:  # a model may refuse, in any way, rows that could not occur
+        warnings.warn(
+            "The report names no proxies, because the model failed on rows that mix the cells of "
+            f"two real rows ({type(error).__name__}: {error}). Put columns that must agree with "
+            "each other in one of `groups`. The verdict is not affected.",
+            UserWarning,
+            stacklevel=3,
+        )
+        return {}
+    return {group: split_by_input(own, residuals, total) for group, (own, total) in totals.items()}
+
+
+def _name_proxies(
+    flagged: list[tuple[np.ndarray, np.ndarray]],
+    features: Features,
+    named: np.ndarray,
+    alpha: float,
+) -> list[str]:
+    """Name the features that move a flagged group the way in which it was flagged."""
+    others = np.unique(features.of_column[~named])
+    parts = np.array([own[others] * np.sign(own.sum()) for own, _ in flagged])
+    errors = np.array([own[others] for _, own in flagged])
+    return [features.names[k] for k in others[find_proxies(parts, errors, alpha)]]
+
+
+def _by_name(features: Features, values: np.ndarray) -> dict[str, float]:
+    return dict(zip(features.names, values.tolist(), strict=True))

@@ -1,0 +1,76 @@
+"""The plot of an audit: each group's gap, and how much of it is resolved."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._results._group_names import format_group
+from . import _matplotlib
+from ._matplotlib import BLUE, GREY, INK, RED, literal
+
+
+def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None) -> Axes:
+    """Draw each group's raw gap, the part that is resolved, and the mean ASV that is left.
+
+    The mean ASV has its 95% interval, and is red if the group was flagged. The shaded band holds
+    the effects that are smaller than ``min_effect``.
+
+    Parameters
+    ----------
+    report : FairnessReport
+    max_groups : int or None, default=12
+        How many groups to draw. Flagged groups are kept first, and then the largest.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not hasattr(report, "by_group"):
+        raise TypeError(
+            f"fairness draws the result of unresolved_discrimination; got {type(report).__name__}."
+        )
+    if max_groups is not None and not (isinstance(max_groups, int | np.integer) and max_groups > 0):
+        raise ValueError(f"max_groups must be a positive integer or None; got {max_groups!r}.")
+    flagged, sizes = report.flagged_groups, report.group_sizes
+    kept = sorted(sizes, key=lambda group: (group not in flagged, -sizes[group]))[:max_groups]
+    groups = [group for group in sizes if group in kept]
+    raw, resolved, left, errors = (
+        np.array([by_group[group] for group in groups])
+        for by_group in (report.raw_gap, report.resolved, report.by_group, report.group_uncertainty)
+    )
+    intervals = report.group_intervals()
+    reach = np.array([intervals[group][1] for group in groups]) - left
+    is_flagged, y = np.array([group in flagged for group in groups]), np.arange(len(groups))
+
+    ax = _matplotlib.given_or_new(ax, height=1.9 + 0.62 * len(groups))
+    bars = {
+        "raw gap": (y - 0.25, raw, INK),
+        "resolved part": (y, resolved, GREY),
+        "mean ASV": (y[~is_flagged] + 0.25, left[~is_flagged], BLUE),
+        "mean ASV, flagged": (y[is_flagged] + 0.25, left[is_flagged], RED),
+    }
+    drawn: dict[str, Any] = {
+        label: ax.barh(places, values, height=0.23, color=colour)
+        for label, (places, values, colour) in bars.items()
+        if np.isfinite(values).any()
+    }
+    if (known := np.isfinite(errors)).any():
+        ax.errorbar(left[known], y[known] + 0.25, xerr=reach[known], fmt="none", color="black")
+    limit = report.min_effect
+    drawn["below min_effect"] = ax.axvspan(-limit, limit, color="0.92", zorder=0)
+    ax.axvline(0, color=INK, linewidth=0.8)
+    ax.use_sticky_edges = False
+
+    untested = dict.fromkeys(report.untested_groups, ", not tested")
+    names = [f"{format_group(g)} ({sizes[g]:,} rows{untested.get(g, '')})" for g in groups]
+    _matplotlib.name_rows(ax, names, np.array([]))
+    shown = f" ({len(groups)} of {len(sizes)} groups)" if len(groups) < len(sizes) else ""
+    ax.set_ylabel(literal(", ".join(report.sensitive) + shown))
+    output = "prediction" if report.target is None else f"probability of class {report.target}"
+    ax.set_xlabel(literal(f"Mean {output}, less everyone's"))
+    place: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3, "frameon": False}
+    _matplotlib.legend(ax, list(drawn.values()), list(drawn), fontsize="small", **place)
+    return ax

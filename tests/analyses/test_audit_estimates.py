@@ -1,0 +1,230 @@
+"""The audit's figures against group-bys and closed forms, and what its report offers."""
+
+import pickle
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from skasv import FairnessReport, unresolved_discrimination
+from skasv._analyses._adjust import Adjustment, Regression
+from skasv._analyses._audit_asv import steps_of
+from skasv._analyses._disparity import Contrast
+from skasv.ordering._orders import ValidOrders
+from skasv.plot._fairness import fairness
+
+ADDED_FIELDS = "uncertainty group_uncertainty raw_gap overlap by_input input_uncertainty proxies"
+
+
+def audit(model, X, y=None, **given):
+    defaults = {"sensitive": "group", "resolving": "grade", "sampler": "marginal"}
+    y = model(X) if y is None else y
+    return unresolved_discrimination(model, X, y, random_state=0, **defaults | given)
+
+
+def disparity(resolving, n_levels, inside, output):
+    adjustment = Adjustment(resolving.astype(float), np.array(n_levels), seed=0)
+    residuals = adjustment.residuals(output[:, None]), adjustment.refined_residuals(output[:, None])
+    return Contrast(adjustment, np.flatnonzero(inside)).disparity(*residuals)
+
+
+@pytest.fixture(scope="module")
+def staff():
+    rng, n = np.random.default_rng(0), 1500
+    group = rng.integers(2, size=n)
+    grade = (rng.random(n) < np.where(group, 0.75, 0.25)).astype(int)
+    noise = rng.normal(0, 0.5, (3, n))
+    return pd.DataFrame(
+        {
+            "group": group,
+            "grade": grade,
+            "zip": group + noise[0],
+            "hours": grade + noise[1],
+            "unread": group + noise[2],
+        }
+    )
+
+
+def pay(X):
+    return 0.5 * X.group + X.grade + X.zip + X.hours
+
+
+@pytest.fixture(scope="module")
+def report(staff):
+    return audit(pay, staff)
+
+
+def test_the_gap_and_its_parts_are_those_of_a_group_by(staff, report):
+    output = pay(staff)
+    raw = (output - output.mean()).groupby(staff.group).mean()
+    left = (output - output.groupby(staff.grade).transform("mean")).groupby(staff.group).mean()
+    assert report.raw_gap == pytest.approx(raw.to_dict())
+    assert report.by_group == pytest.approx(left.to_dict(), rel=1e-3)
+    assert report.resolved == pytest.approx((raw - left).to_dict(), rel=1e-3)
+    assert report.overlap == pytest.approx({0: 0.75, 1: 0.75}, abs=0.03)
+    assert audit(pay, staff[:200], resolving=[]).resolved == pytest.approx({0: 0, 1: 0}, abs=1e-12)
+
+
+def test_the_sampler_changes_no_group_and_hardly_the_global_asv(staff):
+    X = staff[["group", "grade", "zip"]]
+    reports = [audit(lambda X: X.zip, X, sampler=name) for name in ("marginal", "mixture")]
+    assert [own.sampler for own in reports] == ["MarginalSampler", "MixtureSampler"]
+    assert reports[0].to_frame().equals(reports[1].to_frame())
+    # In one order of three, the group comes before the zip and explains its variance given the
+    # grade, 0.75 * 0.25. The marginal sampler alone would give zero.
+    for own in reports:
+        assert own.asv == pytest.approx(0.1875 / 3, abs=0.01)
+        assert own.interval()[0] < 0.1875 / 3 < own.interval()[1]
+    assert reports[1].uncertainty < reports[0].uncertainty > reports[0].std_error
+
+
+def test_each_input_gets_its_part_and_only_a_read_proxy_is_named(report):
+    parts = report.by_input[1]
+    # Given the grade, group 1 is 2 * 0.75 * 0.25 above the mean of the group's own column.
+    expected = {"group": 0.1875, "grade": 0, "zip": 0.375, "hours": 0, "unread": 0}
+    assert parts == pytest.approx(expected, abs=0.03)
+    assert parts["unread"] == 0
+    assert sum(parts.values()) == pytest.approx(report.by_group[1])
+    assert report.proxies == ["zip"]
+    assert "proxies, largest first: zip." in repr(report)
+
+
+def test_a_model_that_refuses_mixed_rows_still_gets_a_verdict(staff):
+    X = staff[:300].assign(twice=2 * staff.zip)[["group", "grade", "zip", "twice"]]
+
+    def model(X):
+        assert np.allclose(X.twice, 2 * X.zip, atol=0.5)
+        return X.zip
+
+    with pytest.warns(UserWarning, match="names no proxies"):
+        found = audit(model, X, sampler="gaussian")
+    assert (found.discriminates, found.proxies, found.by_input) == (True, [], {})
+
+
+@pytest.mark.parametrize("n_levels", [200, 0], ids=["declared", "as numbers"])
+def test_many_levels_leave_no_bias_and_honest_errors(n_levels):
+    scores = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        job = rng.integers(200, size=1000)
+        level = rng.normal(size=200)[job]
+        inside, output = 2 * level > rng.logistic(size=1000), level + rng.normal(0, 0.5, 1000)
+        adjustment = Adjustment(job[:, None].astype(float), np.array([n_levels]), seed)
+        adjustment.refined_residuals = adjustment.residuals  # trees would take too long
+        residuals = adjustment.residuals(output[:, None])
+        found = Contrast(adjustment, np.flatnonzero(inside)).disparity(residuals, residuals)
+        scores.append(found.values[0] / found.uncertainty[0])
+    assert abs(np.mean(scores)) < 0.4
+    assert 0.8 < np.std(scores) < 1.2
+
+
+def test_trees_remove_an_interaction_that_the_regression_misses():
+    rng = np.random.default_rng(0)
+    resolving = rng.uniform(-1, 1, (3000, 3))
+    shared = np.sign(resolving[:, 0]) * np.abs(resolving[:, 1]) * (resolving[:, 2] > 0)
+    inside = 6 * shared > rng.logistic(size=3000)
+    output = shared + rng.normal(0, 0.1, 3000)
+    plain = Adjustment(resolving, np.zeros(3), 0).residuals(output[:, None])
+    found = disparity(resolving, [0, 0, 0], inside, output)
+    assert abs(found.values[0]) < min(plain[inside].mean() / 4, 2 * found.uncertainty[0])
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.integers(0, 10**6), st.integers(1, 6), st.integers(0, 3))
+def test_left_out_fits_equal_a_refit_without_the_row(seed, n_strata, n_terms):
+    rng = np.random.default_rng(seed)
+    strata, terms = np.arange(24) % n_strata, rng.normal(size=(24, n_terms))
+    target, design = rng.normal(size=(24, 1)), np.hstack([np.eye(n_strata)[strata], terms])
+    refit = design[0] @ np.linalg.lstsq(design[1:], target[1:])[0]
+    assert_allclose(Regression(strata, terms).left_out_fits(target)[0], refit, atol=1e-9)
+
+
+@pytest.mark.parametrize("n_features", [3, 12], ids=["every order", "sampled orders"])
+def test_the_weights_of_the_coalitions_give_the_chosen_features_values(n_features):
+    before = np.zeros((n_features, n_features), dtype=bool)
+    before[0, 1] = True
+    coalitions, weights = steps_of(ValidOrders(before), [1, 2], seed=0)
+    worths = coalitions @ np.arange(1.0, n_features + 1) + coalitions[:, 0] * coalitions[:, 1]
+    assert_allclose(weights @ worths, 2 + 3 + 1)
+
+
+def test_groups_that_the_resolving_features_give_away_are_pointed_out(staff, report):
+    assert "barely overlap" not in repr(report)
+    X = staff[:400].assign(grade=staff.group + staff.hours / 10)
+    found = audit(pay, X)
+    assert max(found.overlap.values()) < 0.05
+    assert "barely overlap" in repr(found)
+    assert "barely overlap" in found.to_html()
+
+
+def test_rows_with_no_match_are_not_tested(staff):
+    X = staff[:60].assign(grade=[f"id {k}" for k in range(60)])
+    found = audit(lambda X: X.zip, X)
+    assert np.isnan(list(found.by_group.values())).all()
+    assert (found.untested_groups, found.flagged_groups) == ([0, 1], [])
+    assert found.overlap == {0: 0, 1: 0}
+
+
+class NeedsColumn(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.slope_ = np.linalg.lstsq(X[["zip"]], y)[0][0, 0]
+        return self
+
+    def predict(self, X):
+        return self.slope_ * X[["zip"]].to_numpy()
+
+
+def test_a_model_is_trained_on_y_in_the_shape_it_was_given(staff):
+    X = staff[:200]
+    found = audit(NeedsColumn(), X, 3 * X[["zip"]].to_numpy())
+    assert found.raw_gap[1] == pytest.approx(3 * (X.zip[X.group == 1].mean() - X.zip.mean()))
+
+
+def test_the_frame_and_the_intervals_agree_with_the_report(report):
+    frame = report.to_frame()
+    assert (frame.index.name, frame.index.tolist()) == ("group", [0, 1])
+    assert_allclose(frame.resolved + frame.value, frame.raw_gap)
+    assert_allclose(frame.high - frame.value, 1.96 * frame.uncertainty, rtol=1e-4)
+    assert (frame.uncertainty >= frame.std_error).all()
+    assert frame.flagged.all()
+    low, high = report.interval(0.6827)
+    assert (low, high) == pytest.approx(report.asv + report.uncertainty * np.array([-1, 1]), 1e-3)
+    with pytest.raises(ValueError, match="level must lie between 0 and 1"):
+        report.group_intervals(95)
+
+
+def test_a_report_saved_without_the_newer_fields_still_shows(report):
+    dropped = [*ADDED_FIELDS.split(), "sampler"]
+    state = {name: value for name, value in report.__getstate__().items() if name not in dropped}
+    old = FairnessReport.__new__(FairnessReport)
+    old.__setstate__(pickle.loads(pickle.dumps(state)))
+    assert np.isnan([old.uncertainty, *old.interval(), *old.resolved.values()]).all()
+    assert old.to_frame().value.to_dict() == report.by_group
+    assert repr(old).count("FLAGGED") == old.to_html().count("FLAGGED") == 3
+
+
+def test_the_plot_draws_the_three_parts_of_each_group(report):
+    plt.switch_backend("Agg")
+    ax = fairness(report)
+    widths = [bar.get_width() for bars in ax.containers[:3] for bar in bars]
+    parts = report.raw_gap, report.resolved, report.by_group
+    assert_allclose(widths, [value for part in parts for value in part.values()])
+    assert "1 of 2 groups" in fairness(report, max_groups=1).get_ylabel()
+    with pytest.raises(TypeError, match="unresolved_discrimination"):
+        fairness(report.to_frame())
+    plt.close("all")
+
+
+def test_the_page_keeps_names_as_text(staff):
+    X = staff[:300].rename(columns={"zip": "<b>$zip$"})
+    X["group"] = np.where(X.group, "<i>", "$a$")
+    page = audit(lambda X: expit(3 * X["<b>$zip$"]), X, X.grade).to_html()
+    assert "&lt;b&gt;$zip$" in page
+    assert "<b>" not in page
+    assert "<i>" not in page
