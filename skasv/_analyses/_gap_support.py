@@ -1,0 +1,72 @@
+"""Whether the reference has rows wherever the other table does."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from .._table import Rows
+from ._basis import filled
+
+# A shift of one standard deviation, which weights can still handle, leaves about 3% outside.
+MAX_SHARE_OUTSIDE = 0.1
+MAX_ROWS_COMPARED = 1000  # enough to measure a share to within 1%
+NEAR_QUANTILE = 0.99  # of the reference's own distances; the largest could be one outlier's
+MAX_COLUMNS_NAMED = 5
+
+
+def describe_missing_support(reference: Rows, other: Rows, seed: int) -> str | None:
+    """Return a warning if many rows of the other table lie where the reference has none."""
+    is_number = reference.table.n_levels == 0
+    beyond = _beyond_range(reference.codes, other.codes, is_number)
+    # A like table also passes the ends of a range, or shows a level for the first time, now and
+    # then. The share of rows that hold a level of their own tells how often (Good, 1953).
+    by_chance = [
+        2 if number else (np.unique(column, return_counts=True)[1] == 1).sum()
+        for column, number in zip(reference.codes.T, is_number, strict=True)
+    ]
+    excess = beyond.mean(axis=0) - np.array(by_chance) / len(reference)
+    # Few rows measure a share roughly, so allow it two standard errors.
+    n_rows = min(len(reference), len(other))
+    most = MAX_SHARE_OUTSIDE + 2 * np.sqrt(MAX_SHARE_OUTSIDE / n_rows)
+    columns = [k for k in np.argsort(-excess, kind="stable") if excess[k] > most]
+    if columns:
+        names = [reference.table.columns[k]["name"] for k in columns[:MAX_COLUMNS_NAMED]]
+        share, where = beyond[:, columns].any(axis=1).mean(), f"in the columns {names}"
+    else:
+        share = _share_far(reference.codes[:, is_number], other.codes[:, is_number], seed)
+        where = "in the combination of their numbers"
+    if not columns and share <= most:
+        return None
+    return (
+        f"{share:.0%} of the rows of X_other lie where X_reference has none, {where}. How the gap "
+        "is split rests on extrapolation there, which its uncertainty may not cover. Use the "
+        "wider table as the reference, or keep only the rows in the range of both."
+    )
+
+
+def _beyond_range(reference: np.ndarray, other: np.ndarray, is_number: np.ndarray) -> np.ndarray:
+    """Mark the cells outside the reference's range, with a new level, or newly missing."""
+    outside = (other < np.fmin.reduce(reference)) | (other > np.fmax.reduce(reference))
+    newly_missing = np.isnan(other) & ~np.isnan(reference).any(axis=0)
+    return np.where(is_number, outside | newly_missing, other < 0)
+
+
+def _share_far(reference: np.ndarray, other: np.ndarray, seed: int) -> float:
+    """Return the share of rows that are further from any reference row than those are apart."""
+    if not reference.shape[1]:
+        return 0.0
+    rng = np.random.default_rng(seed)
+    near, far = (
+        rows[rng.permutation(len(rows))[:MAX_ROWS_COMPARED]] for rows in (reference, other)
+    )
+    both = np.column_stack([filled(column) for column in np.vstack([near, far]).T])
+    both = (both - both[: len(near)].mean(axis=0)) / np.where(s := both.std(axis=0), s, 1)
+    # Mahalanobis distances, so that a broken correlation counts. The ridge is what so few rows
+    # leave unknown of a covariance.
+    covariance = both[: len(near)].T @ both[: len(near)] / len(near)
+    variances, axes = np.linalg.eigh(covariance)
+    both = both @ (axes / np.sqrt(variances.clip(0) + len(covariance) / len(near)))
+    distances = cdist(both, both[: len(near)])
+    np.fill_diagonal(distances, np.inf)
+    nearest = distances.min(axis=1)
+    limit = np.quantile(nearest[: len(near)], NEAR_QUANTILE)
+    return float((nearest[len(near) :] > limit + 1e-9).mean())
