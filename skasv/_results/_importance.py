@@ -1,4 +1,4 @@
-"""Mean absolute values that do not count noise as importance."""
+"""Means over rows, with absolute ones that do not count noise as importance."""
 
 import numpy as np
 
@@ -32,14 +32,23 @@ def mean_absolute(
     if n_rows == 1:
         return means, uncertainty[0]
 
-    # Each row has its own noise, so the spread between rows already includes it.
-    by_rows = sizes.std(axis=0, ddof=1) / np.sqrt(n_rows)
     # The mean of n squared normals is itself off by sqrt(2 / n). Near pure noise, that matters.
     by_chance = _signal_share(np.maximum(mean_square, 1) * (1 + np.sqrt(2 / n_noisy))) - signal
     by_noise = np.hypot(by_chance, DOUBT_OF_SHAPE * (1 - signal)) * noisy_part
+    return means, np.hypot(mean_signed(sizes, std_errors, uncertainty)[1], by_noise)
+
+
+def mean_signed(
+    values: np.ndarray, std_errors: np.ndarray, uncertainty: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean along the first axis, and its standard error."""
+    if len(values) == 1:
+        return values[0], uncertainty[0]
+    # Each row has its own noise, so the spread between rows already includes it.
+    by_rows = values.std(axis=0, ddof=1) / np.sqrt(len(values))
     # The sampler errs in the same way on similar rows, so its error need not average out.
     by_sampler = np.sqrt(np.nan_to_num(uncertainty**2 - np.nan_to_num(std_errors) ** 2).clip(0))
-    return means, np.sqrt(by_rows**2 + by_noise**2 + by_sampler.mean(axis=0) ** 2)
+    return values.mean(axis=0), np.hypot(by_rows, by_sampler.mean(axis=0))
 
 
 def _signal_share(mean_square: np.ndarray) -> np.ndarray:

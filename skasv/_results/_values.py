@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ._display import Column, declared_levels, read_column, shorten
-from ._importance import mean_absolute
+from ._importance import mean_absolute, mean_signed
 from ._uncertain import Uncertain, shown_errors
 
 
@@ -127,3 +127,63 @@ class GlobalValues(Uncertain):
     uncertainty: np.ndarray = None  # type: ignore[assignment]
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathValues(Uncertain):
+    """The fields of ``PathExplanation``."""
+
+    values: np.ndarray
+    std_errors: np.ndarray
+    explanation: LocalValues
+    marginal_values: np.ndarray
+    marginal_std_errors: np.ndarray
+    uncertainty: np.ndarray = None  # type: ignore[assignment]
+    settings: dict[str, str] = None  # type: ignore[assignment]
+    caveats: list[str] = None  # type: ignore[assignment]
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The names along both axes of a row's table."""
+        return self.explanation.feature_names
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def for_target(self, label: Any) -> Self:
+        """Pick one class out of the paths of several.
+
+        Parameters
+        ----------
+        label : object
+            A class label from ``explanation.targets``, not a position.
+
+        Returns
+        -------
+        PathExplanation
+            With values of shape (n_rows, n_features, n_features).
+        """
+        explanation = self.explanation.for_target(label)
+        if self.values.ndim == 3:
+            return self
+        position = np.asarray(self.explanation.targets).tolist().index(label)
+        return self._part((..., position), explanation)
+
+    def _per_class(self) -> list[Self]:
+        if self.values.ndim == 3:
+            return [self]
+        return [self._part((..., k), part) for k, part in enumerate(self.explanation._per_class())]
+
+    def _part(self, key: Any, explanation: LocalValues) -> Self:
+        arrays = ("values", "std_errors", "uncertainty", "marginal_values", "marginal_std_errors")
+        parts = {name: getattr(self, name)[key] for name in arrays}
+        return replace(self, explanation=explanation, **parts)
+
+    def _summary(self, signed: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the means over rows, with errors, of the table, the ASVs and the marginal ones."""
+        asvs, mean = self.explanation, mean_signed if signed else mean_absolute
+        return [
+            mean(self.values, self.std_errors, shown_errors(self)),
+            mean(asvs.values, asvs.std_errors, shown_errors(asvs)),
+            mean(self.marginal_values, self.marginal_std_errors, self.marginal_std_errors),
+        ]
