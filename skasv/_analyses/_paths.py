@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._fit._baseline import influence_shares
 from .._fit._engine import Engine
-from .._games._output import OutputGame, predict
-from .._games._paths import PathGame, walk
+from .._games._marginal import MarginalGame
+from .._games._output import OutputGame
+from .._games._paths import PathGame
 from .._games._protocol import Cases, Game
 from .._results._explanation import Explanation
 from .._results._path_explanation import PathExplanation
 from .._results._uncertain import shown_errors
 from .._solvers import DEFAULT_EVALS, Solution, plan_local, solve
-from .._table import Rows
 from .._utils._noise import balanced_uniforms, derive, uniforms
 from ..ordering._orders import Orders, load_orders
 from ..samplers._draw import draw
@@ -27,7 +27,8 @@ MAX_FEATURES = 200  # an order costs the square of this in model evaluations
 BUDGET_FACTOR = 4  # with the ASVs and the marginal values, 6 times the budget of `explain`
 FEWEST_ORDERS, MOST_ORDERS = 32, 2048  # enough for standard errors; more than anyone can see
 N_DRAWN_BACKGROUND = 4096  # puts the background's mean within 1.6% of a standard deviation
-N_ROUGH = 256  # draws behind the rough figures that only apportion errors
+N_ROUGH = 256  # orders that are drawn only to apportion errors
+ROUNDING = 64 * np.finfo(float).eps  # of the largest output; means of many draws gather this much
 DRAWN_BACKGROUND = (
     "The marginal values use a background drawn from the sampler, as this explainer holds no "
     "training rows."
@@ -38,13 +39,17 @@ SHARED_UNCERTAINTY = (
 )
 
 
-class Background(NamedTuple):
-    """The marginal game, and its rows. ``is_sample`` says that they stand in for a larger table."""
+class Marginal(NamedTuple):
+    """Marginal values, their errors and how much they vary, each (n_rows, n_features, n_targets).
 
-    game: OutputGame
+    The rest describes their background.
+    """
+
+    values: np.ndarray
+    std_errors: np.ndarray
+    spread: np.ndarray
     codes: np.ndarray
     weights: np.ndarray
-    is_sample: bool
     caveats: list[str]
 
 
@@ -63,39 +68,31 @@ def trace_paths(
             f"explain_paths takes at most {MAX_FEATURES} features, as its cost grows with their "
             f"square; got {n_features}. Merge columns with `groups`."
         )
-    explanation, background = explain(), _background(engine)
+    explanation = explain()
     asvs, asv_noise, asv_errors = map(
         np.atleast_3d, (explanation.values, explanation.std_errors, shown_errors(explanation))
     )
     # A draw costs a walk here, so aim at twice the noise of the ASVs, which is a quarter of their
     # draws. Nor is it worth going far below the sampler's error.
     tolerance = np.maximum(2 * asv_noise, asv_errors / 2).max(axis=(1, 2))
+    run = partial(_solve_each_to, n_jobs=n_jobs, verbose=verbose)
+    marginal = _marginal(engine, cases, asvs, asv_noise, max_evals, partial(run, tolerance / 2))
 
-    def run(game: Game, orders: Orders, how: str, budget: int | str, given: Cases) -> Solution:
-        return _solve_each_to(tolerance, game, orders, how, budget, given, n_jobs, verbose)
-
-    outputs = engine.game.on(cases).outputs
-    spread = np.moveaxis(_spread(engine, background)[:, outputs], 0, 1)
-    if background.game is engine.game and engine.orders.is_symmetric:
-        marginal, marginal_errors = asvs, asv_noise
-    else:
-        any_order = load_orders({"before": np.zeros((n_features, n_features), dtype=bool)})
-        budget = max_evals if isinstance(max_evals, str) else max(max_evals, n_features + 1)
-        marginal, marginal_errors, *_ = run(background.game, any_order, "auto", budget, cases)
-    # The mean output on a sample is not quite the base value.
-    missed = (asvs - marginal).sum(axis=1, keepdims=True)
-    marginal = marginal + missed * np.asarray(background.game.gap_shares)[:, None]
-    if background.is_sample:
-        marginal_errors = np.hypot(marginal_errors, spread * np.linalg.norm(background.weights))
-
-    game = PathGame(engine.game, background.codes, np.cumsum(background.weights))
-    with_ends = replace(cases, truth=marginal.reshape(n_rows, -1))
-    found = run(game, engine.orders, "permutation", _draws(n_features, max_evals), with_ends)
+    game = PathGame(engine.game, marginal.codes, np.cumsum(marginal.weights))
+    with_ends = replace(cases, truth=marginal.values.reshape(n_rows, -1))
+    budget = _draws(n_features, max_evals)
+    found = run(tolerance, game, engine.orders, "permutation", budget, with_ends)
     table, noise = (part.reshape(n_rows, n_features, n_features, -1) for part in found[:2])
-    noise = np.hypot(noise, _carriers(game, engine.orders)[:, :, None] * marginal_errors[:, None])
+    carried = _carriers(game, engine.orders)[:, :, None] * marginal.std_errors[:, None]
+    noise = np.hypot(noise, carried)
 
-    shares = _error_shares(engine, table, noise, spread)
+    shares = _error_shares(engine.orders, table, noise, marginal.spread)
     values, std_errors = balance(table, noise, shares, asvs, asv_noise)
+    # Without this, an input that is never read would have a column of rounding errors.
+    largest = np.abs(explanation.predictions).reshape(n_rows, -1) + np.abs(asvs).sum(axis=1)
+    dust = ROUNDING * (largest + marginal.spread.sum(axis=1))
+    values, std_errors = _without(dust[:, None, None], values, std_errors)
+    totals, total_errors = _without(dust[:, None], marginal.values, marginal.std_errors)
     by_sampler = np.sqrt((np.atleast_3d(explanation.uncertainty) ** 2 - asv_noise**2).clip(0))
     uncertainty = np.hypot(std_errors, shares * by_sampler[:, :, None])
 
@@ -107,19 +104,51 @@ def trace_paths(
         values=shaped(values),
         std_errors=shaped(std_errors),
         explanation=explanation,
-        marginal_values=shaped(marginal),
-        marginal_std_errors=shaped(marginal_errors),
+        marginal_values=shaped(totals),
+        marginal_std_errors=shaped(total_errors),
         uncertainty=shaped(uncertainty),
         settings=explanation.settings,
-        caveats=[*explanation.caveats, *caveats, *background.caveats],
+        caveats=[*explanation.caveats, *caveats, *marginal.caveats],
     )
 
 
-def _background(engine: Engine) -> Background:
-    game, table, caveats = engine.conditional_game, engine.table, []
-    tags = get_sampler_tags(game.sampler)
+def _without(dust: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+    return [np.where(np.abs(array) <= dust, 0.0, array) for array in arrays]
+
+
+def _marginal(
+    engine: Engine,
+    cases: Cases,
+    asvs: np.ndarray,
+    asv_noise: np.ndarray,
+    max_evals: int | str,
+    run: Callable[..., Solution],
+) -> Marginal:
+    """Return marginal values that add up to the same as the ASVs."""
+    n_features, tags = len(engine.features), get_sampler_tags(engine.game.sampler)
+    any_order = load_orders({"before": np.zeros((n_features, n_features), dtype=bool)})
     if tags.background is not None and tags.background_weights is not None:
-        return Background(engine.game, tags.background, tags.background_weights, False, [])
+        values, errors = asvs, asv_noise
+        if not engine.orders.is_symmetric:
+            values, errors, *_ = run(engine.game, any_order, "auto", max_evals, cases)
+        return Marginal(values, errors, 0 * values, tags.background, tags.background_weights, [])
+
+    sampler, caveats = _background(engine)
+    game = MarginalGame.learn(engine.conditional_game, engine.table, sampler)
+    found = run(game, any_order, "permutation", max_evals, cases)
+    spread, weights = np.moveaxis(game.spread[:, found.outputs], 0, 1), sampler.background_weights_
+    # If the background is only a sample of the training rows, its mean output misses the base
+    # value by more than float32 rounding. The inputs then share that gap, and have its error.
+    sizes = game.spread.sum(axis=1, keepdims=True) + (not game.spread.any())
+    values = found.values + (asvs - found.values).sum(axis=1, keepdims=True) * sizes / sizes.sum()
+    is_sample = (np.abs(game.outputs.base - engine.game.base) > 1e-6 * sizes.sum()).any()
+    errors = np.hypot(found.std_errors, is_sample * spread * np.linalg.norm(weights))
+    return Marginal(values, errors, spread, sampler.background_, weights, caveats)
+
+
+def _background(engine: Engine) -> tuple[MarginalSampler, list[str]]:
+    """Return the stored training rows as a sampler, or else drawn rows and a caveat."""
+    game, table, caveats = engine.conditional_game, engine.table, []
     if (sample := getattr(engine, "sample", None)) is not None:
         codes, weights = sample["codes"], sample["weights"]
     else:
@@ -127,16 +156,7 @@ def _background(engine: Engine) -> Background:
         noise = balanced_uniforms(_keys(game, 1), N_DRAWN_BACKGROUND, game.n_noise)
         codes = table.clip(draw(game.sampler, table, nothing, nothing > 0, noise)[0])
         weights, caveats = None, [DRAWN_BACKGROUND]
-    sampler = MarginalSampler().fit(codes, n_levels=table.n_levels, sample_weight=weights)
-    codes, weights = sampler.background_, sampler.background_weights_
-    rows = Rows.from_codes(table, codes)
-    outputs = predict(game.model, rows)
-    shares, reads_all = influence_shares(game.model, rows, outputs, game.feature_of_column)
-    mean = weights @ outputs
-    marginal = replace(game, sampler=sampler, base=mean, gap_shares=shares, reads_all=reads_all)
-    # The base value is the mean output of all training rows. float32 models round it this much.
-    is_sample = (np.abs(mean - game.base) > 1e-6 * outputs.std(axis=0)).any()
-    return Background(marginal, codes, weights, bool(is_sample), caveats)
+    return MarginalSampler().fit(codes, n_levels=table.n_levels, sample_weight=weights), caveats
 
 
 def _keys(game: OutputGame, n: int) -> np.ndarray:
@@ -146,7 +166,9 @@ def _keys(game: OutputGame, n: int) -> np.ndarray:
 def _draws(n_features: int, max_evals: int | str) -> int:
     """Return the solver's budget, which counts draws of v(S) and one more for the prediction."""
     evals = BUDGET_FACTOR * (DEFAULT_EVALS if isinstance(max_evals, str) else int(max_evals))
-    n_orders = min(max(evals // (n_features + 1) ** 2, FEWEST_ORDERS), MOST_ORDERS)
+    n_orders = max(evals // (n_features + 1) ** 2, FEWEST_ORDERS)
+    if max_evals == "auto":
+        n_orders = min(n_orders, MOST_ORDERS)
     return n_orders * max(1, n_features - 1) + 1
 
 
@@ -173,19 +195,6 @@ def _solve_each_to(
     return Solution(*(np.concatenate(arrays)[place] for arrays in zip(*parts, strict=True)))
 
 
-def _spread(engine: Engine, background: Background) -> np.ndarray:
-    """Return roughly how much each input's marginal value varies, as (n_features, n_outputs)."""
-    game, n_features = background.game, len(engine.features)
-    noise = uniforms(_keys(game, N_ROUGH), 2 + n_features)
-    chosen = np.searchsorted(np.cumsum(background.weights)[:-1], noise[:, :2].T)
-    start, end = background.codes[chosen]
-    every_output = np.tile(np.arange(game.model.n_outputs), (N_ROUGH, 1))
-    play = game.on(Cases(Rows.from_codes(engine.table, end), every_output))
-    known, turns = np.ones((N_ROUGH, 1, n_features), dtype=bool), noise[:, 2:].argsort(axis=1)
-    changes = walk(play, np.arange(N_ROUGH), known, end[:, None], start, turns)[:, 0]
-    return np.sqrt((changes**2).mean(axis=0) / 2)  # both ends of a walk vary
-
-
 def _carriers(game: PathGame, orders: Orders) -> np.ndarray:
     """Return the part of an error in input j's marginal value that lands in entry (i, j)."""
     if game.starts_from_draws:
@@ -196,15 +205,14 @@ def _carriers(game: PathGame, orders: Orders) -> np.ndarray:
 
 
 def _error_shares(
-    engine: Engine, table: np.ndarray, noise: np.ndarray, spread: np.ndarray
+    orders: Orders, table: np.ndarray, noise: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
     """Say how an error in an ASV is likely to be spread over its paths; the squares sum to one.
 
     A sampler can err about any input that is still hidden when the feature is revealed, and that
     matters as much as the input does. Inputs that are known by then only have their own size.
     """
-    is_marginal = engine.game.background_weights is not None
-    exposed = np.eye(len(engine.features)) if is_marginal else ~engine.orders.before.T
+    exposed = ~orders.before.T
     sizes = np.hypot(table, np.nan_to_num(noise)) + exposed[:, :, None] * spread[:, None]
     norms = np.linalg.norm(sizes, axis=2, keepdims=True)
     return np.divide(sizes, norms, out=np.zeros_like(sizes), where=norms > 0)

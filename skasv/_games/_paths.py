@@ -82,9 +82,7 @@ class PathPlay(Play):
         game, play = self.game, self.play
         codes, of_column = play.rows.codes[index], game.outputs.feature_of_column
         for_sampler, pick, for_order = np.split(noise, [play.n_noise, play.n_noise + 1], axis=1)
-        # Mirrored noise reverses the walk. Folding keeps its start, so that the pair cancels
-        # pairwise interactions.
-        chosen = np.searchsorted(game.cumulative_weights[:-1], np.abs(2 * pick[:, 0] - 1))
+        chosen = np.searchsorted(game.cumulative_weights[:-1], fold(pick[:, 0]))
         start, turns = game.background[chosen], for_order.argsort(axis=1).argsort(axis=1)
 
         # The same walk is also made to the row itself and, for some games, to a draw with
@@ -103,6 +101,15 @@ class PathPlay(Play):
         if game.starts_from_draws:
             luck = np.where(known[..., None], luck, changes[:, -1:])
         return (changes[:, :n_steps] - luck).reshape(len(index), n_steps, -1)
+
+
+def fold(noise: np.ndarray) -> np.ndarray:
+    """Return uniforms that are the same for mirrored noise.
+
+    Mirrored noise reverses an order. If both start from one background row, the pair cancels the
+    pairwise interactions.
+    """
+    return np.abs(2 * noise - 1)
 
 
 def walk(

@@ -117,7 +117,9 @@ class PathExplanation(PathValues, Paged):
             "Shapley value (ASV) is split here by the input through which it arrives."
         )
         table = self._largest(_PAGE_PATHS)._replace(heading="Largest paths")
-        return _tables.as_page(self, f"Paths of {_tables.extent(self.explanation)}", summary, [table])
+        return _tables.as_page(
+            self, f"Paths of {_tables.extent(self.explanation)}", summary, [table]
+        )
 
     def _charts(self) -> list[Chart]:
         from ..plot._paths import paths
