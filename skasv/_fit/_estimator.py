@@ -178,4 +178,7 @@ def _is_same(new: Any, old: Any) -> bool:
         return len(new) == len(old) and all(map(_is_same, new, old))
     if hasattr(new, "__array__") or hasattr(old, "__array__"):
         return np.array_equal(new, old)
-    return bool(new == old)
+    try:
+        return bool(new == old)
+    except ValueError:  # objects that hold arrays
+        return False

@@ -1,6 +1,5 @@
 """Decide what a model is from what it declares, and check that conclusion on real rows."""
 
-import json
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +11,7 @@ import numpy as np
 
 from .._table import Rows
 from ._compare import before_log_odds, departure
-from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns
+from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns, xgboost_objective
 from ._model import SEVERAL_LABELS, Model, resolve_method, sum_to_one
 
 N_TRIAL_ROWS = 64  # a fault that touches one row in twenty shows in 96% of such samples
@@ -78,13 +77,11 @@ def _check_declarations(estimator: Any, method: str) -> None:
         )
     if all(hasattr(estimator, name) for name in ("endog", "exog", "fit")):
         raise TypeError("This statsmodels model is not fitted. Pass the result of its fit().")
-    if hasattr(estimator, "inplace_predict"):
-        objective = json.loads(estimator.save_config())["learner"]["objective"]["name"]
-        if objective == "multi:softmax":
-            raise ValueError(
-                "With objective='multi:softmax' the booster returns class ids, which cannot be "
-                "averaged. Use 'multi:softprob'."
-            )
+    if xgboost_objective(estimator) == "multi:softmax":
+        raise ValueError(
+            "With objective='multi:softmax' the booster returns class ids, which cannot be "
+            "averaged. Use 'multi:softprob'."
+        )
 
 
 def _identify(estimator: Any, method: str, trial: Rows) -> Model:
@@ -96,7 +93,8 @@ def _identify(estimator: Any, method: str, trial: Rows) -> Model:
     numeric, task = Model(estimator, method, None, False), task_of(estimator)
     output = numeric.raw(trial.native())
     if output.ndim == 2 and output.shape[1] > 1:
-        return Model(estimator, method, np.arange(output.shape[1]), task != "regressor")
+        by_class = task != "regressor" and xgboost_objective(estimator) in (None, "multi:softprob")
+        return Model(estimator, method, np.arange(output.shape[1]), by_class)
     if method == "predict" and task in ("classifier", "clusterer") and output.dtype.kind in "iuf":
         values = np.unique(output)
         if len(values) > 2 and not (values % 1).any():
@@ -153,7 +151,6 @@ def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
         labels = replace(model, method="predict").raw(trial.native())
     except Exception:  # a method that is not the one explained need not work
         return model
-    assert model.classes is not None
     if labels.ndim == 2 and labels.shape[1] > 1:
         return _one_label_or_several(model, labels, trial)
     if model.method == "predict" or labels.size != len(trial):
@@ -163,15 +160,27 @@ def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
         width = model.raw(trial.native()).size // len(trial)
         if width == n_classes * (n_classes - 1) // 2:
             raise ValueError(PAIRWISE)
-    outputs = before_log_odds(model)(trial.native())
+    _check_highest_is_predicted(model, before_log_odds(model)(trial.native()), labels, target)
+    return model
+
+
+def _check_highest_is_predicted(
+    model: Model, outputs: np.ndarray, labels: np.ndarray, target: Any
+) -> None:
+    assert model.classes is not None
+    n_classes = model.n_outputs
     column_of = {label: k for k, label in enumerate(model.classes.tolist())}
-    predicted = np.array([column_of.get(label, -1) for label in labels.ravel().tolist()])
+    named = labels.ravel().tolist()
+    # Some models predict positions or names of their own, which say nothing of classes_.
+    by_position = set(column_of) != set(range(n_classes)) and named == outputs.argmax(1).tolist()
+    if by_position or not set(named) <= set(column_of):
+        return
     untied = (outputs == outputs.max(axis=1, keepdims=True)).sum(axis=1) == 1
-    outputs, predicted = (a[untied & (predicted >= 0)] for a in (outputs, predicted))
+    outputs, predicted = outputs[untied], np.array([column_of[label] for label in named])[untied]
     highest = outputs.argmax(axis=1)
     n_other = int((highest != predicted).sum())
     if not n_other:
-        return model
+        return
     # Three classes have three pairs, so the shape alone does not show pairwise scores.
     could_be_pairs = model.method == "decision_function" and n_classes == 3
     if could_be_pairs and (_winner_of_pairs(outputs) != predicted).sum() < n_other:
@@ -189,12 +198,11 @@ def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
     if n_classes > 2 and target is None:
         warnings.warn(
             f"Each row's class with the highest {model.method} is explained, but the model "
-            f"predicts another for {n_other} of {len(trial)} rows tried. To explain the predicted "
+            f"predicts another for {n_other} of {len(labels)} rows tried. To explain the predicted "
             "class, use response_method='predict', or call explain(X, model.predict(X)).",
             UserWarning,
             stacklevel=2,
         )
-    return model
 
 
 def _winner_of_pairs(scores: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Notice a model that has changed since ``fit``, from its outputs on a few stored rows."""
 
+import warnings
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -34,8 +35,14 @@ def check_unchanged(model: Model) -> None:
         return
     if (classes := _classes(model)) != stored["classes"]:
         raise _changed(f"its classes were {stored['classes']}, and are now {classes}")
+    calls: list[np.ndarray] = []
+
+    def call() -> np.ndarray:
+        calls.append(_outputs(model, stored["rows"]))
+        return calls[-1]
+
     try:
-        gap = departure(stored["outputs"], lambda: _outputs(model, stored["rows"]), stored["noise"])
+        gap = departure(stored["outputs"], call, stored["noise"])
     except Exception as error:
         error.add_note(
             "The model took these rows in fit. If it has changed since, fit the explainer again."
@@ -43,6 +50,13 @@ def check_unchanged(model: Model) -> None:
         raise
     if gap:
         raise _changed(f"its output on a training row has moved by {gap:.3g}")
+    if not stored["noise"].any() and not np.array_equal(calls[0], calls[-1]):
+        warnings.warn(
+            "The model's output for the same row changed between two calls, which it did not in "
+            "fit. It has become random (is dropout on?), so its explanations will not be reliable.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _outputs(model: Model, table: Any) -> np.ndarray:

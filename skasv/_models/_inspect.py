@@ -3,6 +3,7 @@
 Nothing here calls the model, and no library of models but scikit-learn is imported.
 """
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from inspect import ismethod
@@ -108,6 +109,13 @@ def is_one_vs_all(model: Any) -> bool:
     last = core(model)
     settings = last.get_params() if hasattr(last, "get_params") else {}
     return any(settings.get(name) in _ONE_VS_ALL for name in ("objective", "loss_function"))
+
+
+def xgboost_objective(model: Any) -> str | None:
+    """Return the objective of a native XGBoost booster, which has no tags; otherwise None."""
+    if not (hasattr(model, "inplace_predict") and hasattr(model, "save_config")):
+        return None
+    return json.loads(model.save_config())["learner"]["objective"]["name"]
 
 
 def trained_columns(model: Any) -> list[Any] | None:

@@ -79,7 +79,8 @@ class Model:
 
     def having_returned(self, outputs: np.ndarray) -> Self:
         """Check a classifier's probabilities, and note whether a function's one output is one."""
-        if self.method in ("predict_proba", "log_odds") and classes_of(self.estimator) is not None:
+        declared = classes_of(self.estimator) is not None or task_of(self.estimator) == "classifier"
+        if declared and self.method in ("predict_proba", "log_odds"):
             self._check_probabilities(expit(outputs) if self.method == "log_odds" else outputs)
         in_range = self.method == "log_odds" or (outputs.min() >= 0 and outputs.max() <= 1)
         possible = self.classes is None and task_of(self.estimator) != "regressor"
@@ -88,7 +89,7 @@ class Model:
     def _check_probabilities(self, outputs: np.ndarray) -> None:
         if not are_probabilities(outputs):
             fault = f"they run from {outputs.min():.3g} to {outputs.max():.3g}"
-        elif self.is_multilabel or sum_to_one(outputs) or is_one_vs_all(self.estimator):
+        elif not self.is_classifier or sum_to_one(outputs) or is_one_vs_all(self.estimator):
             return
         else:
             sums = outputs.sum(axis=1)
