@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -60,9 +59,11 @@ def _two_classes(y: Any) -> np.ndarray | None:
     for usual in ((0, 1), (-1, 1)):
         if labels <= set(usual):
             return np.array(usual)
-    if len(labels) != 2 or not all(isinstance(v, Real) and v % 1 == 0 and v > 0 for v in labels):
+    if len(labels) != 2 or not all(isinstance(v, int | float) and v % 1 == 0 for v in labels):
         return None
     low, high = sorted(labels)
+    if low < 1:  # such as counts of 0 and 2
+        return None
     warnings.warn(
         f"y holds only {low:g} and {high:g}, and the model's output lies in [0, 1], so it is read "
         f"as the probability of {high:g}. Pass labels of 0 and 1 to say which class it stands for.",

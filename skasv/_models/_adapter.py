@@ -208,7 +208,7 @@ def _check_highest_is_predicted(
 def _winner_of_pairs(scores: np.ndarray) -> np.ndarray:
     """Return the class that wins most of three pairs, which are in libsvm's order."""
     first, second = np.array(list(combinations(range(3), 2))).T
-    winners = np.where(scores > 0, first, second)
+    winners = np.asarray(np.where(scores > 0, first, second))
     return (winners[:, :, None] == np.arange(3)).sum(axis=1).argmax(axis=1)
 
 
