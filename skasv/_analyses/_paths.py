@@ -129,7 +129,8 @@ def _marginal(
     any_order = load_orders({"before": np.zeros((n_features, n_features), dtype=bool)})
     if tags.background is not None and tags.background_weights is not None:
         values, errors = asvs, asv_noise
-        if not engine.orders.is_symmetric:
+        # With no ordering the ASVs serve, unless a surrogate gave an unread input some credit.
+        if not engine.orders.is_symmetric or asvs[:, engine.game.gap_shares == 0].any():
             values, errors, *_ = run(engine.game, any_order, "auto", max_evals, cases)
         return Marginal(values, errors, 0 * values, tags.background, tags.background_weights, [])
 

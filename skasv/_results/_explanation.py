@@ -70,11 +70,6 @@ class Explanation(LocalValues, Paged):
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        # Without this, numpy would index into the rows for ever.
-        values = np.asarray(self.values, dtype=dtype)
-        return values.copy() if copy else values
-
     @classmethod
     def concat(cls, parts: Iterable[Self]) -> Self:
         """Join explanations of different rows.

@@ -38,6 +38,11 @@ class Uncertain(Versioned):
         super().__setstate__(state)
         self.__post_init__()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        # Without this, numpy would index into a result with rows for ever.
+        values = np.asarray(self.values, dtype=dtype)
+        return values.copy() if copy else values
+
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Return intervals for the true values, from ``uncertainty``.
 

@@ -2,6 +2,7 @@
 
 try:
     from ._bars import bar, cumulative
+    from ._fairness import fairness
     from ._paths import paths
     from ._points import beeswarm, dependence
     from ._waterfall import waterfall
@@ -10,4 +11,4 @@ except ImportError as error:
         "skasv.plot needs matplotlib. Install the plot extra: `pip install 'skasv[plot]'`."
     ) from error
 
-__all__ = ["bar", "beeswarm", "cumulative", "dependence", "paths", "waterfall"]
+__all__ = ["bar", "beeswarm", "cumulative", "dependence", "fairness", "paths", "waterfall"]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 
-from .._results._display import count, shorten, split_largest
+from .._results._display import count, format_number, shorten, split_largest
 from .._results._uncertain import error_meaning
 from .._results._values import PathValues
 from . import _matplotlib
@@ -15,6 +15,7 @@ from ._input import check_row, for_class
 from ._matplotlib import BLUE, GREY, INK, RED, literal
 
 _SIGNED = LinearSegmentedColormap.from_list("skasv_signed", [BLUE, "white", RED], N=255)
+_PALE = "#00000088"  # translucent, so that it can be read on any cell
 _NAME_WIDTH = 30  # characters; longer names would crowd out the cells
 
 
@@ -80,9 +81,10 @@ def paths(
     ax.set_xlabel("Input through which it reaches the model")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    kind = "Paths" if one_row else "Mean of the paths" if signed else "Mean size of the paths"
-    title = f"{kind} of {count(len(explanation), 'row')}{for_class(explanation.explanation)}"
-    ax.set_title(literal(title), size="medium")
+    title = f"Mean {'' if signed else 'size '}of the paths of {count(len(explanation), 'row')}"
+    if one_row:
+        title = f"Paths to a prediction of {format_number(explanation.explanation.predictions[0])}"
+    ax.set_title(literal(title + for_class(explanation.explanation)), size="medium")
     _matplotlib.footnote(ax, error_meaning(explanation))
     return ax
 
@@ -124,7 +126,7 @@ def _write_cells(
         rounds_to_zero = np.round([value, errors[i, j]], decimals) == 0
         color = "white" if abs(value) > 0.7 * limit and not is_total else "black"
         if color == "black" and (rounds_to_zero[0] or abs(value) < 2 * errors[i, j]):
-            color = "#808080"
+            color = _PALE
         has_error = errors[i, j] > 0 and not rounds_to_zero[1]
         text = "0" if rounds_to_zero[0] else format(value, f"{'+' if signed else ''}{digits}")
         ax.annotate(text, (j, i), (0, 4 * has_error), size="small", color=color, **centred)
