@@ -1,0 +1,169 @@
+"""Rows unlike the training rows: by one cell, or by an unusual combination of ordinary cells.
+
+Each view of the table gives a row some distances from the training rows. A distance is too large
+if it clearly passes those between one half of the training rows and the other.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+from sklearn.metrics import pairwise_distances_argmin_min
+
+from .._fit._cautions import Summary
+from .._fit._repeats import find_units
+from .._utils._batches import batches
+
+# A row must pass this quantile of the training rows' own distances, by this factor.
+QUANTILE, MARGIN = 0.999, 1.3
+TAILS = 2  # a new extreme may pass the training range by this many spreads of the old extremes
+LEVEL_DISTANCE = 10  # between two levels, which is further than between any ordinary numbers
+LEAST_DISTANCE = 0.05  # nothing closer is strange, in standard deviations or in shares of the rows
+FEWEST_UNITS = 50  # fewer training rows do not show what is usual
+MOST_LEVELS = 12  # the commonest levels of a category, in the views that need numbers
+N_BINS = 6  # of each column, to find the one that it depends on most
+RIDGE = 1e-4  # keeps exact relations invertible
+BLOCK_COLUMNS = 256  # combinations are sought within blocks, as the cost is cubic in their width
+BATCH_ROWS = 4096
+
+Scale = Callable[[np.ndarray], np.ndarray]
+Distances = Callable[[np.ndarray], np.ndarray]
+
+
+def outside_range(codes: np.ndarray, n_levels: np.ndarray, summary: Summary) -> np.ndarray:
+    """Mark new levels, newly missing cells, and numbers further out than the tails suggest."""
+    (low, high), tails = summary["ends"], TAILS * summary["tails"]
+    beyond = (codes < low - tails[0]) | (codes > high + tails[1])
+    return beyond | (np.isnan(codes) & ~summary["has_missing"]) | ((n_levels > 0) & (codes < 0))
+
+
+def unusual_combinations(
+    codes: np.ndarray, n_levels: np.ndarray, training: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the unusual rows, and the cells to blame where some stand out."""
+    rows, cells = np.zeros(len(codes), dtype=bool), np.zeros(codes.shape, dtype=bool)
+    # Repeats stay in one half, or every training row would seem to have a close neighbour.
+    units = find_units(training, n_levels)
+    if units.max() + 1 < FEWEST_UNITS:
+        return rows, cells
+    half = np.random.default_rng(0).permutation(units.max() + 1)[units] % 2 == 0
+    for block in batches(codes.shape[1], BLOCK_COLUMNS):
+        scales, known = _Scales(training[:, block], n_levels[block]), training[:, block]
+        pairs, columns = scales.closest_pairs(known), np.eye(known.shape[1], dtype=bool)
+        views: list[tuple[Callable[[np.ndarray], Distances], np.ndarray]] = [
+            (partial(_from_linear_relations, scales), columns[scales.owner]),
+            (partial(_from_own_column, scales), columns),
+        ]
+        # Ranks tame long tails, but they also close the gaps between clusters.
+        for scale in (scales.ranks, scales.scores):
+            views.append((partial(_from_whole_rows, scales, scale), np.zeros_like(columns[:1])))
+            if len(pairs):
+                from_pairs = partial(_from_pairs, scales, scale, pairs)
+                views.append((from_pairs, columns[pairs].any(axis=1)))
+        for view, blamed in views:
+            usual = np.vstack([view(known[side])(known[~side]) for side in (half, ~half)])
+            limits = MARGIN * np.quantile(usual, QUANTILE, axis=0, method="higher")
+            distances = view(known)
+            for part in batches(len(codes), BATCH_ROWS):
+                excess = distances(codes[part, block]) / limits.clip(LEAST_DISTANCE)
+                strange = excess.max(axis=1) > 1
+                rows[part] |= strange
+                cells[part, block] |= strange[:, None] & blamed[excess.argmax(axis=1)]
+    return rows, cells
+
+
+class _Scales:
+    """Puts columns of every kind on comparable scales, as the training rows set them."""
+
+    def __init__(self, training: np.ndarray, n_levels: np.ndarray):
+        self.n_levels = n_levels
+        self.sorted = [np.sort(column[np.isfinite(column)]) for column in training.T]
+        widths = np.where(n_levels > 0, n_levels.clip(max=MOST_LEVELS), 1)
+        self.owner = np.repeat(np.arange(len(n_levels)), widths)
+        # Codes run from the commonest level down.
+        self.level = np.concatenate([np.arange(width) for width in widths])
+
+    def ranks(self, codes: np.ndarray) -> np.ndarray:
+        """Return numbers as ranks from 0 to 1, with -1 for missing ones; levels keep their code."""
+        ranks = codes.copy()
+        for k in np.flatnonzero(self.n_levels == 0):
+            known = self.sorted[k]
+            twice = known.searchsorted(codes[:, k]) + known.searchsorted(codes[:, k], "right")
+            ranks[:, k] = np.where(np.isnan(codes[:, k]), -1, twice / max(1, 2 * len(known)))
+        return ranks
+
+    def scores(self, codes: np.ndarray) -> np.ndarray:
+        """Return numbers in standard deviations, with missing ones at the mean."""
+        scores = codes.copy()
+        for k in np.flatnonzero(self.n_levels == 0):
+            known = self.sorted[k]
+            if len(known) and known[0] < known[-1]:
+                size = np.abs(known).max()  # so that no square overflows
+                scores[:, k] = (codes[:, k] / size - (known / size).mean()) / (known / size).std()
+            else:
+                scores[:, k] = 0
+        return np.nan_to_num(scores, posinf=0, neginf=0)
+
+    def one_hot(self, cells: np.ndarray) -> np.ndarray:
+        cells = cells[:, self.owner]
+        return np.where(self.n_levels[self.owner] > 0, cells == self.level, cells)
+
+    def closest_pairs(self, codes: np.ndarray) -> np.ndarray:
+        """Pair each column with the one that a chi-squared test finds most related to it."""
+        n_columns, ranks = codes.shape[1], self.ranks(codes)
+        bins = np.where(self.n_levels > 0, ranks, ranks * N_BINS).clip(0, N_BINS - 1).astype(int)
+        inside = np.eye(N_BINS)[bins].reshape(len(codes), -1)
+        inside = (inside - inside.mean(axis=0)) / np.sqrt(inside.sum(axis=0).clip(1))
+        related = ((inside.T @ inside) ** 2).reshape(n_columns, N_BINS, -1, N_BINS).sum(axis=(1, 3))
+        np.fill_diagonal(related, -1)
+        pairs = np.sort(np.column_stack([np.arange(n_columns), related.argmax(axis=1)]))
+        return np.unique(pairs[pairs[:, 0] < pairs[:, 1]], axis=0)
+
+
+def _from_linear_relations(scales: _Scales, known: np.ndarray) -> Distances:
+    """Measure each column's residual from a linear regression on all the others."""
+    scores = scales.one_hot(scales.scores(known))
+    mean, (n_rows, width) = scores.mean(axis=0), scores.shape
+    covariance = (scores - mean).T @ (scores - mean) / n_rows
+    # With hardly more rows than columns, exact relations are chance.
+    precision = np.linalg.inv(covariance + max(RIDGE, (width / n_rows) ** 2) * np.eye(width))
+    slopes = precision / precision.diagonal()
+    return lambda codes: np.abs((scales.one_hot(scales.scores(codes)) - mean) @ slopes)
+
+
+def _from_own_column(scales: _Scales, known: np.ndarray) -> Distances:
+    """Measure each number's distance to the nearest one, but not in the tails, which are sparse."""
+    trees = [KDTree(np.unique(column)[:, None]) for column in scales.scores(known).T]
+
+    def distances(codes: np.ndarray) -> np.ndarray:
+        asked, ranks = scales.scores(codes), scales.ranks(codes)
+        found = np.column_stack([tree.query(asked[:, [k]])[0] for k, tree in enumerate(trees)])
+        return found * np.minimum(ranks, 1 - ranks).clip(0) * (scales.n_levels == 0)
+
+    return distances
+
+
+def _from_whole_rows(scales: _Scales, scale: Scale, known: np.ndarray) -> Distances:
+    """Measure the distance to the nearest training row."""
+    points = scales.one_hot(scale(known))
+
+    def distances(codes: np.ndarray) -> np.ndarray:
+        asked = scales.one_hot(scale(codes))
+        return pairwise_distances_argmin_min(asked, points)[1][:, None]
+
+    return distances
+
+
+def _from_pairs(scales: _Scales, scale: Scale, pairs: np.ndarray, known: np.ndarray) -> Distances:
+    """Measure that distance in two related columns, where the other columns cannot drown it."""
+    stretch = np.where(scales.n_levels > 0, LEVEL_DISTANCE, 1)
+    points = scale(known) * stretch
+    trees = [KDTree(np.unique(points[:, pair], axis=0)) for pair in pairs]
+
+    def distances(codes: np.ndarray) -> np.ndarray:
+        asked = scale(codes) * stretch
+        found = [tree.query(asked[:, pair])[0] for tree, pair in zip(trees, pairs, strict=True)]
+        return np.column_stack(found).clip(max=LEVEL_DISTANCE)  # any other level is equally far
+
+    return distances

@@ -1,0 +1,58 @@
+"""The picture of a diagnosis."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._results._display import count, split_largest
+from .._results._findings import Findings, percent
+from . import _matplotlib
+from ._matplotlib import BLUE, INK, RED
+
+
+def diagnosis(result: Findings, *, max_features: int | None = 15, ax: Axes | None = None) -> Axes:
+    """Draw each feature's mean absolute ASV, its likely error, and how the ordering changes it.
+
+    Parameters
+    ----------
+    result : Diagnosis
+        The red part of a bar is the feature's ``error_by_feature``, as a share of the bar.
+    max_features : int or None, default=15
+        How many features to show, the largest under any of the orderings first.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not isinstance(result, Findings):
+        raise TypeError(
+            f"result must come from explainer.diagnose(X); got {type(result).__name__}."
+        )
+    kept, others = split_largest(np.nanmax(result.ordering_effect, axis=1), max_features)
+    names, sizes = [result.feature_names[k] for k in kept], result.ordering_effect[kept]
+    errors, y = result.error_by_feature[kept], np.arange(len(kept))
+    ax = _matplotlib.given_or_new(ax, 1.8 + 0.32 * len(kept), _matplotlib.width_for(names) + 0.8)
+
+    drawn: dict[str, Any] = {"as explained": ax.barh(y, sizes[:, 0], 0.66, color=BLUE, alpha=0.45)}
+    if (errors > 0).any():
+        widths = sizes[:, 0] * np.nan_to_num(errors).clip(max=1)
+        drawn["likely error"] = ax.barh(y, widths, 0.66, color=RED)
+    if np.isfinite(sizes).all() and (sizes != sizes[:, :1]).any():
+        style: Any = {"color": INK, "linestyle": "none", "markersize": 6, "clip_on": False}
+        (drawn["no ordering"],) = ax.plot(sizes[:, 1], y, "o", markerfacecolor="white", **style)
+        (drawn["reversed"],) = ax.plot(sizes[:, 2], y, "x", **style)
+    _matplotlib.name_rows(ax, names)
+    beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK, "size": "small"}
+    for place, error in enumerate(errors):
+        _matplotlib.write(ax, percent(error), (1, place), **beside)
+    _matplotlib.write(ax, "error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
+    ax.set_xlim(left=0)
+    ax.set_xlabel("Mean |ASV|")
+    above: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
+    _matplotlib.legend(ax, [*drawn.values()], [*drawn], ncols=4, fontsize="small", **above)
+    left_out = f" Not shown: {count(len(others), 'smaller feature')}." if len(others) else ""
+    _matplotlib.footnote(ax, f"Overall error: {percent(result.error)}.{left_out}")
+    return ax
