@@ -57,6 +57,7 @@ class KeepsFitted(Versioned, BaseEstimator):
     """
 
     _fixed_by_fit: ClassVar[frozenset[str]] = frozenset()
+    _fitted_with_: dict[str, Any]
 
     def _fitted_parameters(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in ("estimator", "sampler")}
@@ -107,7 +108,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         """Keep what ``fit`` used, unless an attribute such as ``estimator_`` holds it."""
         if self._fixed_by_fit:
             given = {name: getattr(self, name) for name in sorted(self._fixed_by_fit)}
-            self._fitted_with_: dict[str, Any] = {
+            self._fitted_with_ = {
                 name: value
                 for name, value in given.items()
                 if value is not getattr(self, f"{name}_", _ABSENT)
@@ -131,8 +132,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         if self._fixed_by_fit and "n_features_in_" in state and "_fitted_with_" not in state:
             # Format 1 kept only the name of a parameter that set_params had changed.
             self._remember_parameters()
-            if changed := vars(self).pop("_changed_", None):
-                self._fitted_with_.pop(changed, None)
+            self._fitted_with_.pop(state.get("_changed_", ""), None)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -65,18 +65,6 @@ class Model:
     predicts_clusters: bool = False
     stored: dict[str, Any] | None = field(default=None, repr=False)
 
-    @classmethod
-    def probe(cls, estimator: Any, response_method: str, trial: Any) -> Self:
-        """Work out what the model returns, from its prediction on a few rows."""
-        method = resolve_method(estimator, response_method)
-        if (classes := classes_of(estimator)) is not None:
-            return cls(estimator, method, np.asarray(classes), True)
-        output = cls(estimator, method, None, False).raw(trial)
-        if output.ndim == 2 and output.shape[1] > 1:
-            is_classifier = task_of(estimator) != "regressor"
-            return cls(estimator, method, np.arange(output.shape[1]), is_classifier)
-        return cls(estimator, method, None, False)
-
     def having_returned(self, outputs: np.ndarray) -> Self:
         """Check a classifier's probabilities, and note whether a function's one output is one."""
         declared = classes_of(self.estimator) is not None or task_of(self.estimator) == "classifier"
