@@ -91,12 +91,18 @@ def warn_of_far_rows(engine: Engine, summary: Summary | None, rows: Rows) -> Non
         width = np.nan_to_num(high - low, posinf=0)
         # A constant column gives no scale by which to call anything far.
         reach = np.where(low < high, np.maximum(FAR_RANGES * width, FAR_TAILS * tails), np.inf)
-        far = (rows.codes < low - reach[0]) | (rows.codes > high + reach[1])
-    if far.any():
-        features = np.unique(engine.features.of_column[far.any(axis=0)])
+        low, high = low - reach[0], high + reach[1]
+    far, columns = np.zeros(len(rows), dtype=bool), []
+    for k in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):  # one at a time, to save memory
+        numbers = rows.table.ops.numbers(rows.columns[k])
+        if (beyond := (numbers < low[k]) | (numbers > high[k])).any():
+            far |= beyond
+            columns.append(k)
+    if columns:
+        features = np.unique(engine.features.of_column[columns])
         named = ", ".join(repr(engine.features.names[k]) for k in features[:MOST_NAMED])
         _warn(
-            f"X lies far outside the training data in {far.any(axis=1).sum():,} of {len(far):,} "
+            f"X lies far outside the training data in {far.sum():,} of {len(far):,} "
             f"rows (in {named}{', ...' if len(features) > MOST_NAMED else ''}), whose values rest "
             "on extrapolation. Check the units, or fit on rows like these; diagnose(X) lists them."
         )
