@@ -150,5 +150,5 @@ def distinct_colors(n: int) -> list[Any]:
 
 def footnote(ax: Axes, text: str) -> None:
     """Write a small line under the label of the x axis."""
-    below = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
+    below: Any = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
     ax.annotate(text, (0.5, 0), (0, -3), **below, ha="center", va="top", size="x-small", color=INK)

@@ -40,7 +40,7 @@ def beeswarm(
     names = [explanation.feature_names[j] for j in kept]
     names += [count(len(others), "other feature")] * bool(len(others))
     values = np.stack([fold_others(e.values, kept, others) for e in explanation._per_class()], 2)
-    ranks = np.full(values.shape, np.nan)
+    ranks: np.ndarray = np.full(values.shape, np.nan)
     for i, j in enumerate(kept):
         ranks[:, i] = _display.rank_values(explanation._column(j))[:, None]
     grey = np.isnan(ranks[:, : len(kept)]).any()
