@@ -6,6 +6,7 @@ from types import ModuleType
 
 from . import samplers
 from ._analyses._fairness import unresolved_discrimination
+from ._analyses._gap import explain_gap
 from ._explainer import AsymmetricShapleyExplainer
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
@@ -21,6 +22,7 @@ __all__ = [
     "FairnessReport",
     "GlobalExplanation",
     "WeightedOrderings",
+    "explain_gap",
     "samplers",
     "unresolved_discrimination",
 ]
