@@ -10,6 +10,7 @@ from ._analyses._gap import explain_gap
 from ._explainer import AsymmetricShapleyExplainer
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
+from ._results._path_explanation import PathExplanation
 from ._selection._selector import AsymmetricShapleySelector
 from ._storage._paths import publish
 from .ordering import WeightedOrderings
@@ -21,6 +22,7 @@ __all__ = [
     "Explanation",
     "FairnessReport",
     "GlobalExplanation",
+    "PathExplanation",
     "WeightedOrderings",
     "explain_gap",
     "samplers",

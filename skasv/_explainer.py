@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ._analyses._paths import trace_paths
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
 from ._fit._learn import learn_engine
@@ -24,6 +25,7 @@ from ._games._output import OutputGame
 from ._games._protocol import Cases
 from ._models._changes import check_unchanged
 from ._results._explanation import Explanation, GlobalExplanation
+from ._results._path_explanation import PathExplanation
 from ._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
 from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
@@ -237,6 +239,25 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             feature_values=engine.features.display_values(rows.plain_values()),
             targets=None if classes is None else classes[outputs[0] if several else outputs],
             index=X.index if hasattr(X, "iloc") else None,
+        )
+
+    def explain_paths(self, X: Any) -> PathExplanation:
+        """Split each row's ASVs by the input through which they reach the model.
+
+        It costs several times as much as ``explain``, and more beyond about 40 features.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+
+        Returns
+        -------
+        PathExplanation
+        """
+        engine, rows = self._read(X)
+        cases = self._targeted(engine, rows)
+        return trace_paths(
+            engine, cases, lambda: self.explain(X), self.max_evals, self.n_jobs, self.verbose
         )
 
     def explain_global(self, X: Any, y: Any, loss: Any = None) -> GlobalExplanation:
