@@ -100,6 +100,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         The held-out ``score`` of each candidate that "auto" compared; otherwise empty. The
         choice also weighs how well each one predicts the hidden columns themselves.
     algorithm_ : {"exact", "permutation", "regression"}
+    model_path_ : {"trees", "linear", "black box"}
+        Whether the model was read into arrays, which is far faster, or is called as it is.
+    model_path_reason_ : str
+        Why, in a sentence.
     response_method_ : str
     expected_value_ : float or ndarray
         The weighted mean output on the training rows; one per class if several can be explained.
@@ -191,6 +195,14 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
                 )
                 self.surrogate_error_ = self._surrogate_["error"]
         return self
+
+    @property
+    def model_path_(self) -> str:
+        return self._engine().model_path[0]
+
+    @property
+    def model_path_reason_(self) -> str:
+        return self._engine().model_path[1]
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's ASVs.

@@ -11,7 +11,10 @@ from .._games._output import OutputGame
 from .._models._model import Model
 from .._table import Table
 from .._table._features import Features
+from .._trees._shortcut import Shortcut
 from ..ordering._orders import Orders, load_orders
+
+NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Engine:
     ordering: dict[str, np.ndarray]
     stages: list[Stage] | None
     conditional_game: OutputGame
+    model_path: tuple[str, str] = NOT_READ  # how the model is evaluated, and why
 
     @cached_property
     def orders(self) -> Orders:
@@ -54,6 +58,8 @@ class Engine:
             "features": dict(vars(self.features)),
             "ordering": self.ordering,
             "stages": self.stages,
+            "model_path": self.model_path,
+            "shortcut": game.shortcut and game.shortcut.state,
             "model": {
                 name: value for name, value in vars(game.model).items() if name != "estimator"
             },
@@ -65,7 +71,8 @@ class Engine:
     @classmethod
     def restore(cls, state: dict[str, Any], estimator: Any, sampler: Any) -> Self:
         features = Features(**state["features"])
-        game = OutputGame(
-            Model(estimator, **state["model"]), sampler, features.of_column, **state["game"]
-        )
-        return cls(Table(**state["table"]), features, state["ordering"], state["stages"], game)
+        model, table = Model(estimator, **state["model"]), Table(**state["table"])
+        shortcut = Shortcut(state["shortcut"], model, table) if state.get("shortcut") else None
+        game = OutputGame(model, sampler, features.of_column, **state["game"], shortcut=shortcut)
+        path = state.get("model_path", NOT_READ)
+        return cls(table, features, state["ordering"], state["stages"], game, path)

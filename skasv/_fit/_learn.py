@@ -15,6 +15,7 @@ from .._models._training import train
 from .._solvers import check_feasible
 from .._table import Rows, Table, check_weights
 from .._table._features import Features
+from .._trees._learn import learn_path
 from ..ordering._orders import load_orders
 from ..ordering._parse import parse_ordering
 from ..samplers._base import draw_seed
@@ -90,9 +91,9 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     outputs = predict(model, rows)
     check_repeatable(model, rows, outputs)
     model = with_stored_rows(model.having_returned(outputs), rows, outputs)
-    game = OutputGame(
-        model, None, features.of_column, np.average(outputs, axis=0, weights=weights), seed
-    )
+    path = learn_path(model, rows, outputs, features.of_column, weights if is_marginal else None)
+    base = np.average(path.outputs, axis=0, weights=weights)
+    game = OutputGame(model, None, features.of_column, base, seed, shortcut=path.shortcut)
     if stages or is_marginal:
         shares, reads_all = influence_shares(model, rows, outputs, features.of_column)
         game = replace(game, gap_shares=shares, reads_all=reads_all)
@@ -108,7 +109,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         sampler, scores = trainer.choose(score, may_try_sequence=not stages)
     elif not is_marginal:
         sampler = trainer.fit(settings.sampler)
-    engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler))
+    engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler), path[:2])
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
     if stages and causes.layers is None:
