@@ -113,8 +113,7 @@ def test_the_burrito():
     assert_allclose(found.predictions, 3.7)
 
 
-def test_marginal_values_equal_those_of_shap(monkeypatch):
-    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")  # compiling takes far longer than the test
+def test_marginal_values_equal_those_of_shap():
     shap = pytest.importorskip("shap")
     theirs = shap.ExactExplainer(curved, shap.maskers.Independent(X[:50]))(X[50:55], silent=True)
     ours = fit(curved, rows=X[:50]).explain(X[50:55])
