@@ -50,10 +50,10 @@ def prepare(case: str, n_rows: int, seed: int) -> tuple:
     return model, X_test, y_test, figures
 
 
-def audit(case: str, n_rows: int, seed: int) -> dict:
+def audit(case: str, n_rows: int, sampler: str, seed: int) -> dict:
     model, X, y, figures = prepare(case, n_rows, seed)
     report = unresolved_discrimination(
-        model, X, y, sensitive="gender", resolving="department", random_state=seed
+        model, X, y, sensitive="gender", resolving="department", sampler=sampler, random_state=seed
     )
     return figures | {
         "global ASV of gender": report.asv,
@@ -78,13 +78,15 @@ def summarise(runs: dict[str, pd.DataFrame]) -> pd.DataFrame:
     )
 
 
-def draw(runs: dict[str, pd.DataFrame], n_rows: int, seed: int) -> plt.Figure:
+def draw(runs: dict[str, pd.DataFrame], n_rows: int, sampler: str, seed: int) -> plt.Figure:
     figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
     results = {}
     for case in CASES:
         model, X, y, _ = prepare(case, n_rows, seed)
         ordering = [["department"], ["gender"]]
-        explainer = AsymmetricShapleyExplainer(model, causal_ordering=ordering, random_state=seed)
+        explainer = AsymmetricShapleyExplainer(
+            model, causal_ordering=ordering, sampler=sampler, random_state=seed
+        )
         results[case] = explainer.fit(X).explain_global(X, y)
     plot.bar(results, ax=left).set_title("Global ASVs for the first seed (Fig. 1c)")
     for case, run in runs.items():
@@ -108,13 +110,19 @@ def main() -> None:
     options.add_argument("--rows", type=int, default=10_000)
     options.add_argument("--seeds", type=int, default=20)
     options.add_argument("--first-seed", type=int, default=0)
+    options.add_argument("--sampler", default="auto")
     given = options.parse_args()
 
     seeds = range(given.first_seed, given.first_seed + given.seeds)
-    runs = {case: pd.DataFrame(audit(case, given.rows, seed) for seed in seeds) for case in CASES}
-    print(f"{given.rows:,} rows; means over seeds {seeds[0]} to {seeds[-1]}")
+    runs = {
+        case: pd.DataFrame(audit(case, given.rows, given.sampler, seed) for seed in seeds)
+        for case in CASES
+    }
+    print(
+        f"{given.rows:,} rows, sampler={given.sampler!r}; means over seeds {seeds[0]} to {seeds[-1]}"
+    )
     print(summarise(runs).to_string())
-    save(draw(runs, given.rows, seeds[0]), given.out, "admissions.png")
+    save(draw(runs, given.rows, given.sampler, seeds[0]), given.out, "admissions.png")
 
 
 if __name__ == "__main__":
