@@ -64,6 +64,8 @@ class Contrast:
         missed = (values - self.mean_and_squares(self.plain, plain)[0]) / 2
         left = (self.refined[:, 0] ** 2 / self.adjustment.freedom).mean() / self.inside.var()
         uncertainty = np.sqrt(variance * _widening(squares) ** 2 + missed**2)
+        if self.n_compared == 1:  # one row shows no spread of its own
+            errors = np.full_like(errors, np.nan)
         return Disparity(values, errors, uncertainty, min(float(left), 1.0), self.n_compared)
 
     def mean_and_squares(self, own: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -123,9 +123,11 @@ def explain_gap(
         walker = Walker(engine.orders, engine.game.seed, n_jobs, verbose)
         if tags_of(sampler).marginal:
             gap = marginal_gap(walker, engine.game, len(reference), for_outputs(other, column))
+            games = [engine.game]
         else:
             folds = _folds(settings, X_reference, X_other, column, engine.game.seed)
             gap = conditional_gap(walker, folds, reference, other, engine.features.of_column)
+            games = [fold.game for fold in folds]
 
     classes = engine.model.classes
     return GlobalExplanation(
@@ -137,6 +139,15 @@ def explain_gap(
         total=float(total),
         measure="mean output" + ("" if classes is None else f" for class {classes[column[0]]}"),
         order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
+        settings={
+            "reference rows": f"{len(reference):,}",
+            "other rows": f"{len(other):,}",
+            "causal ordering": str(causal_ordering),
+            "direction": direction,
+            "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
+            "response method": engine.model.method,
+        },
+        caveats=[problem] if problem else [],
     )
 
 

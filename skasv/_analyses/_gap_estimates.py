@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._games._output import OutputGame
 from .._games._protocol import Cases, Game
 from .._solvers._budget import GLOBAL_EVALS
 from .._table import Rows
@@ -25,7 +26,7 @@ class Gap(NamedTuple):
 class Fold(NamedTuple):
     """A game, the cases of both tables, and masks of those that it is played on."""
 
-    game: Game
+    game: OutputGame
     reference: Cases
     other: Cases
     in_reference: np.ndarray

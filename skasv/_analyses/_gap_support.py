@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from .._table import Rows
-from ._basis import filled
+from ._basis import filled, standardised
 
 # A shift of one standard deviation, which weights can still handle, leaves about 3% outside.
 MAX_SHARE_OUTSIDE = 0.1
@@ -34,6 +34,7 @@ def describe_missing_support(reference: Rows, other: Rows, seed: int) -> str | N
     else:
         share = _share_far(reference.codes[:, is_number], other.codes[:, is_number], seed)
         where = "in the combination of their numbers"
+        most += 4 / len(reference)  # what passes the furthest of the held-out half, twice over
     if not columns and share <= most:
         return None
     return (
@@ -51,22 +52,19 @@ def _beyond_range(reference: np.ndarray, other: np.ndarray, is_number: np.ndarra
 
 
 def _share_far(reference: np.ndarray, other: np.ndarray, seed: int) -> float:
-    """Return the share of rows that are further from any reference row than those are apart."""
+    """Return the share of rows that are further from the reference than its own held-out rows."""
     if not reference.shape[1]:
         return 0.0
     rng = np.random.default_rng(seed)
-    near, far = (
-        rows[rng.permutation(len(rows))[:MAX_ROWS_COMPARED]] for rows in (reference, other)
-    )
-    both = np.column_stack([filled(column) for column in np.vstack([near, far]).T])
-    both = (both - both[: len(near)].mean(axis=0)) / np.where(s := both.std(axis=0), s, 1)
+    reference = reference[rng.permutation(len(reference))[: 2 * MAX_ROWS_COMPARED]]
+    other = other[rng.permutation(len(other))[:MAX_ROWS_COMPARED]]
+    both = standardised(np.column_stack([filled(c) for c in np.vstack([reference, other]).T]))
+    n_kept = len(reference) // 2
+    both -= both[:n_kept].mean(axis=0)
     # Mahalanobis distances, so that a broken correlation counts. The ridge is what so few rows
     # leave unknown of a covariance.
-    covariance = both[: len(near)].T @ both[: len(near)] / len(near)
-    variances, axes = np.linalg.eigh(covariance)
-    both = both @ (axes / np.sqrt(variances.clip(0) + len(covariance) / len(near)))
-    distances = cdist(both, both[: len(near)])
-    np.fill_diagonal(distances, np.inf)
-    nearest = distances.min(axis=1)
-    limit = np.quantile(nearest[: len(near)], NEAR_QUANTILE)
-    return float((nearest[len(near) :] > limit + 1e-9).mean())
+    variances, axes = np.linalg.eigh(both[:n_kept].T @ both[:n_kept] / n_kept)
+    both = both @ (axes / np.sqrt(variances.clip(0) + len(axes) / n_kept))
+    nearest = cdist(both[n_kept:], both[:n_kept]).min(axis=1)
+    held_out, theirs = np.split(nearest, [len(reference) - n_kept])
+    return float((theirs > np.quantile(held_out, NEAR_QUANTILE) + 1e-9).mean())

@@ -14,6 +14,8 @@ from sklearn.linear_model import LinearRegression
 
 from skasv._analyses._gap import explain_gap
 from skasv._analyses._gap_balance import Balance, Terms
+from skasv._analyses._gap_support import describe_missing_support
+from skasv._table import Rows, Table
 from skasv.samplers import GaussianSampler, MarginalSampler
 
 pytestmark = pytest.mark.filterwarnings("error:.*lie where")
@@ -182,7 +184,16 @@ def test_a_warning_names_where_the_reference_has_no_rows():
         gap(rent_of, towns(0.5, 400, 0), other)
     reference[:, 1] = reference[:, 0] + reference[:, 1] / 10
     with pytest.warns(UserWarning, match="in the combination"):
-        gap(linear, reference, reference * [1, -1, 1], sampler="marginal")
+        found = gap(linear, reference, reference * [1, -1, 1], sampler="marginal")
+    assert "extrapolation" in found.caveats[0]
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 2), (40, 10), (300, 100), (3000, 3)])
+def test_like_tables_get_no_warning(n_rows, n_columns):
+    for seed in range(5):
+        reference, other = np.random.default_rng(seed).standard_t(4, (2, n_rows, n_columns))
+        table = Table.learn(reference)
+        assert not describe_missing_support(Rows.read(table, reference), Rows.read(table, other), 0)
 
 
 @pytest.mark.parametrize(
