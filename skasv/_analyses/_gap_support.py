@@ -24,9 +24,9 @@ def describe_missing_support(reference: Rows, other: Rows, seed: int) -> str | N
         for column, number in zip(reference.codes.T, is_number, strict=True)
     ]
     excess = beyond.mean(axis=0) - np.array(by_chance) / len(reference)
-    # Few rows measure a share roughly, so allow it two standard errors.
+    # Few rows measure a share roughly, so allow it three standard errors.
     n_rows = min(len(reference), len(other))
-    most = MAX_SHARE_OUTSIDE + 2 * np.sqrt(MAX_SHARE_OUTSIDE / n_rows)
+    most = MAX_SHARE_OUTSIDE + 3 * np.sqrt(MAX_SHARE_OUTSIDE / n_rows)
     columns = [k for k in np.argsort(-excess, kind="stable") if excess[k] > most]
     if columns:
         names = [reference.table.columns[k]["name"] for k in columns[:MAX_COLUMNS_NAMED]]
