@@ -50,7 +50,7 @@ def weak_proxies(n_rows: int, rng: np.random.Generator, seed: int) -> World:
         pd.DataFrame({"grade": grade}),
         expit(grade - 1),
         lambda shifted: dict(zip(names, 0.4 * grade + noise + 0.15 * shifted, strict=True)),
-        lambda X: expit(0.5 * X.grade + 0.15 * X[names].sum(axis=1)),
+        lambda X: expit(0.5 * X.grade + 0.15 * X[names].to_numpy().sum(axis=1)),
     )
 
 
