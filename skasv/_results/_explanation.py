@@ -224,6 +224,8 @@ class GlobalExplanation(GlobalValues, Paged):
         How the values were computed.
     caveats : list of str
         What a reader of the values should know, such as what ``uncertainty`` leaves out.
+    end_labels : tuple of two str
+        The words that follow ``baseline`` and ``total`` when they are printed.
     """
 
     def to_frame(self) -> "pd.DataFrame":

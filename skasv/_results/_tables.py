@@ -179,4 +179,4 @@ def global_page(result: GlobalValues) -> Page:
 
 def _ends(result: GlobalValues) -> str:
     baseline, total = format_number(result.baseline), format_number(result.total)
-    return f"{baseline} with no features, {total} with all"
+    return f"{baseline} {result.end_labels[0]}, {total} {result.end_labels[1]}"

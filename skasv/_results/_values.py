@@ -127,6 +127,7 @@ class GlobalValues(Uncertain):
     uncertainty: np.ndarray = None  # type: ignore[assignment]
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
+    end_labels: tuple[str, str] = ("with no features", "with all")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,6 +2,7 @@
 
 try:
     from ._bars import bar, cumulative
+    from ._diagnosis import diagnosis
     from ._fairness import fairness
     from ._paths import paths
     from ._points import beeswarm, dependence
@@ -11,4 +12,13 @@ except ImportError as error:
         "skasv.plot needs matplotlib. Install the plot extra: `pip install 'skasv[plot]'`."
     ) from error
 
-__all__ = ["bar", "beeswarm", "cumulative", "dependence", "fairness", "paths", "waterfall"]
+__all__ = [
+    "bar",
+    "beeswarm",
+    "cumulative",
+    "dependence",
+    "diagnosis",
+    "fairness",
+    "paths",
+    "waterfall",
+]

@@ -95,6 +95,11 @@ def test_global_result_shows_the_uncertainty_once_it_is_known():
     ]
 
 
+def test_global_result_names_its_two_ends():
+    assert "0.0000 with no features, 3.0000 with all" in repr(overall())
+    assert "0.0000 before, 3.0000 after" in repr(replace(overall(), end_labels=("before", "after")))
+
+
 def test_results_stored_without_the_newer_fields_still_print():
     result = local()
     for name in ("uncertainty", "settings", "caveats", "n_omitted"):
