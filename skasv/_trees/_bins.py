@@ -142,7 +142,7 @@ class BinnedTrees:
         if n_leaves > 64 or n_bins * n_trees * word.itemsize > MAX_MASK_BYTES:
             return None
         masks = np.full((n_trees, n_bins), np.iinfo(word).max, dtype=word)
-        leaf_values = np.zeros((trees["values"].shape[1], n_trees, n_leaves))
+        leaf_values = np.zeros((trees["values"].shape[1], n_trees, n_leaves), trees["values"].dtype)
         arrays = trees["nodes"], trees["members"], trees["values"], trees["roots"]
         layout = self.slot_of_input, self._first_bin, *self._flat_examples
         _kernels.build_masks(*arrays, *layout, masks, leaf_values)

@@ -126,7 +126,7 @@ def score_by_masks(
     """
     (n_rows, n_slots), (width, n_trees, n_leaves) = bins.shape, leaf_values.shape
     n_blocks, padding = -(-n_slots // SLOTS_PER_BLOCK), len(masks) - 1
-    scores = np.empty((n_rows, (len(first_tree) - 1) * width))
+    scores = np.empty((n_rows, (len(first_tree) - 1) * width), dtype=leaf_values.dtype)
     current = np.full(n_blocks * SLOTS_PER_BLOCK, padding)
     blocks = np.empty((n_blocks + 2, n_trees), dtype=masks.dtype)
     for spare in range(n_blocks, n_blocks + 2):
@@ -172,6 +172,12 @@ def _sum_leaves(
     """Four sums run side by side. Unsigned positions spare the check for a negative one."""
     a = b = c = d = 0.0
     t, one = np.uint64(start), np.uint64(1)
+    if flat.itemsize == 4:  # in float32 the order shows, so keep to the model's
+        total = np.float32(0)
+        for _ in range(stop - start):
+            total += np.float32(flat[at + np.uint64(trailing_zeros(reached[t]))])
+            t, at = t + one, at + stride
+        return total
     for _ in range((stop - start) // 4):
         a += flat[at + np.uint64(trailing_zeros(reached[t]))]
         t, at = t + one, at + stride
@@ -198,7 +204,7 @@ def score_by_walking(
 ) -> np.ndarray:
     """Sum the leaves for rows of inputs, one tree at a time so that it stays in the cache."""
     n_rows, width = len(inputs), values.shape[1]
-    scores = np.zeros((n_rows, first_score[-1] + width))
+    scores = np.zeros((n_rows, first_score[-1] + width), dtype=values.dtype)
     at = np.empty(LANES, dtype=np.uint32)
     for tree in range(len(first_score)):
         for start in range(0, n_rows, LANES):

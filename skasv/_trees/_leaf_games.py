@@ -5,8 +5,8 @@ Each leaf is a game among the few features F on its path. With the features T of
     v(T) = value * [the row passes the splits on T] * q(T),
 
 where q(T) is the share of background rows that pass the splits on the rest of F. The background's
-patterns are counted once, as in Woodelf (Nadel and Wettenstein), so a row's cost does not depend
-on its size. Eq. 10 for this game needs only the chance that, of F, just T comes before feature i.
+patterns are counted once, as in the woodelf-explainer package, so a row's cost does not depend on
+its size. Eq. 10 for this game needs only the chance that, of F, just T comes before feature i.
 """
 
 from collections.abc import Iterable

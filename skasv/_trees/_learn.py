@@ -10,8 +10,8 @@ from .._utils._batches import batches
 from ._cells import learn_cells
 from ._exact import learn_background
 from ._inputs import ROUNDS_TO_FLOAT32, coded_columns, prepare
-from ._links import check_response
-from ._read import Reading, read_model
+from ._links import check_response, is_raw
+from ._read import Reading, read_model, round_like_xgboost
 from ._shortcut import Shortcut, ShortcutRows, ShortcutState
 from ._sources import Source, trace_sources
 from ._unwrap import Unreadable, unwrap
@@ -44,7 +44,7 @@ def learn_path(
     values.
     """
     try:
-        path = _read_and_check(model, rows, outputs)
+        path = _read_and_check(model, rows, outputs, background_weights is not None)
     except Unreadable as refusal:
         return ModelPath("black box", str(refusal), outputs)
     except Exception as error:  # the readers rest on other libraries, and the black box is right
@@ -60,7 +60,7 @@ def _describe(error: Exception) -> str:
     return first_line if isinstance(error, Unreadable) else f"{type(error).__name__}: {first_line}"
 
 
-def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray) -> ModelPath:
+def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ModelPath:
     parts = unwrap(model.estimator)
     reading = read_model(parts)
     check_response(model, reading["link"])
@@ -69,6 +69,9 @@ def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray) -> ModelPath:
     size = max(np.abs(outputs).max(), np.abs(reading["intercept"]).max())
     if model.method in ("log_odds", "predict_proba"):
         size = 1.0
+    # Exact values add up to the unrounded sum of the leaves, so that has to be the prediction.
+    if parts.family == "xgboost" and not (is_marginal and is_raw(model, reading["link"])):
+        round_like_xgboost(reading)
     mixed = _mixed_rows(rows)
     theirs = model(mixed.native())
     state = ShortcutState(

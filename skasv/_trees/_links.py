@@ -44,7 +44,7 @@ def outputs_of(model: Model, link: str, scores: np.ndarray) -> np.ndarray:
         if function := LINKS[link]:
             scores = function(scores)
         if model.method == "log_odds":
-            scores = logit(scores.clip(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR))
+            scores = logit(scores.astype(float).clip(PROBABILITY_FLOOR, 1 - PROBABILITY_FLOOR))
     if model.n_outputs == 2 and scores.shape[1] == 1:
         total = 0 if model.method in ("decision_function", "log_odds") else 1
         return np.hstack([total - scores, scores])

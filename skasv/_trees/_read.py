@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, TypedDict
 
 import numpy as np
+from scipy.special import expit
 
 from ._unwrap import Parts, Unreadable
 
@@ -83,6 +84,21 @@ def read_model(parts: Parts) -> Reading:
         used=used,
         categories=categories,
     )
+
+
+def round_like_xgboost(reading: Reading) -> None:
+    """Make the sums run in float32 from the intercept on, which gives XGBoost's very digits."""
+    trees, intercept = reading["trees"], reading["intercept"].astype(np.float32)
+    assert trees is not None
+    if reading["link"] == "sigmoid":  # it stores a probability, and takes the log odds in float32
+        odds_against = 1 / expit(reading["intercept"]).astype(np.float32) - 1
+        intercept = -np.log(odds_against.astype(float)).astype(np.float32)
+    values = trees["values"] = trees["values"].astype(np.float32)
+    for score, tree in zip(*np.unique(trees["first_score"], return_index=True), strict=True):
+        values[trees["roots"][tree] : trees["roots"][tree + 1]] += intercept[score:][
+            : values.shape[1]
+        ]
+    reading["intercept"] = np.zeros_like(intercept)
 
 
 def _read_linear(model: Any) -> Reading:

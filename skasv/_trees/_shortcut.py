@@ -93,7 +93,8 @@ class Shortcut:
     def outputs_of(self, sums: np.ndarray) -> np.ndarray:
         """Add the intercept and apply the link, along the last axis."""
         scores = (sums + self.reading["intercept"]).reshape(-1, sums.shape[-1])
-        return outputs_of(self.model, self.reading["link"], scores).reshape(*sums.shape[:-1], -1)
+        outputs = outputs_of(self.model, self.reading["link"], scores)
+        return outputs.astype(float, copy=False).reshape(*sums.shape[:-1], -1)
 
     def __call__(self, X: Any) -> np.ndarray:
         """Like calling the model: run the earlier steps on a table, and then use the arrays."""
