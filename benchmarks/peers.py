@@ -34,7 +34,7 @@ from skasv import AsymmetricShapleyExplainer
 
 N_BACKGROUND = 100
 SEEDS = (0, 1, 2)
-N_ROWS = {12: 5, 50: 2}
+N_ROWS = {12: 20, 50: 3}
 TARGETS = {12: 0.02, 50: 0.05}
 REFERENCE_COALITIONS = 8192  # in each of two runs, where there are too many to visit them all
 MAX_SECONDS = 20  # a method that takes this long for one run is given no more effort

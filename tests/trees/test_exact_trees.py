@@ -1,0 +1,160 @@
+"""Exact marginal values, against a sum over every valid order and every background row."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import logit
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
+from tree_models import MAKERS, TASKS, fitted, lightgbm, xgboost
+
+from skasv import AsymmetricShapleyExplainer, WeightedOrderings
+from skasv._trees import _leaf_games
+
+
+def valid_orders(graph, n_features):
+    edges = [(cause, effect) for cause, effects in graph.items() for effect in effects]
+    every = permutations(range(n_features))
+    valid = [order for order in every if all(order.index(a) < order.index(b) for a, b in edges)]
+    return dict.fromkeys(valid, 1 / len(valid))
+
+
+def random_graph(rng, n_features):
+    names = rng.permutation(n_features).tolist()
+    return {a: [b for b in names[k + 1 :] if rng.random() < 0.3] for k, a in enumerate(names)}
+
+
+def brute_force(score, background, rows, orders, feature_of_column=None, weights=None):
+    """Return values of shape (n_rows, n_features, n_outputs)."""
+    features = np.arange(rows.shape[1]) if feature_of_column is None else feature_of_column
+    n_features, n_rows, n_background = max(features) + 1, len(rows), len(background)
+    subset, row, other = np.indices((2**n_features, n_rows, n_background)).reshape(3, -1)
+    known = (subset[:, None] >> np.asarray(features) & 1).astype(bool)
+    if isinstance(rows, np.ndarray):
+        mixed = np.where(known, rows[row], background[other])
+    else:
+        own, others = rows.iloc[row], background.iloc[other]
+        mixed = own.reset_index(drop=True).where(known, others.reset_index(drop=True))
+    scores = score(mixed).reshape(2**n_features, n_rows, n_background, -1)
+    worth = np.average(scores, axis=2, weights=weights)
+    values = np.zeros((n_rows, n_features, worth.shape[2]))
+    for order, weight in orders.items():
+        before = 0
+        for i in order:
+            values[:, i] += weight * (worth[before | 1 << i] - worth[before])
+            before |= 1 << i
+    return values
+
+
+def exact(model, background, rows, sample_weight=None, **given):
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", **{"max_evals": 99} | given)
+    result = explainer.fit(background, sample_weight=sample_weight).explain(rows)
+    assert explainer.algorithm_ == "exact" and not result.std_errors.any()
+    assert_allclose(result.base_values + result.values.sum(axis=1), result.predictions, atol=1e-10)
+    return result.values.reshape(*result.values.shape[:2], -1)
+
+
+def raw_score(model, name, task):
+    """Return the response that is a sum, and the function that gives it; or None."""
+    if task == "regression":
+        return "predict", model.predict
+    if name in ("deep forest array", "extra trees", "tree array"):
+        return "predict_proba", lambda X: model.predict_proba(X)[:, task == "binary" :]
+    if task == "binary":
+        return "log_odds", lambda X: logit(model.predict_proba(X)[:, 1].astype(float))
+    if hasattr(model, "decision_function") and "forest" not in name:  # LightGBM does not average
+        return "decision_function", model.decision_function
+    return None
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", MAKERS)
+def test_every_family_matches_brute_force(name, task):
+    model, X, _ = fitted(name, task)
+    if (response := raw_score(model, name, task)) is None:
+        pytest.skip("the model offers no response that is a sum")
+    graph = random_graph(np.random.default_rng(len(name + task)), 5)
+    given = {"causal_ordering": graph, "response_method": response[0]}
+    values = exact(model, X[:30], X[-5:], target=[0, 1, 2] if task == TASKS[2] else None, **given)
+    truth = brute_force(response[1], X[:30], X[-5:], valid_orders(graph, 5))
+    assert_allclose(values, truth, atol=1e-5 if "xgb" in name else 1e-10, rtol=0)
+
+
+def test_xgboost_matches_the_sum_of_its_leaves_in_double_precision():
+    model, X, _ = fitted("xgboost", "regression")
+    leaves = np.zeros((model.n_estimators, 16), dtype=np.float32)
+    for tree, text in enumerate(model.get_booster().get_dump()):
+        for node, _, value in (line.partition(":leaf=") for line in text.split()):
+            if value:
+                leaves[tree, int(node)] = float(value)
+
+    def score(X):
+        return leaves[np.arange(len(leaves)), model.apply(X).astype(int)].sum(axis=1, dtype=float)
+
+    graph = {0: [2], 3: [2, 4]}
+    truth = brute_force(score, X[:30], X[-5:], valid_orders(graph, 5))
+    assert_allclose(exact(model, X[:30], X[-5:], causal_ordering=graph), truth, atol=1e-10, rtol=0)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_any_ordering_groups_and_weights_match_brute_force(seed, listed, grouped):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.integers(4, size=(60, 6)).astype(float), rng.random(40)
+    model = DecisionTreeRegressor(random_state=0).fit(X, rng.normal(size=60))
+    features = [0, 1, 2, 1, 3, 4] if grouped else list(range(6))
+    names = ["x0", "pair", "x2", "x4", "x5"] if grouped else list(range(6))
+    graph = random_graph(rng, len(names))
+    ordering = {names[a]: [names[b] for b in effects] for a, effects in graph.items()}
+    orders = valid_orders(graph, len(names))
+    if listed:
+        orders = dict(zip(list(orders)[:3], rng.dirichlet(np.ones(3)[: len(orders)]), strict=True))
+        ordering = WeightedOrderings({tuple(names[i] for i in k): w for k, w in orders.items()})
+    groups = {"pair": [1, 3]} if grouped else None
+    values = exact(model, X[:40], X[-4:], weights, causal_ordering=ordering, groups=groups)
+    truth = brute_force(model.predict, X[:40], X[-4:], orders, features, weights)
+    assert_allclose(values, truth, atol=1e-10, rtol=0)
+
+
+def test_wide_layers_are_counted_and_unread_features_get_zero():
+    X = np.random.default_rng(0).normal(size=(200, 70))
+    X[:, 4:] = 0
+    model = GradientBoostingRegressor(n_estimators=5).fit(X, X[:, :4].prod(axis=1))
+    X[:, 4:] = np.random.default_rng(1).normal(size=(200, 66))
+    layers = [[0, 1, *range(4, 30)], [2, *range(30, 60)]]  # 3 and the last ten are free
+    values = exact(model, X[:30], X[-3:], causal_ordering=layers)
+    assert not values[:, 4:].any()
+    # Among the four, orders are not uniform: 3 lands evenly among the 59 features of the layers.
+    rng, orders = np.random.default_rng(2), {}
+    times = np.sort(rng.random((200_000, 59)), axis=1)
+    first = rng.integers(28, size=200_000)
+    places = np.c_[
+        first, (first + rng.integers(1, 28, 200_000)) % 28, rng.integers(28, 59, 200_000)
+    ]
+    drawn = np.c_[np.take_along_axis(times, places, axis=1), rng.random(200_000)].argsort(axis=1)
+    for order, count in zip(*np.unique(drawn, axis=0, return_counts=True), strict=True):
+        orders[tuple(order.tolist())] = count / len(drawn)
+    truth = brute_force(model.predict, X[:30], X[-3:], orders, [0, 1, 2] + [3] * 67)
+    assert np.abs(values[:, :4] - truth).max() < 0.01 * np.abs(truth).max()
+
+
+def test_log_odds_from_a_raw_score_have_no_floor():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = lightgbm("Classifier", n_estimators=30, learning_rate=1, min_child_weight=0)
+    model.fit(X, X.sum(axis=1) > 0)
+    truth = brute_force(lambda X: model.predict(X, raw_score=True), X, X[:5], valid_orders({}, 2))
+    assert np.abs(model.predict(X, raw_score=True)).max() > 20
+    assert_allclose(exact(model, X, X[:5], response_method="log_odds"), truth, atol=1e-10)
+
+
+def test_responses_that_are_not_sums_and_trees_too_large_are_sampled(monkeypatch):
+    model, X, y = fitted("lightgbm", "binary")
+    given = {"sampler": "marginal", "max_evals": 100}
+    assert AsymmetricShapleyExplainer(model, **given).fit(X).algorithm_ == "permutation"
+    monkeypatch.setattr(_leaf_games, "MAX_PATH_FEATURES", 2)
+    explainer = AsymmetricShapleyExplainer(xgboost("Regressor").fit(X, y), **given).fit(X)
+    assert (explainer.model_path_, explainer.algorithm_) == ("trees", "permutation")
