@@ -1,18 +1,22 @@
 """The only place that knows frames and dtypes: columns to numeric codes, and back."""
 
-from ._containers import is_missing
 from ._gate import check_container, check_labels, check_same_names, check_weights
+from ._index import check_index_unread, predict_rows
+from ._libraries import is_missing
 from ._rows import Rows
-from ._schema import Table
+from ._schema import Table, upgrade_table
 from ._times import utc_offsets
 
 __all__ = [
     "Rows",
     "Table",
     "check_container",
+    "check_index_unread",
     "check_labels",
     "check_same_names",
     "check_weights",
     "is_missing",
+    "predict_rows",
+    "upgrade_table",
     "utc_offsets",
 ]

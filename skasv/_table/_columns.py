@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from ._containers import ArrayColumns
+from ._libraries import EXACT_INTEGERS, ArrayColumns
 from ._times import at_midnight
 
 MAX_LEVELS = 2_000_000
@@ -21,9 +21,9 @@ class Column(TypedDict):
     """How the codes of a column turn back into cells.
 
     ``"levels"``: code k is ``support[k]``, whose plain value is ``keys[k]``.
-    ``"nearest"``: a code becomes the cell of ``support`` whose number in ``keys`` is closest.
-    This keeps decimals and huge integers exact. So it does for dates and durations, whose codes
-    are seconds, but any other code of theirs is only rounded to the column's resolution.
+    ``"nearest"``: a code in ``keys`` becomes that cell of ``support``, which keeps dates,
+    decimals and huge integers exact. Any other code is rounded to the column's resolution.
+    Dates and durations count seconds.
     ``"cast"``: a code is the value, and ``support`` holds one cell to show the dtype.
 
     ``holds`` says in a word what the cells are, whatever the dtype; None if all are missing.
@@ -74,6 +74,8 @@ def _all_bools(values: list[Any]) -> bool:
 def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -> Column:
     """Describe a training column."""
     kind, holds = ops.kind(column), _holds(_examples(ops, column, name))
+    if kind == "float":
+        _warn_of_two_missing_marks(ops, column, name)
     # An empty column's dtype is a reader's guess. As a level, it can meet any value later.
     categorical = categorical or kind == "level" or holds not in ("numbers", *TIMES)
     if categorical or (kind == "object" and _all_bools(ops.distinct(column))):
@@ -93,13 +95,46 @@ def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -
     if kind == "object":
         castable = all(type(value) is float for value in column)
     else:
-        castable = kind == "float" or (kind == "integer" and not (np.abs(numbers) >= 2**53).any())
+        castable = kind == "float" or (
+            kind == "integer" and not (np.abs(numbers) >= EXACT_INTEGERS).any()
+        )
     if castable:
         example = ops.take(column, np.array([np.isnan(numbers).argmax()]))
         return Column(name=name, decoding="cast", holds=holds, support=example, keys=None)
     distinct, first = np.unique(numbers, return_index=True)
     support = ops.take(column, first)
     return Column(name=name, decoding="nearest", holds=holds, support=support, keys=distinct)
+
+
+def _warn_of_two_missing_marks(ops: ArrayColumns, column: Any, name: Any) -> None:
+    values, nulls, _ = ops.export(column)
+    if nulls.any() and np.isnan(values[~nulls]).any():
+        warnings.warn(
+            f"Column {name!r} holds both nulls and NaN, but only one of them is ever drawn. If "
+            "the model tells them apart, mark one in a column of its own; if not, turn NaN into "
+            "null.",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
+def store_column(ops: ArrayColumns, learned: Column) -> dict[str, Any]:
+    """Return a description that holds no object of a frame library."""
+    kept = {field: learned[field] for field in ("name", "decoding", "holds")}  # type: ignore[literal-required]
+    keys = learned["keys"] if learned["decoding"] == "nearest" else None
+    return kept | {"keys": keys, "stored": ops.store(learned["support"])}
+
+
+def restore_column(ops: ArrayColumns, state: Any) -> Column:
+    """Undo ``store_column``. Format 1 stored a ``Column`` as it is."""
+    keys = state["keys"]
+    if "stored" in state:
+        support = ops.restore(state["stored"])
+        keys = ops.values(support) if state["decoding"] == "levels" else keys
+    else:
+        support = ops.upgrade(state["support"])
+    name, decoding, holds = state["name"], state["decoding"], state["holds"]
+    return Column(name=name, decoding=decoding, holds=holds, support=support, keys=keys)
 
 
 def cast_safely(ops: ArrayColumns, column: Any, like: Any, may_round: bool = False) -> Any:
@@ -111,6 +146,8 @@ def cast_safely(ops: ArrayColumns, column: Any, like: Any, may_round: bool = Fal
         return None
     if may_round:
         intact = np.array_equal(np.isinf(ops.numbers(cast)), np.isinf(ops.numbers(column)))
+    elif ops.kind(cast) == ops.kind(column) == "time":  # Python's times have no nanoseconds
+        intact = np.array_equal(ops.times(cast), ops.times(column), equal_nan=True)
     else:
         before, after = (list(map(at_midnight, ops.values(each))) for each in (column, cast))
         intact = before == after
@@ -123,10 +160,7 @@ def align_column(ops: ArrayColumns, column: Any, learned: Column) -> Any:
     same_dtype = ops.same_dtype(column, like)
     if same_dtype and ops.kind(column) not in ("object", "level"):
         return column
-    examples = _examples(ops, column, learned["name"])
-    holds = _holds(examples)
-    if held not in (None, "mixed values") and set(examples) - {held}:
-        raise _changed_sort(ops, column, learned, examples)
+    holds = check_sort(ops, column, learned)
     if held in ("text", "mixed values"):
         _warn_of_respelling(ops.distinct(column), learned)
     if same_dtype:
@@ -135,11 +169,19 @@ def align_column(ops: ArrayColumns, column: Any, learned: Column) -> Any:
     if (cast := cast_safely(ops, column, like, may_round)) is not None:
         return cast
     if held == "text":
-        return ops.widen(column, str)
+        return ops.widen(column, str, like)
     if held == "numbers" and not _all_bools(ops.distinct(like)):
-        whole = all(isinstance(value, Integral) for value in ops.values(column))
-        return ops.widen(column, int if whole else float)
+        whole = all(isinstance(value, Integral) for value in ops.distinct(column))
+        return ops.widen(column, int if whole else float, like)
     return column
+
+
+def check_sort(ops: ArrayColumns, column: Any, learned: Column) -> str | None:
+    """Return what a column holds, having refused text among numbers and the like."""
+    examples, held = _examples(ops, column, learned["name"]), learned["holds"]
+    if held not in (None, "mixed values") and set(examples) - {held}:
+        raise _changed_sort(ops, column, learned, examples)
+    return _holds(examples)
 
 
 def _changed_sort(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from ._containers import is_missing
+from ._libraries import is_arrow_table, is_missing
 
 MAX_COLUMNS = 5000
 
@@ -22,8 +22,9 @@ def check_container(X: Any) -> Any:
             "Sparse input is not supported. Pass X.toarray(), or put the step that makes it "
             "sparse inside the model's Pipeline and explain the raw columns."
         )
-    if nw.dependencies.is_pandas_dataframe(X):
-        if repeated := [name for name, count in Counter(X.columns).items() if count > 1]:
+    if nw.dependencies.is_pandas_dataframe(X) or is_arrow_table(X):
+        names = X.column_names if is_arrow_table(X) else X.columns
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"X repeats the column names {repeated}. Make them unique.")
     else:
         frame = nw.from_native(X, pass_through=True, allow_series=True)

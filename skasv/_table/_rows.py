@@ -1,43 +1,48 @@
 """Rows to explain, and their completions with drawn cells."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ._columns import cast_safely
-from ._containers import ArrayColumns
+from ._decoding import decode
+from ._libraries import EXACT_INTEGERS
 from ._schema import Table
-from ._times import cell_like
 
-_UNLIKE_ANY_DRAW = np.uint64(0x7FF8_0000_0000_0A5F).view(np.float64)  # a NaN with its own bits
+# A NaN with its own bits. It stands for a known cell that its code does not describe exactly.
+_OWN_CELL = np.uint64(0x7FF8_0000_0000_0A5F)
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Aligned columns of some rows. The caller's data is only ever read."""
+    """Aligned columns of some rows. The caller's data is only ever read.
+
+    ``labels`` is the index of a pandas frame, unless that only counts the rows.
+    """
 
     table: Table
     columns: list[Any]
+    labels: Any = None
 
     @classmethod
     def read(cls, table: Table, X: Any) -> Self:
-        return cls(table, table.align(X))
+        return cls(table, table.align(X), table.labels_of(X))
 
     @classmethod
     def from_codes(cls, table: Table, codes: np.ndarray) -> Self:
         """Make rows that consist of drawn cells alone."""
-        return cls(
-            table, [_decode(table, k, column) for k, column in enumerate(table.clip(codes).T)]
-        )
+        return cls(table, [decode(table, k, column) for k, column in enumerate(codes.T)])
 
     def __len__(self) -> int:
         return len(self.columns[0])
 
     def __getitem__(self, index: slice | np.ndarray) -> Self:
         positions = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
-        return type(self)(self.table, [self.table.ops.take(c, positions) for c in self.columns])
+        columns = [self.table.ops.take(column, positions) for column in self.columns]
+        labels = None if self.labels is None else self.labels[positions]
+        return type(self)(self.table, columns, labels)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -48,7 +53,7 @@ class Rows:
         return np.where(self.table.n_levels > 0, self.codes.clip(0), self.codes)
 
     def native(self) -> Any:
-        """Return a copy of the rows in the training container."""
+        """Return a copy of the rows in the training container, without their labels."""
         return self.table.join(self[:].columns)
 
     def plain_values(self) -> np.ndarray:
@@ -60,47 +65,21 @@ class Rows:
             cells[:, k] = self.table.ops.values(column)
         return cells
 
-    @cached_property
-    def _numpy_dtypes(self) -> list[np.dtype | None]:
-        """For each column, the dtype to which its codes cast exactly, if there is one."""
-        dtypes: list[np.dtype | None] = []
-        for k, column in enumerate(self.columns):
-            dtype = getattr(column, "dtype", None)
-            exact = self.table.columns[k]["decoding"] == "cast" and isinstance(dtype, np.dtype)
-            if exact and column.dtype.kind != "f":
-                exact = column.dtype.kind in "iu" and abs(self.codes[:, k]).max() < 2**53
-            dtypes.append(dtype if exact else None)
-        return dtypes
+    def complete(self, index: np.ndarray, known: np.ndarray, draws: np.ndarray) -> Any:
+        """Build the model's input: the rows' own cells where known, and drawn ones elsewhere.
 
-    @cached_property
-    def _array_dtype(self) -> np.dtype | None:
-        """The dtype of the whole table, if that is an array to which the codes cast exactly."""
-        dtypes = [dtype for dtype in self._numpy_dtypes if dtype is not None]
-        if self.table.library != "numpy" or len(dtypes) < len(self.columns):
-            return None
-        return np.result_type(*set(dtypes))
-
-    @cached_property
-    def _pools(self) -> dict[int, Any]:
-        """For each column that draws among training cells: its own cells, and then those."""
-        ops, pools = self.table.ops, {}
-        for k, learned in enumerate(self.table.columns):
-            if learned["decoding"] != "cast" and k not in self.table.time_grids:
-                pools[k] = _append(ops, self.columns[k], learned["support"])
-        return pools
-
-    @cached_property
-    def _told_by_code(self) -> np.ndarray:
-        """Mark the cells that are just what a drawn cell with the same code would be."""
-        told = np.ones(self.codes.shape, dtype=bool)
-        for k, column in enumerate(self.columns):
-            if self.table.n_levels[k]:
-                # Among objects, True and 1 are one level, as are None and NaN.
-                plain = (str,) if self.table.ops.kind(column) == "object" else (str, bool)
-                told[:, k] = [type(cell) in plain for cell in self.table.ops.values(column)]
-            elif self._numpy_dtypes[k] is None:
-                told[:, k] = False
-        return told
+        ``index`` has shape (n,), ``known`` (n, n_masks, 1, n_columns) and ``draws``
+        (n, n_masks, n_draws, n_columns). The result has one row per draw.
+        """
+        own_row, table = index[:, None, None], self.table
+        if self._array_dtype is not None:
+            if self._array_dtype.kind != "f":
+                draws = np.rint(draws)
+            cells = np.where(known, self.codes[own_row], table.clip(draws))
+            return cells.astype(self._array_dtype, copy=False).reshape(-1, *table.shape)
+        cells = np.where(known, self._own_codes[own_row], draws)
+        own_row = np.broadcast_to(own_row, cells.shape[:3]).ravel()
+        return self._build(own_row, cells.reshape(-1, cells.shape[3]))
 
     def complete_distinct(
         self, index: np.ndarray, known: np.ndarray, draws: np.ndarray
@@ -111,94 +90,77 @@ class Rows:
         """
         if not self.table.n_levels.any():
             return self.complete(index, known, draws), slice(None)
-        own = np.where(self._told_by_code[index], self.codes[index], _UNLIKE_ANY_DRAW)
-        cells = np.empty((*draws.shape[:3], 1 + draws.shape[3]))
-        cells[..., 0], cells[..., 1:] = index[:, None, None], draws
-        np.copyto(cells[..., 1:], own[:, None, None], where=known)
-        first, place = _distinct(cells.reshape(-1, cells.shape[3]))
-        if len(first) > 0.9 * len(place):
-            return self.complete(index, known, draws), slice(None)
-        row, mask, draw = np.unravel_index(first, draws.shape[:3])
-        kept = known[row, mask, None], draws[row, mask, draw, None, None]
-        return self.complete(index[row], *kept), place
+        from ._distinct import distinct_completions  # numba is slow to import
 
-    def complete(self, index: np.ndarray, known: np.ndarray, draws: np.ndarray) -> Any:
-        """Build the model's input: the rows' own cells where known, and drawn ones elsewhere.
+        cells, own_row, place = distinct_completions(
+            index.astype(np.int64, copy=False),
+            self._own_codes[index].view(np.uint64),
+            np.broadcast_to(known[:, :, 0], (*draws.shape[:2], draws.shape[3])),
+            draws.astype(float, copy=False).view(np.uint64),
+        )
+        return self._build(own_row, cells.view(float)), place
 
-        ``index`` has shape (n,), ``known`` (n, n_masks, 1, n_columns) and ``draws``
-        (n, n_masks, n_draws, n_columns). The result has one row per draw.
-        """
+    def _build(self, own_row: np.ndarray, cells: np.ndarray) -> Any:
+        """Turn the codes of completions into the training container."""
+        return self.table.join([self._column(k, own_row, codes) for k, codes in enumerate(cells.T)])
+
+    def _column(self, k: int, own_row: np.ndarray, codes: np.ndarray) -> Any:
         table, ops = self.table, self.table.ops
-        own_row, draws = index[:, None, None], table.clip(draws)
-        if self._array_dtype is not None:
-            cells = np.where(known, self.codes[own_row], draws)
-            return cells.astype(self._array_dtype, copy=False).reshape(-1, *table.shape)
-        columns = []
-        for k, dtype in enumerate(self._numpy_dtypes):
-            keep, drawn = known[..., k], draws[..., k]
-            if dtype is not None:
-                cells = np.where(keep, self.codes[own_row, k], drawn).astype(dtype, copy=False)
-                columns.append(ops.adopt(cells.ravel()))
+        if self._told_by_codes[k]:
+            return decode(table, k, codes)
+        # Known cells are taken from the column itself, so no conversion can touch them.
+        own = codes.view(np.uint64) == _OWN_CELL
+        if table.n_levels[k]:
+            pool, position = self._level_pools[k], np.where(own, 0, codes).astype(np.intp)
+        else:
+            pool, position = self._append(k, decode(table, k, codes[~own])), np.cumsum(~own) - 1
+        return ops.take(pool, np.where(own, own_row, len(self) + position))
+
+    def _append(self, k: int, cells: Any) -> Any:
+        """Append cells of the training dtype to a column, which may have needed a wider one."""
+        ops, own = self.table.ops, self.columns[k]
+        if not len(cells):
+            return own
+        cast = None if ops.same_dtype(own, cells) else cast_safely(ops, cells, own)
+        return ops.concat(own, cells if cast is None else cast)
+
+    @cached_property
+    def _level_pools(self) -> dict[int, Any]:
+        """For each column of levels that needs them: its own cells, and then training's."""
+        needed = np.flatnonzero((self.table.n_levels > 0) & ~self._told_by_codes).tolist()
+        return {k: self._append(k, self.table.columns[k]["support"]) for k in needed}
+
+    @cached_property
+    def _told(self) -> np.ndarray:
+        """Mark the cells that are just what a drawn cell with the same code would be."""
+        ops, told = self.table.ops, np.zeros(self.codes.shape, dtype=bool)
+        for k, (column, learned) in enumerate(zip(self.columns, self.table.columns, strict=True)):
+            if learned["decoding"] == "nearest" or not ops.same_dtype(column, learned["support"]):
                 continue
-            # Known cells are taken from the column itself, so no conversion can touch them.
-            if k in self._pools:
-                pool, position = self._pools[k], _support_position(table, k, drawn)
-            else:
-                hidden = ~np.broadcast_to(keep, drawn.shape)
-                decoded = _decode(table, k, drawn[hidden])
-                append = partial(_append, ops) if k in table.time_grids else ops.concat
-                pool = append(self.columns[k], decoded)
-                position = np.cumsum(hidden).reshape(hidden.shape) - 1
-            columns.append(ops.take(pool, np.where(keep, own_row, position + len(self)).ravel()))
-        return table.join(columns)
+            codes, kind = self.codes[:, k], ops.kind(column)
+            if kind == "object":  # True and 1 have one code, as have None and NaN
+                plain = str if learned["decoding"] == "levels" else float
+                told[:, k] = [type(cell) is plain for cell in ops.values(column)]
+            elif learned["decoding"] == "levels":
+                told[:, k] = kind != "float"
+            elif kind == "integer":
+                told[:, k] = np.abs(codes) < EXACT_INTEGERS
+            else:  # only numpy has a single way to say that a float is missing
+                told[:, k] = isinstance(ops.dtype(column), np.dtype) | ~np.isnan(codes)
+        return told & ((self.table.n_levels == 0) | (self.codes >= 0))
 
+    @cached_property
+    def _told_by_codes(self) -> np.ndarray:
+        return self._told.all(axis=0)
 
-def _distinct(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return one position for each distinct row, and which of those each row equals."""
-    bits = cells.view(np.uint64)
-    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
-    # Hashes sort far faster than rows. Whole numbers have only high bits, so fold those down.
-    _, first, place = np.unique(
-        (bits ^ bits >> np.uint64(40)) @ factors, return_index=True, return_inverse=True
-    )
-    if (bits.take(first[place], axis=0) != bits).any():
-        return np.arange(len(bits)), np.arange(len(bits))
-    return first, place
+    @cached_property
+    def _own_codes(self) -> np.ndarray:
+        return np.where(self._told, self.codes, _OWN_CELL.view(float))
 
-
-def _support_position(table: Table, k: int, codes: np.ndarray) -> np.ndarray:
-    if table.n_levels[k]:
-        return codes.astype(np.intp)
-    keys = table.columns[k]["keys"]  # sorted, with NaN last
-    n_present = len(keys) - int(np.isnan(keys[-1]))
-    between = keys[:n_present][:-1] / 2 + keys[1:n_present] / 2
-    return np.where(np.isnan(codes), len(keys) - 1, np.searchsorted(between, codes))
-
-
-def _decode(table: Table, k: int, codes: np.ndarray) -> Any:
-    learned = table.columns[k]
-    if learned["decoding"] == "cast":
-        return table.ops.from_numbers(np.ascontiguousarray(codes), learned["support"])
-    ops, position = table.ops, _support_position(table, k, codes)
-    closest = ops.take(learned["support"], position)
-    if k not in table.time_grids:
-        return closest
-    new = np.flatnonzero((learned["keys"][position] != codes) & ~np.isnan(codes))
-    if not len(new):
-        return closest
-    times = table.time_grids[k].nearest(codes[new])
-    if ops.kind(closest) == "time":
-        made = ops.from_times(times, closest)
-    else:
-        examples, cells = ops.values(ops.take(closest, new)), np.empty(len(new), dtype=object)
-        cells[:] = list(map(cell_like, times.astype(np.int64).tolist(), examples))
-        made = ops.from_objects(cells)
-    place = np.arange(len(codes))
-    place[new] = len(codes) + np.arange(len(new))
-    return ops.take(ops.concat(closest, made), place)
-
-
-def _append(ops: ArrayColumns, own: Any, cells: Any) -> Any:
-    """Append cells of the training dtype to a column, which may have needed a wider one."""
-    cast = None if ops.same_dtype(own, cells) else cast_safely(ops, cells, own)
-    return ops.concat(own, cells if cast is None else cast)
+    @cached_property
+    def _array_dtype(self) -> np.dtype | None:
+        """The dtype of the whole table, if that is an array of numbers which codes give exactly."""
+        first = self.table.columns[0]["support"]
+        if self.table.library != "numpy" or first.dtype.kind not in "fiu":
+            return None
+        return first.dtype if not self.table.n_levels.any() and self._told.all() else None

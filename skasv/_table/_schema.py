@@ -1,28 +1,43 @@
 """What the training table looked like, and the check of every later table against it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ._columns import TIMES, Column, align_column, learn_column
-from ._containers import ArrayColumns, library_of, operations
+from ._columns import (
+    TIMES,
+    align_column,
+    check_sort,
+    learn_column,
+    restore_column,
+    store_column,
+)
 from ._gate import check_same_names
+from ._libraries import library_of, operations
 from ._times import TimeGrid, zone_name
 
 
-@dataclass(frozen=True)
-class Table:
-    """The container, names, dtypes and levels of the training table.
+def upgrade_table(state: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Return ``Table.state`` in today's format, given it in any; None stays None."""
+    return state and Table(**state).state
 
-    ``shape`` is that of one row. Estimators store ``state``, which holds no class of ours.
+
+class Table:
+    """The container, names, dtypes and levels of the training table. It never changes.
+
+    ``shape`` is that of one row. Estimators store ``state``, and get the table back with
+    ``Table(**state)``.
     """
 
-    library: str
-    shape: tuple[int, ...]
-    names: list[Any] | None
-    columns: list[Column]
+    def __init__(
+        self, library: str, shape: tuple[int, ...], names: list[Any] | None, columns: Iterable[Any]
+    ):
+        self.library, self.shape, self.names = library, shape, names
+        self.ops = operations(library)
+        self.columns = [restore_column(self.ops, column) for column in columns]
 
     @classmethod
     def learn(cls, X: Any, categorical: np.ndarray | None = None) -> Self:
@@ -41,16 +56,23 @@ class Table:
         """Return the column names of a checked table, or None for an array."""
         return operations(library_of(X)).names(X)
 
-    @property
+    def labels_of(self, X: Any) -> Any:
+        """Return the index of a checked table, if it is one that the model could be given."""
+        return self.ops.index(X) if library_of(X) == self.library else None
+
+    @cached_property
     def state(self) -> dict[str, Any]:
-        return {field: getattr(self, field) for field in self.__dataclass_fields__}
+        """Numpy arrays and plain containers, which outlive our classes and the library's."""
+        columns = [store_column(self.ops, column) for column in self.columns]
+        return {
+            "library": self.library,
+            "shape": self.shape,
+            "names": self.names,
+            "columns": columns,
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(self.state.values())
-
-    @cached_property
-    def ops(self) -> ArrayColumns:
-        return operations(self.library)
 
     @cached_property
     def n_levels(self) -> np.ndarray:
@@ -87,6 +109,19 @@ class Table:
         return grids
 
     @cached_property
+    def decimal_places(self) -> dict[int, int | None]:
+        """For each column of number objects, the digits after the point; None if any will do."""
+        places: dict[int, int | None] = {}
+        for k, learned in enumerate(self.columns):
+            if learned["decoding"] == "nearest" and learned["holds"] == "numbers":
+                cells = self.ops.distinct(learned["support"])
+                exact = [cell for cell in cells if isinstance(cell, Decimal) and cell.is_finite()]
+                whole = (np.rint(learned["keys"]) == learned["keys"]).sum() == len(cells)
+                digits = [max(0, -int(cell.as_tuple().exponent)) for cell in exact]
+                places[k] = max(digits, default=0 if whole else None)
+        return places
+
+    @cached_property
     def _codes_of_levels(self) -> dict[int, dict[Any, int]]:
         return {
             k: {key: code for code, key in enumerate(self.columns[k]["keys"])}
@@ -98,10 +133,13 @@ class Table:
         if tuple(X.shape[1:]) != self.shape:
             raise ValueError(f"Each row of X has shape {X.shape[1:]}, but had {self.shape} in fit.")
         library = library_of(X)
-        check_same_names(operations(library).names(X), self.names)
-        columns = operations(library).split(X)
+        theirs = operations(library)
+        check_same_names(theirs.names(X), self.names)
+        columns = theirs.split(X)
         if library != self.library:
-            columns = [self.ops.adopt(operations(library).export(column)) for column in columns]
+            for k, learned in enumerate(self.columns):
+                check_sort(theirs, columns[k], learned)
+                columns[k] = self.ops.receive(theirs.export(columns[k]), learned["support"])
         return [align_column(self.ops, *pair) for pair in zip(columns, self.columns, strict=True)]
 
     def encode(self, columns: list[Any]) -> np.ndarray:
@@ -130,23 +168,17 @@ class Table:
         return codes
 
     @cached_property
-    def _limits(self) -> np.ndarray | None:
-        """The least and greatest code of each column, if some column holds integers."""
+    def limits(self) -> np.ndarray:
+        """The least and the greatest code that each column's dtype can hold, in two rows."""
         limits = np.tile([[-np.inf], [np.inf]], len(self.columns))
         for k, learned in enumerate(self.columns):
-            like = learned["support"]
-            if learned["decoding"] == "cast" and self.ops.kind(like) == "integer":
-                dtype = getattr(like, "dtype", None)
-                if not isinstance(dtype, np.dtype):
-                    dtype = np.asarray(self.ops.from_numbers(np.zeros(1), like)).dtype
-                # The greatest 64-bit integers are no floats, and would be rounded upwards.
-                beyond = float(np.iinfo(dtype).max + 1)
-                limits[:, k] = np.iinfo(dtype).min, np.floor(np.nextafter(beyond, 0))
-        return limits if np.isfinite(limits).any() else None
+            if not self.n_levels[k] and self.ops.kind(learned["support"]) in ("integer", "object"):
+                limits[:, k] = self.ops.limits(learned["support"])
+        return limits
 
     def clip(self, codes: np.ndarray) -> np.ndarray:
         """Keep drawn integers within their dtype, since a cast would wrap them around."""
-        return codes if self._limits is None else codes.clip(*self._limits)
+        return codes.clip(*self.limits) if np.isfinite(self.limits).any() else codes
 
     def join(self, columns: list[Any]) -> Any:
         """Put columns together in the container that the model was trained on."""

@@ -36,6 +36,17 @@ def as_number(value: Any) -> Any:
     return as_seconds(value) if isinstance(value, np.datetime64 | np.timedelta64) else value
 
 
+def as_cells(times: np.ndarray, zone: str | None) -> list[Any]:
+    """Return numpy's times as Python's, which end at microseconds; dates are given in UTC."""
+    if times.dtype == "M8[D]":
+        return times.tolist()
+    cells = times.astype(f"{times.dtype.kind}8[us]").tolist()
+    if zone is None:
+        return cells
+    local = zone_named(zone)
+    return [cell and cell.replace(tzinfo=UTC).astimezone(local) for cell in cells]
+
+
 def cell_like(microseconds: int, example: Any) -> Any:
     """Make a cell of an object column, with the type and time zone of another."""
     since = timedelta(microseconds=microseconds)

@@ -1,0 +1,51 @@
+"""The few column operations that differ between numpy, pandas, polars and Arrow."""
+
+import sys
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from ._arrow import ArrowColumns, BatchColumns
+from ._frames import FrameColumns, PolarsColumns
+from ._numpy import EXACT_INTEGERS, ArrayColumns, is_missing
+from ._pandas import PandasColumns
+
+__all__ = [
+    "EXACT_INTEGERS",
+    "ArrayColumns",
+    "is_arrow_table",
+    "is_missing",
+    "library_of",
+    "operations",
+]
+
+_OPERATIONS: dict[str, type[ArrayColumns]] = {
+    "numpy": ArrayColumns,
+    "pandas": PandasColumns,
+    "polars": PolarsColumns,
+    "pyarrow": ArrowColumns,
+    "pyarrow.RecordBatch": BatchColumns,
+}
+
+
+def is_arrow_table(X: Any) -> bool:
+    """Recognise a Table or a RecordBatch; narwhals knows only the first."""
+    pyarrow = sys.modules.get("pyarrow")
+    return pyarrow is not None and isinstance(X, pyarrow.Table | pyarrow.RecordBatch)
+
+
+def library_of(X: Any) -> str:
+    """Name the library that a checked table comes from."""
+    if isinstance(X, np.ndarray):
+        return "numpy"
+    if nw.dependencies.is_pandas_dataframe(X):
+        return "pandas"
+    if is_arrow_table(X):
+        return "pyarrow" if isinstance(X, sys.modules["pyarrow"].Table) else "pyarrow.RecordBatch"
+    return nw.get_native_namespace(X).__name__
+
+
+def operations(library: str) -> ArrayColumns:
+    """Return the column operations of a library."""
+    return _OPERATIONS[library]() if library in _OPERATIONS else FrameColumns(library)
