@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-BATCH_CELLS = 2**21
+BATCH_CELLS = 2**21  # 16 MB of float64: enough to hide the cost of a call, and little memory
 PIECE_EVALS = 2**17  # the most evaluations in one piece of work, which bounds its memory
 
 

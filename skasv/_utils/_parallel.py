@@ -7,18 +7,32 @@ import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from types import MethodType
 from typing import Any
 
 import cloudpickle
 import joblib
 import numpy as np
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
+
+from ._threads import (
+    SharedPools,
+    allowed_threads,
+    booster_types,
+    limit_booster,
+    share_of_cores,
+    with_limited_boosters,
+)
 
 WORTH_STARTING_SECONDS = 4.0  # starting two workers takes about half of this
 WORTH_SENDING_SECONDS = 0.2  # once they have started
 TASK_SHARE = 1 / 3  # of what is left for each job
-LONGEST_TASK_SECONDS = 30.0
+LONGEST_TASK_SECONDS = 30.0  # so that progress shows, and Ctrl-C is soon obeyed
+QUICKEST_PIECE_SECONDS = 0.05  # assumed of untimed pieces; it bounds the rows in one task
+TASKS_IN_A_ROUND = 4  # for each job, where a backend returns results only all at once
 
 Work = Callable[[Any, Any], Any]
 
@@ -27,8 +41,23 @@ def _restore(net: Any, state: dict[str, Any]) -> None:
     vars(net).update(state)
 
 
+def _call_method(owner: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    return getattr(owner, name)(*args, **kwargs)
+
+
 class _Pickler(cloudpickle.Pickler):
+    """Notes each booster that it meets, even inside a function."""
+
+    def __init__(self, file: io.BytesIO):
+        super().__init__(file)
+        self.booster_types = booster_types()
+        self.boosters: list[Any] = []
+
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, self.booster_types):
+            self.boosters.append(item)
+        elif isinstance(item, MethodType) and isinstance(item.__self__, self.booster_types):
+            return partial, (_call_method, item.__self__, item.__name__)  # as it is once limited
         # skorch pickles its module with plain pickle, which cannot carry a class defined in a
         # script or notebook to another process.
         skorch = sys.modules.get("skorch")
@@ -42,7 +71,9 @@ def _pack(shared: Any) -> np.ndarray:
     """Pickle once, into an array: loky maps a large one from disk, and Dask scatters it once."""
     buffer = io.BytesIO()
     try:
-        _Pickler(buffer).dump(shared)
+        pickler = _Pickler(buffer)
+        pickler.dump(shared)
+        pickler.dump(pickler.boosters)  # only references to what is already written
     except Exception as error:
         error.add_note(
             "The model or sampler could not be pickled for other processes. Use n_jobs=1, or "
@@ -58,8 +89,24 @@ def _run(work: Work, shared: Any, pieces: list[Any]) -> list[Any]:
         return [work(shared, piece) for piece in pieces]
 
 
-def _unpack_and_run(work: Work, packed: np.ndarray, pieces: list[Any]) -> list[Any]:
-    return _run(work, pickle.loads(packed.data), pieces)
+def _run_in_thread(work: Work, sent: tuple[Any, SharedPools], pieces: list[Any]) -> list[Any]:
+    shared, pools = sent
+    with pools.in_worker():
+        return _run(work, shared, pieces)
+
+
+def _run_in_process(work: Work, sent: np.ndarray, pieces: list[Any]) -> list[Any]:
+    unpickler = pickle.Unpickler(io.BytesIO(sent.data))
+    shared, n_jobs = unpickler.load()
+    for booster in unpickler.load():
+        limit_booster(booster, allowed_threads(share_of_cores(n_jobs)))
+    return _run(work, shared, pieces)
+
+
+def _is_named(backend: Any, name: str) -> bool:
+    """Tell whether a backend is the one that joblib offers under a name."""
+    with joblib.parallel_config(backend=name):
+        return type(backend) is type(get_active_backend()[0])
 
 
 def _shrinking_tasks(n_pieces: int, n_jobs: int, most: int) -> Iterator[slice]:
@@ -80,10 +127,9 @@ class Workers:
     def __init__(self, n_jobs: int | None):
         backend, configured = get_active_backend()
         self.n_jobs = joblib.effective_n_jobs(configured if n_jobs is None else n_jobs)
-        self.requested = n_jobs
-        self.uses_threads = getattr(backend, "uses_threads", False)
+        self.requested, self.backend = n_jobs, backend
         # Someone who has set up a cluster or another backend wants the work done there.
-        self.eager = not isinstance(backend, LokyBackend) and not backend.nesting_level
+        self.eager = not _is_named(backend, "loky") and not backend.nesting_level
         self.seconds_spent = 0.0  # in this process, by earlier calls
 
     def map(
@@ -122,11 +168,33 @@ class Workers:
         load: Callable[[Any], Any],
         seconds_each: float,
     ) -> Iterator[Any]:
-        run, sent = (_run, shared) if self.uses_threads else (_unpack_and_run, _pack(shared))
-        most = math.ceil(LONGEST_TASK_SECONDS / max(seconds_each, 0.05))
-        tasks = (
-            delayed(run)(work, sent, [load(key) for key in keys[part]])
-            for part in _shrinking_tasks(len(keys), self.n_jobs, most)
-        )
-        for results in Parallel(self.requested, return_as="generator", batch_size=1)(tasks):
-            yield from results
+        most = math.ceil(LONGEST_TASK_SECONDS / max(seconds_each, QUICKEST_PIECE_SECONDS))
+        parts = _shrinking_tasks(len(keys), self.n_jobs, most)
+        tasks = ([load(key) for key in keys[part]] for part in parts)
+        if not getattr(self.backend, "uses_threads", False):
+            packed = _pack((shared, self.n_jobs))
+            yield from self._dispatch(delayed(_run_in_process)(work, packed, t) for t in tasks)
+            return
+        # This process may itself be a worker, with only a share of the cores.
+        n_threads = max(1, allowed_threads(joblib.cpu_count()) // self.n_jobs)
+        pools = SharedPools(n_threads)
+        sent = with_limited_boosters(shared, n_threads), pools
+        with pools.in_caller():
+            yield from self._dispatch(delayed(_run_in_thread)(work, sent, t) for t in tasks)
+
+    def _dispatch(self, calls: Iterator[Any]) -> Iterator[Any]:
+        """Yield the results of all the pieces of each call, in order."""
+        # That backend forks, and a forked process hangs in polars or OpenMP if its parent has
+        # used them. loky's are local processes too.
+        forks = _is_named(self.backend, "multiprocessing")
+        if forks or getattr(self.backend, "supports_return_generator", False):
+            settings = (
+                {"backend": "loky", "n_jobs": self.n_jobs} if forks else {"n_jobs": self.requested}
+            )
+            for results in Parallel(return_as="generator", batch_size=1, **settings)(calls):
+                yield from results
+            return
+        with Parallel(self.requested, batch_size=1) as parallel:
+            while some := list(islice(calls, TASKS_IN_A_ROUND * self.n_jobs)):
+                for results in parallel(some):
+                    yield from results

@@ -12,6 +12,7 @@ import torch
 from distributed import Client, LocalCluster
 from hypothesis import given
 from hypothesis import strategies as st
+from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, get_config
 from sklearn.model_selection import GridSearchCV
@@ -219,7 +220,10 @@ def test_workers_share_the_cores_and_get_the_configuration(monkeypatch, eager):
     assert threadpool_info() == before
 
 
-def test_a_skorch_model_defined_in_a_script_reaches_the_workers(model, monkeypatch, eager):
+def test_a_skorch_model_defined_in_a_script_reaches_the_workers(model, monkeypatch, eager, recwarn):
+    # loky takes the import of torch for a leak if a worker has done lighter work before, and
+    # replaces that worker with a warning. A script starts with new ones.
+    get_reusable_executor(reuse=True).shutdown()
     folder = model.folder
 
     class Module(torch.nn.Linear):
@@ -236,6 +240,7 @@ def test_a_skorch_model_defined_in_a_script_reaches_the_workers(model, monkeypat
     expected = explainer.transform(cells[:8])
     assert_allclose(explainer.set_params(n_jobs=2).transform(cells[:8]), expected, atol=1e-6)
     assert model.helpers()
+    assert not [warning for warning in recwarn if "worker stopped" in str(warning.message)]
 
 
 def test_dask_gives_the_serial_values_and_is_sent_the_model_once(model, monkeypatch):

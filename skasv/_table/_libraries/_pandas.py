@@ -80,6 +80,10 @@ class PandasColumns(ArrayColumns):
         return self.pd.concat([first, second], ignore_index=True)
 
     def cast(self, column: Any, like: Any) -> Any:
+        # astype would send nullable integers through floats, and keep another mark for missing.
+        respell = like.dtype == object and column.dtype != object and self.kind(column) != "time"
+        if respell or self._on_arrow(column):
+            column = self.receive(self.export(column), like)
         if not isinstance(like.dtype, self.pd.CategoricalDtype):
             return column.astype(like.dtype)
         plain = column.astype(object)
