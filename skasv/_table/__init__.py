@@ -1,6 +1,6 @@
 """The only place that knows frames and dtypes: columns to numeric codes, and back."""
 
-from ._gate import check_container, check_labels, check_same_names, check_weights
+from ._gate import as_frame, check_container, check_labels, check_same_names, check_weights
 from ._index import check_index_unread, predict_rows
 from ._libraries import is_missing
 from ._rows import Rows
@@ -10,6 +10,7 @@ from ._times import utc_offsets
 __all__ = [
     "Rows",
     "Table",
+    "as_frame",
     "check_container",
     "check_index_unread",
     "check_labels",

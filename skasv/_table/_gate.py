@@ -1,5 +1,6 @@
 """Refuse input that is not a table, before anything reads its columns."""
 
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from os import PathLike
@@ -64,6 +65,11 @@ def _check_array(X: Any) -> np.ndarray:
             "reshape inside the model."
         )
     return X
+
+
+def as_frame(X: Any) -> Any:
+    """Return a checked table in a form whose column names scikit-learn and narwhals can read."""
+    return sys.modules["pyarrow"].table(X) if is_arrow_table(X) else X
 
 
 def check_same_names(names: list[Any] | None, expected: list[Any] | None) -> None:
