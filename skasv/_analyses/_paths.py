@@ -72,9 +72,9 @@ def trace_paths(
     asvs, asv_noise, asv_errors = map(
         np.atleast_3d, (explanation.values, explanation.std_errors, shown_errors(explanation))
     )
-    # A draw costs a walk here, so aim at twice the noise of the ASVs, which is a quarter of their
+    # A draw costs a walk here, so aim at the noise that the ASVs would have with half of their
     # draws. Nor is it worth going far below the sampler's error.
-    tolerance = np.maximum(2 * asv_noise, asv_errors / 2).max(axis=(1, 2))
+    tolerance = np.maximum(np.sqrt(2) * asv_noise, asv_errors / 4).max(axis=(1, 2))
     run = partial(_solve_each_to, n_jobs=n_jobs, verbose=verbose)
     marginal = _marginal(engine, cases, asvs, asv_noise, max_evals, partial(run, tolerance / 2))
 
@@ -134,7 +134,10 @@ def _marginal(
             values, errors, *_ = run(engine.game, any_order, "auto", max_evals, cases)
         return Marginal(values, errors, 0 * values, tags.background, tags.background_weights, [])
 
-    sampler, caveats = _background(engine)
+    codes, given_weights, caveats = _background(engine)
+    sampler = MarginalSampler().fit(
+        codes, n_levels=engine.table.n_levels, sample_weight=given_weights
+    )
     game = MarginalGame.learn(engine.conditional_game, engine.table, sampler)
     found = run(game, any_order, "permutation", max_evals, cases)
     spread, weights = np.moveaxis(game.spread[:, found.outputs], 0, 1), sampler.background_weights_
@@ -143,21 +146,20 @@ def _marginal(
     sizes = game.spread.sum(axis=1, keepdims=True) + (not game.spread.any())
     values = found.values + (asvs - found.values).sum(axis=1, keepdims=True) * sizes / sizes.sum()
     is_sample = (np.abs(game.outputs.base - engine.game.base) > 1e-6 * sizes.sum()).any()
-    errors = np.hypot(found.std_errors, is_sample * spread * np.linalg.norm(weights))
+    by_sample = spread * np.linalg.norm(given_weights / given_weights.sum())
+    errors = np.hypot(found.std_errors, is_sample * by_sample)
     return Marginal(values, errors, spread, sampler.background_, weights, caveats)
 
 
-def _background(engine: Engine) -> tuple[MarginalSampler, list[str]]:
-    """Return the stored training rows as a sampler, or else drawn rows and a caveat."""
-    game, table, caveats = engine.conditional_game, engine.table, []
+def _background(engine: Engine) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the codes and weights of the stored training rows, or else of drawn ones."""
     if (sample := getattr(engine, "sample", None)) is not None:
-        codes, weights = sample["codes"], sample["weights"]
-    else:
-        nothing = np.zeros((1, len(table.columns)))
-        noise = balanced_uniforms(_keys(game, 1), N_DRAWN_BACKGROUND, game.n_noise)
-        codes = table.clip(draw(game.sampler, table, nothing, nothing > 0, noise)[0])
-        weights, caveats = None, [DRAWN_BACKGROUND]
-    return MarginalSampler().fit(codes, n_levels=table.n_levels, sample_weight=weights), caveats
+        return sample["codes"], sample["weights"], []
+    game, table = engine.conditional_game, engine.table
+    nothing = np.zeros((1, len(table.columns)))
+    noise = balanced_uniforms(_keys(game, 1), N_DRAWN_BACKGROUND, game.n_noise)
+    codes = table.clip(draw(game.sampler, table, nothing, nothing > 0, noise)[0])
+    return codes, np.ones(len(codes)), [DRAWN_BACKGROUND]
 
 
 def _keys(game: OutputGame, n: int) -> np.ndarray:

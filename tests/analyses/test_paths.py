@@ -146,6 +146,14 @@ def test_stored_training_rows_are_the_background(monkeypatch):
     assert_allclose(paths.values.sum(axis=2), paths.explanation.values, atol=1e-12)
 
 
+def test_equal_background_rows_each_count_as_evidence(monkeypatch):
+    X = np.random.default_rng(0).integers(2, size=(800, 3)).astype(float)
+    own, sample = explainer(linear).fit(X), {"codes": X[:400], "weights": np.ones(400)}
+    monkeypatch.setattr(Engine, "sample", property(lambda _: sample, lambda *_: None), False)
+    errors = own.explain_paths(X[:1]).marginal_std_errors[0]
+    assert_allclose(errors, np.abs(WEIGHTS) * X[:400].std(axis=0) / np.sqrt(400), atol=1e-9)
+
+
 def test_paths_of_several_classes_cancel_and_can_be_picked():
     X = gaussian_rows(FORK, 200)
     model = LogisticRegression().fit(X, np.array(list("xyz"))[X.argmax(axis=1)])
