@@ -1,7 +1,7 @@
 """The only place that knows frames and dtypes: columns to numeric codes, and back."""
 
 from ._gate import as_frame, check_container, check_labels, check_same_names, check_weights
-from ._index import check_index_unread, predict_rows
+from ._index import call_unlabelled, check_index_unread, check_training_index
 from ._libraries import is_missing
 from ._rows import Rows
 from ._schema import Table, upgrade_table
@@ -11,13 +11,14 @@ __all__ = [
     "Rows",
     "Table",
     "as_frame",
+    "call_unlabelled",
     "check_container",
     "check_index_unread",
     "check_labels",
     "check_same_names",
+    "check_training_index",
     "check_weights",
     "is_missing",
-    "predict_rows",
     "upgrade_table",
     "utc_offsets",
 ]

@@ -10,45 +10,54 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._batches import BATCH_CELLS
+from .._utils._batches import BATCH_CELLS, batches
 from ._rows import Rows
 
-N_CHECKED_ROWS = 2048  # costs no more than explaining one row
+N_MOVED_ROWS = 2048  # costs about as much as explaining one row
+MOST_ROWS = 16_384  # in one call, as for drawn rows
 N_CONFIRMATIONS = 8  # a model that answers by chance will not repeat itself so often
 ROUNDING = 1e-6  # of float32, relative to the largest output
 
 Predict = Callable[[Any], np.ndarray]
 
 
-def predict_rows(model: Predict, rows: Rows) -> np.ndarray:
-    """Return the outputs for real rows, having checked that their index makes no difference."""
-    own = None if rows.labels is None else _with_labels(model, rows)
-    if own is None:
-        return model(rows.native())
+def call_unlabelled(model: Predict, rows: Rows) -> np.ndarray:
+    """Call the model on real rows, and name the cause if it fails for want of their index."""
     try:
-        outputs = model(rows.native())
+        return model(rows.native())
     except Exception as error:
-        raise _reads_index() from error
-    if _same(own, outputs):
-        return outputs
-    for _ in range(N_CONFIRMATIONS):
-        if not (_same(own, _with_labels(model, rows)) and _same(outputs, model(rows.native()))):
-            return outputs
-    raise _reads_index()
+        if rows.labels is not None and _with_labels(model, rows) is not None:
+            raise _reads_index() from error
+        raise
 
 
-def check_index_unread(model: Predict, rows: Rows) -> None:
-    """Check the training rows, whose index may be read even if it only counts them."""
-    if rows.table.library != "pandas":
+def check_index_unread(model: Predict, rows: Rows, outputs: np.ndarray | None = None) -> None:
+    """Check that no row's label changes its output. ``outputs`` are those without the labels."""
+    if rows.labels is None:
         return
-    n_rows = min(len(rows), N_CHECKED_ROWS, BATCH_CELLS // len(rows.columns))
-    if rows.labels is not None:
-        predict_rows(model, rows[np.arange(n_rows) * len(rows) // n_rows])
+    for part in batches(len(rows), min(MOST_ROWS, BATCH_CELLS // len(rows.columns))):
+        some = rows[part]
+        if (own := _with_labels(model, some)) is None:
+            return
+        ours = call_unlabelled(model, some) if outputs is None else outputs[part]
+        if not _same(own, ours) and all(
+            _same(own, _with_labels(model, some)) and _same(ours, model(some.native()))
+            for _ in range(N_CONFIRMATIONS)
+        ):
+            raise _reads_index()
+
+
+def check_training_index(model: Predict, rows: Rows, outputs: np.ndarray | None) -> None:
+    """As ``check_index_unread``, but an index that only counts the rows may be read too."""
+    if rows.labels is not None or rows.table.library != "pandas":
+        check_index_unread(model, rows, outputs)
         return
+    n_rows = min(len(rows), N_MOVED_ROWS, BATCH_CELLS // len(rows.columns))
+    in_place = model(rows[:n_rows].native()) if outputs is None else outputs[:n_rows]
     backwards = np.arange(n_rows)[::-1]
-    moved = rows[backwards]
-    if not _same(model(rows[:n_rows].native())[::-1], model(moved.native())):
-        predict_rows(model, replace(moved, labels=backwards))
+    moved = replace(rows[backwards], labels=backwards)
+    if not _same(in_place[::-1], model(moved.native())):
+        check_index_unread(model, moved)
 
 
 def _with_labels(model: Predict, rows: Rows) -> np.ndarray | None:

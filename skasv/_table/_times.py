@@ -52,13 +52,14 @@ def cell_like(microseconds: int, example: Any) -> Any:
     since = timedelta(microseconds=microseconds)
     if isinstance(example, np.datetime64 | np.timedelta64):
         return type(example)(microseconds, "us").astype(example.dtype)
+    of_pandas: Any = type(example) if hasattr(example, "to_numpy") else lambda cell: cell
     if isinstance(example, timedelta):
-        return since if type(example) is timedelta else type(example)(since)
+        return of_pandas(since)
     moment = _EPOCH + since
     if not isinstance(example, datetime):
         return moment.date()
     moment = moment.astimezone(example.tzinfo) if example.tzinfo else moment.replace(tzinfo=None)
-    return type(example)(moment) if hasattr(example, "to_datetime64") else moment  # type: ignore[arg-type,call-arg]
+    return of_pandas(moment)
 
 
 def zone_name(cell: Any) -> str | None:
