@@ -2,7 +2,7 @@
 
 from ._gate import as_frame, check_container, check_labels, check_same_names, check_weights
 from ._index import call_unlabelled, check_index_unread, check_training_index
-from ._libraries import is_missing
+from ._libraries import is_missing, is_record_batch
 from ._rows import Rows
 from ._schema import Table, upgrade_table
 from ._times import utc_offsets
@@ -19,6 +19,7 @@ __all__ = [
     "check_training_index",
     "check_weights",
     "is_missing",
+    "is_record_batch",
     "upgrade_table",
     "utc_offsets",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from ._libraries import is_arrow_table, is_missing
+from ._libraries import is_arrow_table, is_missing, is_record_batch
 
 MAX_COLUMNS = 5000
 
@@ -69,7 +69,7 @@ def _check_array(X: Any) -> np.ndarray:
 
 def as_frame(X: Any) -> Any:
     """Return a checked table in a form whose column names scikit-learn and narwhals can read."""
-    return sys.modules["pyarrow"].table(X) if is_arrow_table(X) else X
+    return sys.modules["pyarrow"].table(X) if is_record_batch(X) else X
 
 
 def check_same_names(names: list[Any] | None, expected: list[Any] | None) -> None:

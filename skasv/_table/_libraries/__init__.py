@@ -16,6 +16,7 @@ __all__ = [
     "ArrayColumns",
     "is_arrow_table",
     "is_missing",
+    "is_record_batch",
     "library_of",
     "operations",
 ]
@@ -30,9 +31,14 @@ _OPERATIONS: dict[str, type[ArrayColumns]] = {
 
 
 def is_arrow_table(X: Any) -> bool:
-    """Recognise a Table or a RecordBatch; narwhals knows only the first."""
+    """Recognise a Table or a RecordBatch without importing pyarrow."""
     pyarrow = sys.modules.get("pyarrow")
     return pyarrow is not None and isinstance(X, pyarrow.Table | pyarrow.RecordBatch)
+
+
+def is_record_batch(X: Any) -> bool:
+    """Recognise the kind of Arrow table that scikit-learn and narwhals take for an array."""
+    return is_arrow_table(X) and isinstance(X, sys.modules["pyarrow"].RecordBatch)
 
 
 def library_of(X: Any) -> str:
@@ -42,7 +48,7 @@ def library_of(X: Any) -> str:
     if nw.dependencies.is_pandas_dataframe(X):
         return "pandas"
     if is_arrow_table(X):
-        return "pyarrow" if isinstance(X, sys.modules["pyarrow"].Table) else "pyarrow.RecordBatch"
+        return "pyarrow.RecordBatch" if is_record_batch(X) else "pyarrow"
     return nw.get_native_namespace(X).__name__
 
 

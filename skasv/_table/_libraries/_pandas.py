@@ -37,7 +37,9 @@ class PandasColumns(ArrayColumns):
         return [column.reset_index(drop=True) for _, column in X.items()]
 
     def join(self, columns: list[Any], names: Any) -> Any:
-        return self.pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+        # Aligning Series is slow, but among bare objects pandas would look for text and dates.
+        arrays = [column if column.dtype == object else column.array for column in columns]
+        return self.pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
     def kind(self, column: Any) -> str:
         if self._on_arrow(column):
