@@ -1,7 +1,6 @@
 """Decide what a model is from what it declares, and check that conclusion on real rows."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._table import Rows
+from .._table import Rows, check_index_unread
 from ._compare import before_log_odds, departure
 from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns, xgboost_objective
 from ._model import SEVERAL_LABELS, Model, resolve_method, sum_to_one
@@ -47,7 +46,7 @@ def read_model(
     model = _identify(estimator, method, trial)
     if model.is_classifier and classes_of(estimator) is not None:
         model = _check_against_predict(model, trial, target)
-    _check_own_table(before_log_odds(model), trial, lambda: take_rows(X, positions))
+    _check_own_table(before_log_odds(model), trial, X, positions)
     return model
 
 
@@ -225,8 +224,14 @@ def _one_label_or_several(model: Model, predicted: np.ndarray, trial: Rows) -> M
     return model if exclusive else multilabel
 
 
-def _check_own_table(model: Model, trial: Rows, own_rows: Callable[[], Any]) -> None:
+def _check_own_table(model: Model, trial: Rows, X: Any, positions: np.ndarray) -> None:
     """Refuse a model that reads something of the user's table which our copy of it lacks."""
+
+    def own_rows() -> Any:
+        own = take_rows(X, positions)
+        # A model may rely on an index that counts the rows, as that of the whole table does.
+        return own.reset_index(drop=True) if trial.labels is None and hasattr(X, "iloc") else own
+
     try:
         expected = model(own_rows())
     except Exception:  # if it fails on our copy too, the call on all rows says so
@@ -234,8 +239,9 @@ def _check_own_table(model: Model, trial: Rows, own_rows: Callable[[], Any]) -> 
     # A random model is told apart by calling it on the same rows twice.
     noise = np.abs(model(own_rows()) - expected).max(axis=0)
     if gap := departure(expected, lambda: model(trial.native()), noise):
+        check_index_unread(model, trial)  # the commonest cause has a remedy of its own
         raise ValueError(
             f"The model's outputs on X and on a copy of its columns differ by {gap:.3g}, so it "
-            "reads something else of X, such as its index, attrs or class. Put what it needs in "
+            "reads something else of X, such as its attrs or its class. Put what it needs in "
             "columns, or pass a function that adds it."
         )

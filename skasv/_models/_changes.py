@@ -1,14 +1,13 @@
 """Notice a model that has changed since ``fit``, from its outputs on a few stored rows."""
 
 import warnings
-from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .._table import Rows
+from .._table import Rows, Table
 from ._compare import before_log_odds, departure
 from ._inspect import classes_of
 from ._model import Model
@@ -20,11 +19,15 @@ def with_stored_rows(model: Model, rows: Rows, outputs: np.ndarray) -> Model:
     """Store rows from the lowest output to the highest, so that a rare class is among them."""
     ranked = np.argsort(outputs @ np.arange(1, outputs.shape[1] + 1), kind="stable")
     places = np.linspace(0, len(rows) - 1, min(len(rows), N_STORED_ROWS)).round().astype(int)
-    table = rows[ranked[places]].native()
+    table = rows.table
+    kept = {
+        "layout": (table.library, table.shape, table.names),
+        "columns": [table.ops.store(column) for column in rows[ranked[places]].columns],
+    }
     # These rows get calls of their own, since an output may depend on the rest of the batch.
-    first, second = (_outputs(model, table) for _ in range(2))
+    first, second = (_outputs(model, kept) for _ in range(2))
     noise = np.abs(first - second).max(axis=0)
-    stored = {"rows": table, "outputs": first, "noise": noise, "classes": _classes(model)}
+    stored = {"rows": kept, "outputs": first, "noise": noise, "classes": _classes(model)}
     return replace(model, stored=stored)
 
 
@@ -59,9 +62,12 @@ def check_unchanged(model: Model) -> None:
         )
 
 
-def _outputs(model: Model, table: Any) -> np.ndarray:
-    """Call the model on a copy, which it may overwrite."""
-    return before_log_odds(model)(table.copy() if hasattr(table, "copy") else deepcopy(table))
+def _outputs(model: Model, kept: dict[str, Any]) -> np.ndarray:
+    """Call the model on a copy of the stored rows, which it may overwrite."""
+    library, shape, names = kept["layout"]
+    table = Table(library, shape, names, columns=[])
+    rows = Rows(table, [table.ops.restore(column) for column in kept["columns"]])
+    return before_log_odds(model)(rows.native())
 
 
 def _classes(model: Model) -> list[str] | None:

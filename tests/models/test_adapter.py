@@ -193,6 +193,14 @@ def test_a_model_that_reads_more_of_the_table_than_its_columns_is_refused():
         explainer(model, "marginal").fit(Priced(X))
 
 
+def test_a_model_may_rely_on_an_index_that_counts_the_rows():
+    def model(X):
+        return X.assign(twice=pd.Series(2 * X[0].to_numpy()))["twice"].fillna(0)
+
+    found = explainer(model, "marginal").fit(pd.DataFrame(X)).explain(pd.DataFrame(X[:3]))
+    assert_allclose(found.predictions, 2 * X[:3, 0])
+
+
 def test_rows_without_weight_never_reach_the_model():
     table = np.where(TWO[:, None], X, np.nan)
     model = Ridge().fit(X, X[:, 1])

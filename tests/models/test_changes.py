@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
-from spies import explainer
+from spies import explainer, people, person_score
 
 from skasv._models._compare import departure
 
@@ -147,6 +147,12 @@ def test_saving_and_copying_change_no_parameter():
     joblib.dump(fitted, file)
     for twin in (joblib.load(io.BytesIO(file.getvalue())), copy.deepcopy(fitted)):
         assert_allclose(twin.transform(X[:2]), fitted.transform(X[:2]))
+
+
+def test_the_stored_rows_hold_no_object_of_a_frame_library():
+    saved = pickle.dumps(explainer(person_score).fit(people()[0])._state_["model"])
+    assert b"pandas." not in saved
+    assert b"pyarrow." not in saved
 
 
 def test_an_explainer_saved_without_these_records_still_works():
