@@ -130,6 +130,10 @@ ENTRY_POINTS = {
     "explain_global": lambda s, X, y: explainer(s, X).explain_global(X[:9], y[:9]),
     "a loss": lambda s, X, y: explainer(s, X).explain_global(X[:9], y[:9], loss="log_loss"),
     "coalition_value": lambda s, X, y: explainer(s, X).coalition_value(X[:3], ["city"]),
+    "explain_paths": lambda s, X, y: explainer(s, X, causal_ordering=LAYERS).explain_paths(X[:2]),
+    "explain_gap": lambda s, X, y: skasv.explain_gap(
+        person_score, X, X[::2], sampler=s, random_state=0
+    ),
     "subset_accuracy": lambda s, X, y: explainer(s, X).subset_accuracy(X[:9], y[:9], ["city"]),
     "score": lambda s, X, y: explainer(s, X).score(X[:9]),
     "causal values": lambda s, X, y: explainer(
