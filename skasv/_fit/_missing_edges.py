@@ -15,7 +15,7 @@ from ._repeats import FEWEST_VALUES, find_units
 
 ALPHA = 0.02  # the chance of any finding for a true graph, by Bonferroni's bound
 TESTS_PER_PAIR = 30  # about as many products of functions are tried for two columns
-MOST_ROWS = 2000  # enough to show a partial correlation of 0.12
+MOST_ROWS = 2000  # enough to show a partial correlation of 0.15
 FEWEST_ROWS = 30  # fewer cannot reach the z-score that a finding needs
 MOST_CANDIDATES = 24  # columns tested in full against each column; a rough score picks them
 TRIES_PER_EDGE = 6  # bounds the time spent on findings that a second look clears
