@@ -153,7 +153,7 @@ def read_options() -> argparse.Namespace:
 
 def main() -> None:
     given, runs = read_options(), []
-    diagnose = not given.no_diagnosis and hasattr(AsymmetricShapleyExplainer, "diagnose")
+    diagnose = not given.no_diagnosis
     for name, seed in product(given.problems, given.seeds):
         for label, problem in problems(name, seed, given):
             small = not problem.causal_ordering and problem.X_train.shape[1] == N_UNORDERED

@@ -54,7 +54,7 @@ def findings(X: pd.DataFrame, edges: list[Edge]) -> list[set[str]]:
     for edge in edges:
         graph[tuple(X.columns.get_indexer(edge))] = True
     codes, columns = Rows.read(table, X).codes, np.arange(X.shape[1])
-    pairs = find_missing_edges(codes, np.ones(len(X)), table.n_levels, columns, graph, most=10)
+    pairs = find_missing_edges(codes, np.ones(len(X)), table, columns, graph, most=10)
     return [set(X.columns[list(pair)]) for pair in pairs]
 
 

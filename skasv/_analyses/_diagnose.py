@@ -91,7 +91,7 @@ def _ratio(errors: Any, sizes: Any) -> np.ndarray:
 def _missing_edges(engine: Engine, rows: Rows) -> list[tuple[int, int]]:
     if engine.edges is None:
         return []
-    graph = engine.table.n_levels, engine.features.of_column, engine.edges, MOST_EDGES
+    graph = engine.table, engine.features.of_column, engine.edges, MOST_EDGES
     pairs = find_missing_edges(rows.codes, np.ones(len(rows)), *graph)
     if len(rows) < ENOUGH_FOR_EDGES and (stored := _stored(engine)) is not None:
         pairs += find_missing_edges(stored["codes"], stored["weights"], *graph)

@@ -70,7 +70,7 @@ def warn_of_refuted_graph(engine: Engine, rows: Rows, weights: np.ndarray) -> bo
         return False
     features = engine.features
     pairs = find_missing_edges(
-        rows.codes, weights, engine.table.n_levels, features.of_column, engine.edges, MOST_NAMED
+        rows.codes, weights, engine.table, features.of_column, engine.edges, MOST_NAMED
     )
     if pairs:
         named = "; ".join(f"{features.names[a]!r} and {features.names[b]!r}" for a, b in pairs)

@@ -19,7 +19,9 @@ from scipy.stats import rankdata
 
 MOST_LEVELS = 12  # a category is tested through indicators of its commonest levels
 DEGREE = 4  # and a number through polynomials of its rank, enough for a bend or a wave
-N_KNOTS = 12  # of the broken line that follows each given number
+# A broken line follows each given number. They share the first count of knots, with at least the
+# second for each.
+KNOTS, FEWEST_KNOTS = 48, 12
 ROWS_PER_TERM = 4  # a regression with more terms would leave too little residual to test
 MOST_TERMS = 300  # bounds the time of one regression
 MOST_WEIGHTS = 8
@@ -70,11 +72,14 @@ class Variable:
         )
         return np.column_stack([self.main, standardise(np.column_stack([scaled, ~self.present]))])
 
-    def curved_terms(self) -> np.ndarray:
+    def curved_terms(self, n_knots: int) -> np.ndarray:
         if self.categorical:
             return standardise(self.value[:, None] == np.argsort(-self.counts)[:MOST_TERMS])
-        knots = np.unique(np.quantile(self.ranks, np.linspace(0, 1, N_KNOTS + 2)[1:-1]))
-        return standardise((ndtri(self.ranks)[:, None] - ndtri(knots)).clip(0))
+        scores = ndtri(self.ranks)
+        # Halfway between even spacing, which starves the middle, and quantiles, the tails.
+        even = np.linspace(0, 1, n_knots + 2)[1:-1]
+        knots = (np.quantile(scores, even) + scores.min() + even * np.ptp(scores)) / 2
+        return standardise((scores[:, None] - knots).clip(0))
 
 
 def standardise(columns: np.ndarray) -> np.ndarray:
@@ -107,7 +112,8 @@ class Given:
         self.cells, self.sizes = _membership(self.cell), np.bincount(self.cell)
         self.is_exact, self.basis = not others, np.empty((n_rows, 0))
         if others:
-            terms = [v.linear_terms() for v in others] + [v.curved_terms() for v in others]
+            n_knots = max(FEWEST_KNOTS, min(KNOTS // len(others), n_rows // (4 * ROWS_PER_TERM)))
+            terms = [v.linear_terms() for v in others] + [v.curved_terms(n_knots) for v in others]
             pairs = (pair for pair in combinations(self.given, 2) if set(pair) & set(others))
             terms += [_products(a.main, b.main) for a, b in islice(pairs, MOST_TERMS)]
             needed = sum(part.shape[1] for part in terms[: len(others)])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from .._table import Table, utc_offsets
 from ..ordering._parse import Causes
 from ._independence import Evidence, Given, Variable
 from ._repeats import FEWEST_VALUES, find_units
@@ -30,7 +31,7 @@ class Finding(NamedTuple):
 def find_missing_edges(
     codes: np.ndarray,
     weights: np.ndarray,
-    n_levels: np.ndarray,
+    table: Table,
     of_column: np.ndarray,
     edges: np.ndarray,
     most: int,
@@ -39,10 +40,10 @@ def find_missing_edges(
 
     One lost edge makes many pairs dependent, so a pair is left out if those before it explain it.
     """
-    codes, units = _sample(codes, weights, n_levels)
+    codes, units = _sample(codes, weights, table.n_levels)
     if len(codes) < FEWEST_ROWS:
         return []
-    variables = [Variable(c, bool(n)) for c, n in zip(codes.T, n_levels, strict=True)]
+    variables = [Variable(c, bool(n)) for c, n in zip(codes.T, table.n_levels, strict=True)]
     varies = np.array([v.tested.shape[1] > 0 for v in variables])
     ancestors = Causes(edges).ancestors()
     denied = ~(edges | ancestors.T | np.eye(len(edges), dtype=bool))[np.ix_(of_column, of_column)]
@@ -51,8 +52,11 @@ def find_missing_edges(
         return []
     needed = -ndtri(ALPHA / (2 * TESTS_PER_PAIR * denied.sum()))
 
+    calendars = {k: _calendar(codes[:, k], zone) for k, zone in table.dates.items()}
+
     def given(features: np.ndarray) -> Given:
-        return Given([variables[k] for k in np.flatnonzero(features[of_column])], units)
+        columns = np.flatnonzero(features[of_column]).tolist()
+        return Given([v for k in columns for v in (variables[k], *calendars.get(k, ()))], units)
 
     every_function = np.column_stack([v.tested for v in variables])
     owner = np.repeat(np.arange(len(variables)), [v.tested.shape[1] for v in variables])
@@ -86,6 +90,14 @@ def find_missing_edges(
         if len(pairs) == most or not tries:
             break
     return pairs
+
+
+def _calendar(seconds: np.ndarray, zone: str | None) -> list[Variable]:
+    """Return the hour, weekday and month, which a date tells but no smooth curve of it does."""
+    clock = (np.nan_to_num(seconds) + utc_offsets(seconds, zone)).astype("M8[s]")
+    periods = {"h": 24, "D": 7, "M": 12}
+    parts = [clock.astype(f"M8[{unit}]").astype(np.int64) % n for unit, n in periods.items()]
+    return [Variable(part, categorical=True) for part in parts]
 
 
 def _rough_scores(parents: Given, effect: Variable, functions: np.ndarray) -> np.ndarray:

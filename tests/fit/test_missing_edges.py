@@ -23,7 +23,7 @@ def found(X, graph, weights=None):
     pairs = find_missing_edges(
         Rows.read(table, X).codes,
         np.ones(len(X)) if weights is None else weights,
-        table.n_levels,
+        table,
         np.arange(len(names)),
         parse_ordering(graph, names, names.index).parents,
         most=10,
@@ -92,6 +92,14 @@ def test_two_facts_about_a_city_are_independent_given_the_city():
     city = rng.zipf(1.2, 1000) % 600
     X = pd.DataFrame({"city": city, "state": city % 20, "region": city % 4}).astype("category")
     assert found(X, {"city": ["state", "region"]}) == []
+
+
+def test_parts_of_a_date_are_independent_given_the_date():
+    X = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=900, tz="Asia/Tokyo")})
+    X = X.assign(day=X.date.dt.day_of_week, month=X.date.dt.month, quarter=X.date.dt.quarter)
+    X["weekend"] = X.day >= 5
+    assert found(X, {"date": list(X)[1:]}) == []
+    assert found(X, {"date": ["day", "month", "quarter"]})[0] == ("day", "weekend")
 
 
 def test_weights_set_the_population_that_is_tested():
