@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._games._goals import for_outputs, target_columns
+from .._games._goals import target_columns
 from .._games._intervention import plan_interventions
 from .._games._output import OutputGame, predict
 from .._models._adapter import read_model
@@ -18,6 +18,7 @@ from .._table._features import Features
 from .._trees._learn import learn_path
 from ..ordering._orders import load_orders
 from ..ordering._parse import parse_ordering
+from ..samplers import BlendedSampler
 from ..samplers._base import draw_seed
 from ._baseline import (
     INCOMPLETE_GRAPH,
@@ -26,10 +27,9 @@ from ._baseline import (
     check_repeatable,
     influence_shares,
 )
-from ._choice import SamplerTrainer, check_prefixes, table_for, tags_of
+from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
 from ._engine import Engine
 from ._estimator import is_fitted
-from ._scoring import CONTEST_CELLS, score_columns, score_rows
 from ._settings import Settings
 
 
@@ -82,7 +82,9 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     columns = target_columns(model, settings.target)
 
     seed = draw_seed(settings.random_state)
-    trainer = SamplerTrainer(rows, weights, features, orders.before, seed, settings.verbose)
+    trainer = SamplerTrainer(
+        rows, weights, features, orders.before, ordering.get("edges"), seed, settings.verbose
+    )
     if is_marginal:  # its own rows are the background, even if it was fitted on others
         sampler = trainer.fit(settings.sampler)
         tags = tags_of(sampler)
@@ -98,17 +100,17 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         shares, reads_all = influence_shares(model, rows, outputs, features.of_column)
         game = replace(game, gap_shares=shares, reads_all=reads_all)
 
-    def score(candidate: Any, held: np.ndarray) -> np.ndarray:
-        cases = for_outputs(rows[held], columns).salted()
-        on_model = score_rows(replace(game, sampler=candidate), orders, cases, CONTEST_CELLS)
-        on_columns = score_columns(candidate, orders, cases.rows, features.of_column)
-        return np.array([on_model, on_columns])
+    def predict_codes(codes: np.ndarray) -> np.ndarray:
+        found = predict(model, Rows.from_codes(table, table.clip(codes)))
+        return found if columns is None else found[:, columns]
 
-    scores: dict[str, float] = {}
-    if isinstance(settings.sampler, str) and settings.sampler == "auto":
-        sampler, scores = trainer.choose(score, may_try_sequence=not stages)
-    elif not is_marginal:
-        sampler = trainer.fit(settings.sampler)
+    if not is_marginal:
+        wanted = settings.sampler
+        if isinstance(wanted, str) and wanted == "auto":
+            series = not stages and in_column_order(orders.before, features.of_column)
+            wanted = BlendedSampler(series=series)
+        sampler = trainer.fit(wanted, predict_codes)
+    scores = dict(sampler.scores_) if isinstance(sampler, BlendedSampler) else {}
     engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler), path[:2])
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)

@@ -4,7 +4,6 @@ A conditional mean has the least squared error of any guess, so a truer sampler 
 average. The coalitions depend on a row's position alone, so samplers are compared on the same ones.
 """
 
-from typing import Any
 
 import numpy as np
 
@@ -15,13 +14,10 @@ from .._table import Rows
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ..ordering._orders import Orders
-from ..samplers._draw import draw
 
 SCORE_CELLS = 2**23  # table cells drawn for one score
-CONTEST_CELLS = 2**22
-MAX_SIZES = 12
-N_ORDERS = 32
-N_SCORED_LEVELS = 8
+MAX_SIZES = 12  # of the coalitions tried on one row, spread evenly from small to large
+N_ORDERS = 32  # shared among the rows, so that a batch has few different masks
 
 
 def _plan(orders: Orders, rows: Rows, cells: int) -> tuple[np.ndarray, int]:
@@ -61,32 +57,3 @@ def score_rows(
         noise = balanced_uniforms(derive(play.keys[row], turn), 1, 1)
         scores[part] = np.bincount(row, play.at(row, known, noise).ravel()) / n_sizes
     return scores
-
-
-def score_columns(sampler: Any, orders: Orders, rows: Rows, of_column: np.ndarray) -> np.ndarray:
-    """Score like ``score_rows``, but on the hidden columns' own ranks and common levels.
-
-    Many columns give more evidence than one prediction does, and cost no call to the model.
-    """
-    coalitions, n_draws = _plan(orders, rows, CONTEST_CELLS)
-    ranked, n_levels = np.sort(rows.codes, axis=0), rows.table.n_levels
-
-    def describe(k: int, codes: np.ndarray) -> np.ndarray:
-        if n_levels[k]:
-            return codes[..., None] == np.arange(min(n_levels[k], N_SCORED_LEVELS))
-        return np.searchsorted(ranked[:, k], codes)[..., None]
-
-    variances = [describe(k, column).var(axis=0).sum() for k, column in enumerate(ranked.T)]
-    row, _, known = _tasks(slice(0, len(rows)), coalitions)
-    known, errors = known[:, of_column], np.zeros(len(row))
-    for part in batches(len(row), BATCH_CELLS // (8 * n_draws * len(of_column))):
-        real = rows.codes[row[part]]
-        keys = derive(np.arange(part.start, part.stop, dtype=np.uint64)[:, None], np.arange(2))
-        noise = balanced_uniforms(keys, n_draws // 2, sampler.n_noise_)
-        drawn = draw(sampler, rows.table, real, known[part], noise.reshape(len(real), n_draws, -1))
-        for k in np.flatnonzero(variances).tolist():
-            # The product of two independent errors has no term for the variance of the draws.
-            means = describe(k, drawn[..., k]).reshape(len(real), 2, n_draws // 2, -1).mean(axis=2)
-            products = (describe(k, real[:, None, k]) - means).prod(axis=1)
-            errors[part] += products.sum(axis=1) / variances[k]
-    return -np.bincount(row, errors) / (~known).sum() * len(rows)

@@ -85,7 +85,8 @@ def _train(
     from .._nn._training import train_network
 
     no_hints = np.zeros((0, 0), dtype=bool)
-    training = Training(rows.codes, rows.table.n_levels, np.ones(len(rows)), [], no_hints, rng)
+    weights, entities = np.ones(len(rows)), np.arange(len(rows))
+    training = Training(rows.codes, rows.table.n_levels, weights, [], no_hints, rng, entities)
     scales = np.sqrt((labels**2).mean(axis=0))
     units = np.linalg.norm(scales, axis=0)  # so that every output counts alike
     varies, units = units > 0, np.where(units > 0, units, 1)

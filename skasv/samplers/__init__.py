@@ -6,6 +6,8 @@ Any object that follows :class:`Sampler` can be passed as ``sampler``.
 from .._storage._paths import publish
 from ._autoregressive import AutoregressiveSampler
 from ._base import BaseSampler, Sampler
+from ._blend import BlendedSampler
+from ._graph import GraphSampler
 from ._marginal import MarginalSampler
 from ._mixture import GaussianSampler, MixtureSampler
 from ._sequence import SequenceSampler
@@ -15,7 +17,9 @@ from ._vae import VAESampler
 __all__ = [
     "AutoregressiveSampler",
     "BaseSampler",
+    "BlendedSampler",
     "GaussianSampler",
+    "GraphSampler",
     "MarginalSampler",
     "MixtureSampler",
     "Sampler",

@@ -1,6 +1,7 @@
 """The sampler protocol, and what the built-in samplers share of it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._storage._versioned import Versioned
 from .._table import Rows, Table, check_container, check_weights
+from ._evidence import as_evidence, find_entities
 from ._tags import SamplerTags, tags_from_attributes
 
 
@@ -60,7 +62,11 @@ class Sampler(Protocol):
 
 @dataclass(frozen=True)
 class Training:
-    """Checked training codes, with weights of mean one and the explainer's hints."""
+    """Checked training codes, and the explainer's hints.
+
+    Rows that repeat one entity share a number in ``entities``, and ``weights`` sum to the
+    effective number of those.
+    """
 
     X: np.ndarray
     n_levels: np.ndarray
@@ -68,6 +74,21 @@ class Training:
     groups: list[np.ndarray]
     before: np.ndarray
     rng: np.random.Generator
+    entities: np.ndarray
+    edges: np.ndarray | None = None
+    dates: dict[int, str | None] = field(default_factory=dict)
+    predict: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        entities = self.entities[rows]
+        weights = as_evidence(self.weights[rows], entities)
+        return replace(self, X=self.X[rows], weights=weights, entities=entities)
+
+    def at_most(self, n_rows: int) -> Self:
+        """Return a random sample of the rows, if there are more than ``n_rows``."""
+        if len(self.X) <= n_rows:
+            return self
+        return self[np.sort(self.rng.permutation(len(self.X))[:n_rows])]
 
 
 class BaseSampler(Versioned, BaseEstimator):
@@ -84,6 +105,9 @@ class BaseSampler(Versioned, BaseEstimator):
         sample_weight: Any = None,
         groups: list[np.ndarray] | None = None,
         before: np.ndarray | None = None,
+        edges: np.ndarray | None = None,
+        dates: dict[int, str | None] | None = None,
+        predict: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> Self:
         """Learn from a table, or from its codes.
 
@@ -99,6 +123,13 @@ class BaseSampler(Versioned, BaseEstimator):
             Columns that are always known or hidden together.
         before : bool ndarray of shape (n_columns, n_columns), optional
             ``before[i, j]`` hints that column i is usually known whenever column j is.
+        edges : bool ndarray of shape (n_columns, n_columns), optional
+            ``edges[i, j]`` hints that column i is a direct cause of column j.
+        dates : dict of int to str or None, optional
+            The positions of the columns that hold dates, and their time zones.
+        predict : callable, optional
+            From codes of shape (n, n_columns) to the outputs, of shape (n, n_outputs), that the
+            draws will be used to average.
 
         Returns
         -------
@@ -111,19 +142,26 @@ class BaseSampler(Versioned, BaseEstimator):
         if n_levels is None:
             table = Table.learn(X)
             X, n_levels = Rows.read(table, X).codes, table.n_levels
+            dates = table.dates
             if before is None and len(table.shape) == 2:  # steps of several channels
                 step = np.arange(X.shape[1]) // table.shape[1]
                 before = step[:, None] < step
         if not weights.all():
             X, weights = X[weights > 0], weights[weights > 0]
         seed = draw_seed(getattr(self, "random_state", 0))
+        X, n_levels = np.asarray(X, dtype=float), np.asarray(n_levels)
+        entities = find_entities(X, n_levels)
         training = Training(
-            X=np.asarray(X, dtype=float),
-            n_levels=np.asarray(n_levels),
-            weights=weights / weights.mean(),
+            X=X,
+            n_levels=n_levels,
+            weights=as_evidence(weights, entities),
             groups=groups or [],
             before=np.zeros((X.shape[1],) * 2, dtype=bool) if before is None else before,
             rng=np.random.default_rng(seed),
+            entities=entities,
+            edges=edges,
+            dates=dates or {},
+            predict=predict,
         )
         # Set all at once, so that an interrupted fit leaves nothing behind.
         self.__dict__.update(self._fit(training), table_=table and table.state)

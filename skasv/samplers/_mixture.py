@@ -87,7 +87,14 @@ class MixtureSampler(_ExactConditionals):
             size = check_scalar(self.n_components, "n_components", Integral, min_val=1)
         return self._fitted(
             fit_mixture(
-                encoding, latent, weights, size, self.max_components, training.rng, self.verbose
+                encoding,
+                latent,
+                weights,
+                training.entities,
+                size,
+                self.max_components,
+                training.rng,
+                self.verbose,
             )
         )
 
@@ -116,4 +123,6 @@ class GaussianSampler(_ExactConditionals):
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
     ) -> dict[str, Any]:
-        return self._fitted(fit_mixture(encoding, latent, weights, 1, 1, training.rng, 0))
+        return self._fitted(
+            fit_mixture(encoding, latent, weights, training.entities, 1, 1, training.rng, 0)
+        )

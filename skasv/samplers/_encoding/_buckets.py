@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
-MAX_BUCKETS = 64
+MAX_BUCKETS = 64  # each costs a parameter in every component; the rules keep nested levels apart
 MIN_ROWS_TO_PLACE = 4  # a rarer level, such as an identifier, tells nothing that generalises
 
 
@@ -58,11 +59,9 @@ def _halve(levels: np.ndarray, means: np.ndarray, n_parts: int) -> list[np.ndarr
 
 def main_axis(centred: np.ndarray) -> np.ndarray:
     """Project rows on their first principal axis, with a sign that rounding cannot flip."""
-    direction = np.cos(np.arange(centred.shape[1]))
-    for _ in range(20):
-        direction = centred.T @ (centred @ direction)
-        direction /= np.linalg.norm(direction) + 1e-300
-    return centred @ direction
+    reference = np.cos(np.arange(centred.shape[1]))
+    direction = randomized_svd(centred, 1, n_oversamples=2, n_iter=4, random_state=0)[2][0]
+    return centred @ (direction if direction @ reference >= 0 else -direction)
 
 
 def is_shared(buckets: dict[str, Any]) -> bool:

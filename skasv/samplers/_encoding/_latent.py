@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base import BaseSampler, Training
+from .._base import Training
+from .._learned import LearnedSampler
 from . import _buckets, _redundancy, _warps
+from ._special import special_values
 
-NEVER = np.iinfo(np.int16).max
+NEVER = np.iinfo(np.int16).max  # the step at which a cell that stays hidden becomes known
 MAX_ROWS = 100_000  # more rows than this cost time and no longer improve a sampler
-MAX_VALUES_AS_CATEGORY = 5
+MAX_VALUES_AS_CATEGORY = 5  # so few values are described better by a table than by a bell curve
 Encoding = dict[str, Any]
 
 
@@ -25,31 +27,6 @@ class Latent(NamedTuple):
     score_steps: np.ndarray
     categories: np.ndarray
     category_steps: np.ndarray
-
-
-def _special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bool]:
-    """Return a numeric column's special values, and whether it has any others."""
-    values, counts = np.unique(x, return_counts=True)
-    special = ~np.isfinite(values)
-    finite = np.flatnonzero(~special)
-    if len(finite) <= 1 or len(finite) <= min(most_as_category, len(x) / 4):
-        return values, False
-    around = np.r_[0, counts[finite], 0]
-    common = counts[finite] >= max(0.1 * len(x), 5)
-    stands_out = counts[finite] > 4 * np.maximum(around[:-2], around[2:])
-    special[finite[common & stands_out]] = True
-    # Arithmetic overflows on these, such as the largest float that nan_to_num puts for infinity.
-    extreme = ~special & (np.abs(values) > _warps.MAX_SIZE)
-    plain = values[~special & ~extreme]
-    if len(plain) and np.ptp(plain) < 1 / _warps.MAX_SIZE:
-        extreme = ~special
-    if extreme.sum() > _buckets.MAX_BUCKETS:
-        raise ValueError(
-            f"A column holds many numbers as extreme as {values[extreme][-1]:.3g}, from which no "
-            "sampler can learn. Rescale it, or use sampler='marginal'."
-        )
-    special |= extreme
-    return (values[special], True) if (~special).sum() > 1 else (values, False)
 
 
 def _profile(X: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
@@ -69,8 +46,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
 
     With ``all_scores`` the categories are put in order and become scores too.
     """
-    rows = np.sort(training.rng.permutation(len(training.X))[:MAX_ROWS])
-    original, weights = training.X[rows], training.weights[rows]
+    original, weights = training.X, training.weights
     X, n_levels = original.copy(), training.n_levels.copy()
     steps = np.zeros(X.shape, dtype=np.int16)
 
@@ -80,14 +56,14 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
         n_levels[block["columns"][0]] = len(block["keys"])
     merged = {k for block in blocks for k in block["columns"][1:]}
     kept = [k for k in range(X.shape[1]) if k not in merged]
-    twins = _redundancy.learn_twins(X, n_levels, kept)
+    twins = _redundancy.learn_twins(X, n_levels, kept, len(np.unique(training.entities)))
     kept = sorted(set(kept) - {twin["follower"] for twin in twins})
 
     profile = _profile(X[:, kept], n_levels[kept])
     encoding: Encoding = {"blocks": blocks, "twins": twins, "n_columns": X.shape[1]}
     for name in ("columns", "warps", "score_columns", "sizes", "category_columns"):
         encoding[name] = []
-    encoding["n_shared"] = 0
+    encoding["n_shared"], encoding["depths"] = 0, training.before.sum(axis=0)
     for k in kept:
         column: dict[str, Any] = {"position": k}
         encoding["columns"].append(column)
@@ -100,7 +76,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
             size, has_score = column["buckets"]["n_buckets"], False
         else:
             most_as_category = 0 if all_scores else MAX_VALUES_AS_CATEGORY
-            column["special"], has_score = _special_values(X[:, k], most_as_category)
+            column["special"], has_score = special_values(X[:, k], most_as_category)
             size = len(column["special"]) + has_score
         column["has_score"] = has_score
         category = _category(column, X[:, k])
@@ -120,7 +96,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
             plain = category == size - 1
             warp = _warps.learn_warp(X[plain, k], weights[plain])
             column["score"] = _add_score(encoding, warp, k)
-    return encoding, encode(encoding, original, steps)[0], weights / weights.mean()
+    return encoding, encode(encoding, original, steps)[0], weights
 
 
 def _add_score(encoding: Encoding, warp: _warps.Warp, position: int) -> int:
@@ -204,7 +180,7 @@ def _decode_column(
     return np.where(category == len(special), plain, special.take(category, mode="clip"))
 
 
-class LatentSampler(BaseSampler):
+class LatentSampler(LearnedSampler):
     """Base of the samplers that model scores and categories, in ``_learn`` and ``_draw``."""
 
     _all_scores = False
@@ -222,20 +198,20 @@ class LatentSampler(BaseSampler):
         """Return scores and categories, each of shape (n_variables, n_rows, n_steps, n_draws)."""
         raise NotImplementedError
 
-    def _fit(self, training: Training) -> dict[str, Any]:
+    def _fit_columns(self, training: Training) -> dict[str, Any]:
+        training = training.at_most(MAX_ROWS)
         encoding, latent, weights = learn_encoding(training, self._all_scores)
         varies = encoding["warps"] or encoding["sizes"]
         fitted = self._learn(encoding, latent, weights, training) if varies else {"n_noise_": 1}
         n_noise = fitted["n_noise_"] + encoding["n_shared"]
         return fitted | {"encoding_": encoding, "n_noise_": n_noise}
 
-    def sample_path(
+    def _draw_columns(
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        """See :meth:`BaseSampler.sample_path`."""
         encoding = self.encoding_
         latent, X, steps = encode(encoding, X, steps)
-        n_own = self.n_noise_ - encoding["n_shared"]
+        n_own = noise.shape[2] - encoding["n_shared"]
         drawn = (np.empty(0), np.empty(0))
         if encoding["warps"] or encoding["sizes"]:
             drawn = self._draw(latent, n_steps, noise[..., :n_own])

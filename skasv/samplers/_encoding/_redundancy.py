@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._utils._noise import content_keys
-from ._warps import MAX_SIZE
+from ._special import MAX_SIZE
 
 MIN_ROWS_FOR_TWINS = 12  # in fewer rows, two columns can agree in rank by chance
 State = dict[str, Any]
@@ -51,15 +51,20 @@ def lookup(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where((found == wanted) | ((found != found) & (wanted != wanted)), position, -1)
 
 
-def learn_twins(X: np.ndarray, n_levels: np.ndarray, candidates: list[int]) -> list[State]:
+def learn_twins(
+    X: np.ndarray, n_levels: np.ndarray, candidates: list[int], n_entities: int
+) -> list[State]:
     twins: list[State] = []
     leader_of: dict[tuple[bool, int], int] = {}
-    for k in candidates if len(X) >= MIN_ROWS_FOR_TWINS else []:
+    for k in candidates if n_entities >= MIN_ROWS_FOR_TWINS else []:
         values, first, rank = np.unique(X[:, k], return_index=True, return_inverse=True)
         signatures = []
         if len(values) > 1 and not n_levels[k] and (np.abs(values) <= MAX_SIZE).all():
             signatures += [(True, rank), (True, len(values) - 1 - rank)]
-        if 1 < len(values) <= len(X) / 4:
+        # Any two measurements of one customer relabel each other, so only labels count, and only
+        # if they recur in rows that are not repeats of each other.
+        is_label = n_levels[k] or (values[np.isfinite(values)] % 1 == 0).all()
+        if is_label and 1 < len(values) <= n_entities / 2:
             signatures.append((False, first[rank]))
         keys = [(monotone, hash(signature.tobytes())) for monotone, signature in signatures]
         match = next((key for key in keys if key in leader_of), None)

@@ -2,7 +2,8 @@
 
 A warp is piecewise linear from ``values`` to ``scores``. A column with few distinct values also
 has ``edges``: each value owns the interval of scores between two of them. Drawn values stay in
-the training range, and among the training values (``support``) if those are whole or repeated.
+the training range, and among the training values (``support``) if those are whole or repeated,
+or lie in separate clumps.
 """
 
 from typing import Any
@@ -11,9 +12,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm
 
-N_KNOTS = 97
-MAX_DISCRETE = 128
-MAX_SIZE = 1e150  # of the values that a warp learns from
+from ._special import reach
+
+N_KNOTS = 97  # straight pieces then follow a logarithm to about 1% of a standard deviation
+MAX_DISCRETE = 128  # with more values, ties are too short to weaken a correlation
 MIN_RISE, MIN_GAP = 1e-11, 1e-290  # between knots, in score and value: slopes must be finite
 Warp = dict[str, Any]
 
@@ -43,7 +45,8 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
     smooth = np.interp(values, values[coarse], ranks[knots][coarse])
     apart = _apart(smooth, MIN_RISE)
     warp = {"values": values[apart], "scores": smooth[apart], "normal_scores": smooth[apart]}
-    if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2:
+    has_void = np.diff(distinct).max() > 2 * reach(distinct)  # nothing may be drawn inside it
+    if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2 or has_void:
         warp["support"] = distinct
     one_group, no_predictor = np.zeros(len(x), int), np.zeros(len(x))
     warp["scores"] = best_scores(warp, to_scores(warp, x), weights, one_group, no_predictor)

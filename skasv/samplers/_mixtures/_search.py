@@ -7,17 +7,20 @@ import numpy as np
 from scipy.special import logsumexp
 from tqdm.auto import tqdm
 
-from .._base import hold_out
 from .._encoding import _warps
 from .._encoding._buckets import main_axis
 from .._encoding._latent import NEVER, Encoding, Latent
+from .._evidence import split_entities
 from . import _em
 from ._conditioning import Mixture, condition
+from ._sparse import sparse_covariance
 
+SPARSE_SHARES = [0.0, 0.25, 0.5, 0.75, 0.9, 1.0]
+# Imagined rows of independent columns, in steps of about three.
 SHRINKAGES = (0.01, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0)
-MIN_ROWS_PER_COMPONENT = 10
-MAX_SEARCH_ROWS = 20_000
-MAX_FINAL_ROWS = 50_000
+MIN_ROWS_PER_COMPONENT = 10  # fewer cannot place a mean and a spread
+MAX_SEARCH_ROWS = 20_000  # enough to choose the size
+MAX_FINAL_ROWS = 50_000  # past this, the form of the mixture limits it more than the rows do
 MAX_STEP_FLOPS = 1e9  # bounds the number of components on wide tables
 Intervals = dict[int, tuple[np.ndarray, np.ndarray]]
 
@@ -35,7 +38,8 @@ class _Fit:
         sizes = encoding["sizes"]
         self.sample = _em.Sample(scores, _em.one_hot(latent.categories, sizes), sizes, weights)
         self.membership = np.ones((1, len(weights)))
-        self.shrinkage = 1.0
+        self.shrinkage, self.sparse_share = 1.0, 0.0
+        self.order = np.argsort(encoding["depths"][encoding["score_columns"]], kind="stable")
         self.mixture: Mixture = {}
 
     def snapshot(self) -> "_Fit":
@@ -89,6 +93,7 @@ class _Fit:
     def start_from(self, other: "_Fit", rng: np.random.Generator) -> None:
         """Take over the mixture and the shapes that were fitted to other rows."""
         self.mixture, self.shrinkage = other.mixture, other.shrinkage
+        self.sparse_share = other.sparse_share
         for k, warp in enumerate(other.warps):
             if "edges" not in warp:
                 self._rescore(k, warp["scores"])
@@ -124,7 +129,7 @@ def _choose_shrinkage(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float
         mixture = _em.maximise(fit.sample, fit.membership, shrinkage)
         return _em.expect(replace(fit.sample[held], weights=weights[held]), mixture)[1]
 
-    if len(weights) < 10:
+    if weights.sum() < MIN_ROWS_PER_COMPONENT:
         return float(len(fit.warps) + 1)
     # Held-out rows alone often pick too much, so stay near what suits the correlations.
     covariance = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
@@ -139,6 +144,7 @@ def fit_mixture(
     encoding: Encoding,
     latent: Latent,
     weights: np.ndarray,
+    entities: np.ndarray,
     n_components: int | None,
     max_components: int,
     rng: np.random.Generator,
@@ -147,34 +153,38 @@ def fit_mixture(
     """Grow a mixture while held-out rows approve, refit it on all, and update the warps."""
     rows = rng.permutation(len(weights))
 
-    def first(n_rows: int) -> tuple[Latent, np.ndarray]:
-        return Latent(*(part[rows[:n_rows]] for part in latent)), weights[rows[:n_rows]]
+    def first(n_rows: int) -> tuple[Latent, np.ndarray, np.ndarray]:
+        some = rows[:n_rows]
+        return Latent(*(part[some] for part in latent)), weights[some], entities[some]
 
     fit = _search(encoding, *first(MAX_SEARCH_ROWS), n_components, max_components, rng, verbose)
     if len(rows) > MAX_SEARCH_ROWS:
-        found, fit = fit, _Fit(encoding, *first(MAX_FINAL_ROWS), rng)
+        found, fit = fit, _Fit(encoding, *first(MAX_FINAL_ROWS)[:2], rng)
         fit.start_from(found, rng)
         fit.improve(15, rng)
     encoding["warps"] = fit.warps
-    return _sorted(fit.mixture)
+    return _sorted(_toward_sparse(fit, [fit.sparse_share])[0] if fit.sparse_share else fit.mixture)
 
 
 def _search(
     encoding: Encoding,
     latent: Latent,
     weights: np.ndarray,
+    entities: np.ndarray,
     n_components: int | None,
     max_components: int,
     rng: np.random.Generator,
     verbose: int,
 ) -> _Fit:
-    train, held = hold_out(len(weights), 0.2, 5000, rng)
+    train, held = split_entities(entities, 0.2, 5000, rng)
     fit = _Fit(encoding, latent, weights * np.isin(np.arange(len(weights)), train), rng)
     fit.shrinkage = _choose_shrinkage(fit, held, weights)
     fit.settle(40, rng)
 
     affordable = int(MAX_STEP_FLOPS / (len(weights) * max(1, len(fit.warps)) ** 2))
-    largest = n_components or min(max_components, len(train) // MIN_ROWS_PER_COMPONENT, affordable)
+    largest = n_components or min(
+        max_components, int(weights[train].sum() / MIN_ROWS_PER_COMPONENT), affordable
+    )
     best, misses = fit.snapshot(), 0
     best_likelihood = fit.log_likelihood(held) if largest > 1 else np.zeros(0)
     with tqdm(
@@ -188,15 +198,31 @@ def _search(
             fit.settle(24, rng)
             progress.update(len(fit.membership) - size)
             likelihood = fit.log_likelihood(held)
-            gain = (likelihood - best_likelihood) * weights[held]
-            if n_components or gain.mean() > gain.std() / np.sqrt(len(held)) + 1e-3:
+            gain = (likelihood - best_likelihood) * weights[held] / weights[held].mean()
+            if n_components or gain.mean() > gain.std() / np.sqrt(weights[held].sum()) + 1e-3:
                 best, best_likelihood, misses = fit.snapshot(), likelihood, 0
             else:
                 misses += 1 if size < 6 else 2
 
+    if len(best.membership) == 1 and best.warps:
+        best.sparse_share = _choose_sparse_share(best, held, weights)
     best.sample = replace(best.sample, weights=weights)
     best.settle(60, rng)
     return best
+
+
+def _toward_sparse(fit: _Fit, shares: list[float]) -> list[Mixture]:
+    """Return a single Gaussian, with each share of its covariance replaced by a sparse one."""
+    plain = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
+    sparse = sparse_covariance(plain, fit.sample.weights.sum(), fit.order)
+    dense = fit.mixture["covariances"]
+    return [fit.mixture | {"covariances": dense + share * (sparse - dense)} for share in shares]
+
+
+def _choose_sparse_share(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float:
+    rows = replace(fit.sample[held], weights=weights[held])
+    fits = [_em.expect(rows, mixture)[1] for mixture in _toward_sparse(fit, SPARSE_SHARES)]
+    return SPARSE_SHARES[int(np.argmax(fits))]
 
 
 def _sorted(mixture: Mixture) -> Mixture:

@@ -1,0 +1,58 @@
+"""The values of a numeric column that are codes rather than amounts, such as -999 or a mass of 0."""
+
+import numpy as np
+from scipy.stats import poisson
+
+MAX_SIZE = 1e150  # the square of a larger number overflows
+MAX_EXTREME = 64  # distinct numbers past that size, each of which becomes a category
+MAX_CODES = 12  # each costs a category; any others are still drawn only as themselves
+CHANCE = 1e-3  # that a column without codes is given one
+STANDS_OUT = 3  # times the repeats of nearby values; heaps at round numbers resemble each other
+
+
+def reach(values: np.ndarray) -> float:
+    """Return how far apart two of a column's sorted, distinct values may be and count as near."""
+    low, high = np.quantile(values, [0.25, 0.75], method="nearest")
+    return max(high / 2 - low / 2, 1.5 * float(np.median(np.diff(values))))
+
+
+@np.errstate(over="ignore")
+def are_codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Mark the finite, distinct values that repeat far more often than any value near them.
+
+    Repeats are taken as Poisson, so a code is found at any share of the rows once it has been
+    seen a handful of times.
+    """
+    repeats, near = counts - 1, reach(values)
+    first = np.searchsorted(values, values - near)
+    last = np.searchsorted(values, values + near, side="right")
+    codes = np.zeros(len(values), dtype=bool)
+    for k in np.argsort(-counts, kind="stable")[: 4 * MAX_CODES]:
+        nearby = np.r_[repeats[first[k] : k], repeats[k + 1 : last[k]]]
+        usual = STANDS_OUT * max(nearby.max(initial=0), np.median(repeats) / 4) + 0.02
+        codes[k] = codes.sum() < MAX_CODES and poisson.sf(repeats[k] - 1, usual) < CHANCE / len(
+            values
+        )
+    return codes
+
+
+def special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bool]:
+    """Return a numeric column's special values, and whether it has any others."""
+    values, counts = np.unique(x, return_counts=True)
+    special = ~np.isfinite(values)
+    finite = np.flatnonzero(~special)
+    if len(finite) <= 1 or len(finite) <= min(most_as_category, len(x) / 4):
+        return values, False
+    special[finite] = are_codes(values[finite], counts[finite])
+    # Arithmetic overflows on these, such as the largest float that nan_to_num puts for infinity.
+    extreme = ~special & (np.abs(values) > MAX_SIZE)
+    plain = values[~special & ~extreme]
+    if len(plain) and np.ptp(plain) < 1 / MAX_SIZE:
+        extreme = ~special
+    if extreme.sum() > MAX_EXTREME:
+        raise ValueError(
+            f"A column holds many numbers as extreme as {values[extreme][-1]:.3g}, from which no "
+            "sampler can learn. Rescale it, or use sampler='marginal'."
+        )
+    special |= extreme
+    return (values[special], True) if (~special).sum() > 1 else (values, False)

@@ -1,0 +1,159 @@
+"""A sampler that learns each column from a few others."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ._base import Training
+from ._encoding import _redundancy
+from ._graphical._columns import Column
+from ._graphical._pack import pack
+from ._graphical._regression import Regression, fit_regression
+from ._graphical._structure import MAX_PARENTS, Associations
+from ._graphical._table import Table, fit_table
+from ._learned import LearnedSampler
+from ._mixture import MixtureSampler
+from ._tags import SamplerTags
+
+MAX_ROWS = 30_000  # a column with few parents gains little from more
+MAX_CELLS = 2**21  # so that wide tables fit in about a minute
+N_SWEEPS = 3  # of refinement; each costs about as much as a draw
+CLEAR_GAIN = 2.0  # standard errors by which extra parents must beat those of the user's graph
+
+
+class GraphSampler(LearnedSampler):
+    """Learn each column from a few earlier ones, and draw them in turn.
+
+    A graph's edges are the first guess at each column's parents, and the data add or drop some.
+    With layers or no ordering, the data choose them all. Each column becomes a smoothed table or
+    a sparse sum of lines, curves and pairwise surfaces, whichever predicts left-out rows better.
+
+    A hidden column with a known descendant starts from a mixture's draw, and a few
+    Metropolis-Hastings steps move it toward what the graph implies. That part is approximate.
+
+    Parameters
+    ----------
+    random_state : int, RandomState or None, default=None
+
+    Attributes
+    ----------
+    parents_ : list of list of int
+        The positions of the columns that each column is drawn from. Positions past the table's
+        own are calendar parts of dates, or gaps between columns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> chain = np.random.default_rng(0).normal(size=(500, 4)).cumsum(axis=1)
+    >>> GraphSampler(random_state=0).fit(chain).parents_
+    [[], [0], [1], [2]]
+    """
+
+    graph_: dict[str, np.ndarray]
+    starter_: LearnedSampler
+    blocks_: list[dict[str, Any]]
+
+    def __init__(self, *, random_state: Any = None):
+        self.random_state = random_state
+
+    def __sampler_tags__(self) -> SamplerTags:
+        return replace(super().__sampler_tags__(), smooth_along_paths=True)
+
+    def _fit_columns(
+        self, training: Training, starter: LearnedSampler | None = None
+    ) -> dict[str, Any]:
+        starter = starter or MixtureSampler()._fit_as_part(training)
+        training = training.at_most(min(MAX_ROWS, MAX_CELLS // training.X.shape[1]))
+        X, categorical = training.X.copy(), training.n_levels > 0
+        blocks = _redundancy.learn_blocks(X, training.groups)
+        _redundancy.merge_blocks(blocks, X, np.zeros(X.shape, dtype=np.int16))
+        for block in blocks:
+            categorical[block["columns"][0]], X[:, block["columns"][1:]] = True, 0
+        columns = [
+            Column.learn(x, training.weights, c) for x, c in zip(X.T, categorical, strict=True)
+        ]
+        associations = Associations(columns, training.weights)
+        order, models = associations.order(training.before), {}
+        for place, k in enumerate(order):
+            models[k] = model = _fit_column(columns, k, order[:place], associations, training)
+            if isinstance(model, Regression) and model.amounts:
+                columns[k].scale = model.amounts.scale  # children are often linear in it too
+        return {
+            "graph_": pack(columns, models, order),
+            "parents_": [sorted(models[k].parents) for k in range(len(columns))],
+            "starter_": starter,
+            "blocks_": blocks,
+            "n_noise_": len(columns) + starter.n_noise_,
+        }
+
+    def _draw_columns(
+        self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        from ._graphical._kernel import draw_paths, read_rows
+
+        *graph, order = (
+            _read_only(self.graph_[name]) for name in ("layout", "numbers", "integers", "order")
+        )
+        merged, own_steps = np.array(X, order="C"), np.array(steps, dtype=np.int16, order="C")
+        _redundancy.merge_blocks(self.blocks_, merged, own_steps)
+        rows = read_rows(tuple(graph), order, merged, own_steps, n_steps)
+        needs_start, n_columns = (rows[2] < rows[1]).any(axis=1), X.shape[1]
+        starts = np.zeros((0, n_steps, noise.shape[1], n_columns))
+        if needs_start.any():
+            given = X[needs_start], steps[needs_start], n_steps, noise[needs_start, :, n_columns:]
+            starts = self.starter_.sample_path(*given)
+            self._merge_starts(starts)
+        out = np.empty((n_columns, len(X), n_steps, noise.shape[1]))
+        own_noise = np.ascontiguousarray(noise[..., :n_columns])
+        starts, start_of = (
+            np.ascontiguousarray(np.moveaxis(starts, -1, 0)),
+            np.cumsum(needs_start) - 1,
+        )
+        draw_paths(tuple(graph), order, rows, own_noise, starts, start_of, N_SWEEPS, out)
+        _redundancy.split_blocks(self.blocks_, out)
+        return np.moveaxis(out, 0, -1)
+
+    def _merge_starts(self, starts: np.ndarray) -> None:
+        if self.blocks_:
+            flat = starts.reshape(-1, starts.shape[-1]).copy()
+            _redundancy.merge_blocks(self.blocks_, flat, np.zeros(flat.shape, dtype=np.int16))
+            starts[:] = flat.reshape(starts.shape)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Arrays may arrive read-only, and numba would compile again for each kind."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def _fit_column(
+    columns: list[Column],
+    k: int,
+    earlier: list[int],
+    associations: Associations,
+    training: Training,
+) -> Table | Regression:
+    weights = training.weights
+
+    def best_model(parents: list[int]) -> Table | Regression:
+        table = fit_table(columns, k, parents, weights, training.entities)
+        regression = fit_regression(columns, k, parents, weights) if parents else None
+        if regression is None or not regression.parents:
+            return table
+        return regression if regression.scores @ weights > table.scores @ weights else table
+
+    stated = [] if training.edges is None else np.flatnonzero(training.edges[:, k]).tolist()
+    stated = (
+        [p for p in stated if p in earlier and columns[p].n_cells > 1]
+        if len(stated) <= MAX_PARENTS
+        else []
+    )
+    shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
+    if training.edges is None or shortlist == stated:
+        return best_model(shortlist)
+    plain, extended = best_model(stated), best_model(shortlist)
+    gains = extended.scores - plain.scores
+    noise = np.sqrt(weights @ (gains - np.average(gains, weights=weights)) ** 2)
+    return extended if gains @ weights > CLEAR_GAIN * noise else plain

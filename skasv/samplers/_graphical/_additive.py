@@ -1,0 +1,202 @@
+"""Sums of lines, curves and pairwise surfaces of the parents, each kept only if it earns its place.
+
+Every term has its own ridge penalty, set by maximising the evidence (MacKay, 1992). On linear data
+only lines remain.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from ._columns import Column
+
+N_PAIRED = 4  # the strongest parents, whose pairs may interact
+N_PAIR_SHAPES = 6  # of each parent in a pair
+MAX_PAIRED_CELLS = 64  # a surface has an entry for each pair of cells
+LEAST_EVIDENCE = 1.5  # in nats, for keeping a term
+N_UPDATES = 8
+
+
+class Term(NamedTuple):
+    """One or two parents, and for each its functions, of shape (n_cells, n_shapes)."""
+
+    parents: tuple[int, ...]
+    shapes: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class Additive:
+    """``tables`` gives each term's effects, of shape (n_cells, [n_cells,] n_outputs)."""
+
+    intercept: np.ndarray
+    tables: dict[tuple[int, ...], np.ndarray]
+    fitted: np.ndarray  # on the training rows
+    freedom: float
+
+
+def candidate_terms(columns: list[Column], parents: list[int], pairs: bool) -> list[Term]:
+    terms, brief = [], {}
+    for k in parents:
+        column, own = columns[k], []
+        if len(column.knots):
+            curves = column.curve_shapes
+            own += [column.line_shape(column.scale), curves]
+            if not np.array_equal(column.scale, column.amounts):
+                own.append(column.line_shape(column.amounts))
+            brief[k] = np.hstack([column.label_shapes(2), curves[:, :4]])
+        if column.n_labels:
+            own.append(column.label_shapes())
+            brief.setdefault(k, column.label_shapes(N_PAIR_SHAPES))
+        terms += [Term((k,), (shapes,)) for shapes in own]
+    paired = [k for k in parents if columns[k].n_cells <= MAX_PAIRED_CELLS][:N_PAIRED]
+    for k in paired:  # so that a surface does not stand in for its parents' own effects
+        brief[k] = brief[k] - columns[k].on_rows(brief[k]).mean(axis=0)
+    return terms + [Term((a, b), (brief[a], brief[b])) for a, b in combinations(paired, 2) if pairs]
+
+
+class Design:
+    """The terms' functions on some of the training rows, centred."""
+
+    def __init__(
+        self, columns: list[Column], terms: list[Term], rows: np.ndarray, weights: np.ndarray
+    ):
+        self.terms, self.weights = terms, weights[rows]
+        blocks = [np.zeros((len(self.weights), 0))]
+        for term in terms:
+            first, *second = (columns[k].on_rows(s)[rows] for k, s in zip(*term, strict=True))
+            blocks.append(
+                (first[:, :, None] * second[0][:, None]).reshape(len(first), -1)
+                if second
+                else first
+            )
+        self.term_of = np.repeat(np.arange(len(terms)), [block.shape[1] for block in blocks[1:]])
+        self.cells = np.hstack(blocks)
+        self.centre = self.weights @ self.cells / self.weights.sum()
+        self.cells -= self.centre
+        scaled = self.cells * np.sqrt(self.weights)[:, None]
+        self.gram = scaled.T @ scaled
+
+    def moments(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the targets' means, their products with the cells, and their sums of squares."""
+        mean = self.weights @ Y / self.weights.sum()
+        return (
+            mean,
+            self.cells.T @ ((Y - mean) * self.weights[:, None]),
+            self.weights @ (Y - mean) ** 2,
+        )
+
+    def regress(self, y: np.ndarray, pairs: bool = True) -> Additive:
+        mean, products, squares = self.moments(y[:, None])
+        kept, penalties, _ = self._penalise(products, squares.sum(), pairs)
+        inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalties))
+        freedom = len(kept) - penalties @ np.diag(inverse)
+        return self._additive(kept, inverse @ products[kept], mean, freedom)
+
+    def classify(self, outcome: np.ndarray, n_classes: int) -> Additive:
+        """Fit multinomial logits, starting from the penalties of a regression on indicators."""
+        Y = (outcome[:, None] == np.arange(n_classes)).astype(float)
+        shares, products, _ = self.moments(Y)
+        spread = np.sqrt(shares * (1 - shares) + 1e-12)
+        # The indicators sum to one, so they hold the evidence of one target fewer.
+        axes = np.linalg.svd(np.sqrt(shares)[None])[2][1:].T / np.sqrt(shares + 1e-12)[:, None]
+        kept, penalties, noise = self._penalise(
+            products @ axes, self.weights.sum() * (n_classes - 1), True
+        )
+        cells = np.c_[np.ones(len(Y)), self.cells[:, kept]]
+        slopes = np.vstack([np.log(shares + 1e-12), np.zeros((len(kept), n_classes))])
+        curvature, term_of = np.full(len(Y), np.mean(spread**2)), self.term_of[kept]
+        penalties, freedom = penalties * curvature[0] / noise / 2, np.zeros(len(kept))
+        for _ in range(2 * bool(len(kept))):
+            ridge = np.r_[1e-6, penalties]
+            hessian = (cells * (self.weights * curvature)[:, None]).T @ cells + np.diag(ridge)
+            slopes = _logits(cells, Y, self.weights, ridge, slopes, hessian)
+            chances = np.exp(log_softmax(cells @ slopes, axis=1))
+            curvature = (chances * (1 - chances)).sum(axis=1) / (n_classes - 1) + 1e-4
+            freedom = 1 - penalties * np.diag(np.linalg.inv(hessian))[1:]
+            sizes = np.bincount(term_of, (slopes[1:] ** 2).sum(axis=1)) + 1e-9
+            penalties = ((n_classes - 1) * np.bincount(term_of, freedom) / sizes)[term_of] + 1e-4
+        return self._additive(kept, slopes[1:], slopes[0], (n_classes - 1) * freedom.sum())
+
+    def _penalise(
+        self, products: np.ndarray, squares: float, pairs: bool
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return the cells of the terms worth keeping, their penalties, and the noise variance."""
+        n_rows, n_targets = self.weights.sum(), products.shape[1]
+        allowed = np.array([pairs or len(term.parents) == 1 for term in self.terms], dtype=bool)
+        kept = np.flatnonzero(allowed[self.term_of] & (squares > 0) & (n_rows > 3))
+        penalty, noise, update = np.ones(len(self.terms)), 1.0, 0
+        while len(kept):
+            term_of = self.term_of[kept]
+            inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalty[term_of]))
+            slopes, freedom = inverse @ products[kept], 1 - penalty[term_of] * np.diag(inverse)
+            left = max(squares - (slopes * products[kept]).sum(), 1e-10 * squares)
+            noise, update = left / n_targets / (n_rows - 1), update + 1
+            if update > N_UPDATES:
+                terms = np.unique(term_of)
+                gains = np.array(
+                    [_evidence(term_of == t, inverse, slopes, penalty[t], noise) for t in terms]
+                )
+                if gains.min() >= LEAST_EVIDENCE:
+                    break
+                # Terms that stand in for each other all seem weak, so the weakest go first.
+                weak = gains <= max(gains.min(), 0.0)
+                kept = kept[~np.isin(term_of, terms[weak])]
+            sizes = np.bincount(term_of, (slopes**2).sum(axis=1), len(penalty)) + 1e-300
+            used = n_targets * np.bincount(term_of, freedom.clip(1e-9), len(penalty))
+            penalty = (noise * used / sizes).clip(1e-7 * n_rows, 1e6 * n_rows)
+            kept = kept[penalty[self.term_of[kept]] < 100 * n_rows]
+        return kept, penalty[self.term_of[kept]], noise
+
+    def _additive(
+        self, kept: np.ndarray, slopes: np.ndarray, mean: np.ndarray, freedom: float
+    ) -> Additive:
+        tables: dict[tuple[int, ...], np.ndarray] = {}
+        for t in np.unique(self.term_of[kept]):
+            (parents, shapes), own = self.terms[t], slopes[self.term_of[kept] == t]
+            if len(parents) == 2:
+                own = own.reshape(shapes[0].shape[1], shapes[1].shape[1], -1)
+                table = np.einsum("ai,bj,ijk->abk", *shapes, own, optimize=True)
+            else:
+                table = shapes[0] @ own
+            tables[parents] = tables.get(parents, 0) + table
+        fitted = mean + self.cells[:, kept] @ slopes
+        return Additive(mean - self.centre[kept] @ slopes, tables, fitted, float(freedom))
+
+
+def _evidence(
+    own: np.ndarray, inverse: np.ndarray, slopes: np.ndarray, penalty: float, noise: float
+) -> float:
+    """Return a term's log Bayes factor, by the Savage-Dickey ratio."""
+    covariance = inverse[np.ix_(own, own)]
+    distance = (slopes[own] * np.linalg.solve(covariance, slopes[own])).sum() / noise
+    return (distance + slopes.shape[1] * np.linalg.slogdet(penalty * covariance)[1]) / 2
+
+
+def _logits(
+    cells: np.ndarray,
+    Y: np.ndarray,
+    weights: np.ndarray,
+    ridge: np.ndarray,
+    start: np.ndarray,
+    hessian: np.ndarray,
+) -> np.ndarray:
+    """Minimise the penalised log loss, in coordinates in which it is nearly round."""
+    whiten = np.linalg.inv(np.linalg.cholesky(hessian)).T
+    by_class = 1 / np.sqrt((weights @ Y + 1) / weights.sum() * Y.shape[1])
+    cells_t, weighted = np.ascontiguousarray(cells.T, dtype=np.float32), Y.T * weights
+
+    def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes = start + whiten @ step.reshape(start.shape) * by_class
+        logs = log_softmax(slopes.T.astype(np.float32) @ cells_t, axis=0)
+        misses = (np.exp(logs) * weights - weighted).astype(np.float32)
+        gradient = cells_t @ misses.T + ridge[:, None] * slopes
+        value = ridge @ (slopes**2).sum(axis=1) / 2 - np.vdot(logs, weighted)
+        return value, (whiten.T @ gradient * by_class).ravel()
+
+    options = {"maxiter": 20, "ftol": 1e-5}
+    step = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x
+    return start + whiten @ step.reshape(start.shape) * by_class

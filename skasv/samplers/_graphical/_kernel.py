@@ -1,0 +1,300 @@
+"""Compiled draws from a packed graph.
+
+A column's *state* is the number of its value, its position among its cells, and its amount on the
+regression's scale. ``graph`` is the tuple (layout, numbers, integers) of ``_pack``.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from ..._utils._compiled import count_below, fresh_uniform
+from ._pack import (
+    CHANCES,
+    CHILDREN,
+    CLASS_STARTS,
+    CLASSES,
+    DENSITY,
+    EDGES,
+    GATE,
+    LINKS,
+    MASS,
+    MEAN,
+    N_CELLS,
+    N_CHILDREN,
+    N_CLASSES,
+    N_KNOTS,
+    N_LABELS,
+    N_PARENTS,
+    N_VALUES,
+    PARENTS,
+    POSITIONS,
+    RESIDUALS,
+    SCALE,
+    SPREAD,
+    VALUES,
+)  # fmt: skip
+from ._regression import LEAST_SPREAD, MAX_LABELS, N_QUANTILES
+
+# Without reference counts, passing the arrays from function to function costs nothing.
+_inner = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+_outer = njit(cache=True, nogil=True, error_model="numpy")
+INDEX, POSITION, AMOUNT = range(3)
+Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@_inner
+def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, width: int) -> None:
+    """Write an additive function of the parents into ``out``."""
+    _, numbers, integers = graph
+    for j in range(width):
+        out[j] = numbers[integers[record] + j]
+    for term in range(record + 2, record + 2 + 4 * integers[record + 1], 4):
+        position = state[integers[term], POSITION]
+        a = int(position)
+        s = position - a
+        if integers[term + 1] < 0:
+            at = integers[term + 2] + a * width
+            for j in range(width):
+                out[j] += numbers[at + j] * (1 - s) + numbers[at + width + j] * s
+            continue
+        position = state[integers[term + 1], POSITION]
+        b, line = int(position), integers[term + 3] * width
+        t, at = position - b, integers[term + 2] + a * line + b * width
+        for j in range(at, at + width):
+            near = numbers[j] * (1 - t) + numbers[j + width] * t
+            far = numbers[j + line] * (1 - t) + numbers[j + line + width] * t
+            out[j - at] += near * (1 - s) + far * s
+
+
+@_inner
+def _gate(graph: Graph, k: int, state: np.ndarray, out: np.ndarray) -> int:
+    """Write the running sums of the odds of each label, and of an amount; return their number."""
+    layout = graph[0]
+    width = layout[k, N_LABELS] + (layout[k, N_KNOTS] > 0)
+    _evaluate(graph, layout[k, GATE], state, out, width)
+    top, total = out[0], 0.0
+    for j in range(width):
+        top = max(top, out[j])
+    for j in range(width):
+        total += np.exp(np.float32(out[j] - top))
+        out[j] = total
+    return width
+
+
+@_inner
+def _table_row(graph: Graph, k: int, state: np.ndarray) -> int:
+    """Return where the running chances of the deepest cell that training filled start."""
+    layout, _, integers = graph
+    cell = row = 0
+    for depth in range(layout[k, N_PARENTS]):
+        parent, link = integers[layout[k, PARENTS] + depth], layout[k, LINKS] + 2 * depth
+        value = int(state[parent, POSITION] + 0.5)
+        cell = integers[integers[link] + cell * layout[parent, N_CELLS] + value]
+        if cell < 0:
+            break
+        row = integers[link + 1] + cell
+    return layout[k, CHANCES] + row * (layout[k, N_CLASSES] + 1)
+
+
+@_inner
+def _draw(graph: Graph, k: int, state: np.ndarray, u: float, work: np.ndarray) -> int:
+    """Return the number of the value at quantile ``u``, given the parents' states."""
+    layout, numbers, integers = graph
+    n_labels = layout[k, N_LABELS]
+    if layout[k, CHANCES] >= 0:
+        at = _table_row(graph, k, state)
+        chosen = count_below(numbers, at + 1, layout[k, N_CLASSES] - 1, u)
+        if chosen < n_labels:
+            return chosen
+        u = (u - numbers[at + chosen]) / (numbers[at + chosen + 1] - numbers[at + chosen])
+        first = layout[k, MASS] + integers[layout[k, CLASS_STARTS] + chosen]
+        last = layout[k, MASS] + integers[layout[k, CLASS_STARTS] + chosen + 1]
+        wanted = numbers[first] + u * (numbers[last] - numbers[first])
+        return first - layout[k, MASS] + count_below(numbers, first + 1, last - first - 1, wanted)
+    if layout[k, GATE] >= 0:
+        width = _gate(graph, k, state, work)
+        u *= work[width - 1]
+        chosen = count_below(work, 0, width - 1, u)
+        if chosen < n_labels:
+            return chosen
+        u = (u - work[chosen - 1]) / (work[chosen] - work[chosen - 1])
+    if layout[k, MEAN] < 0:
+        return 0
+    place = min(max(u * N_QUANTILES - 0.5, 0.0), N_QUANTILES - 1.000001)
+    at, share = layout[k, RESIDUALS] + int(place), place - int(place)
+    _evaluate(graph, layout[k, SPREAD], state, work, 1)
+    miss = max(work[0], LEAST_SPREAD) * (numbers[at] * (1 - share) + numbers[at + 1] * share)
+    _evaluate(graph, layout[k, MEAN], state, work, 1)
+    n_edges = layout[k, N_VALUES] - n_labels - 1
+    return n_labels + count_below(numbers, layout[k, EDGES], n_edges, work[0] + miss)
+
+
+@_inner
+def _log_chance(graph: Graph, k: int, state: np.ndarray, work: np.ndarray) -> float:
+    """Return the log-density of a column's state given its parents', up to a constant."""
+    layout, numbers, integers = graph
+    index, chance = int(state[k, INDEX]), 1.0
+    if layout[k, CHANCES] >= 0:
+        at = _table_row(graph, k, state) + integers[layout[k, CLASSES] + index]
+        return np.log(numbers[at + 1] - numbers[at] + 1e-300)
+    if layout[k, GATE] >= 0:
+        width = _gate(graph, k, state, work)
+        own = min(index, width - 1)
+        chance = (work[own] - (work[own - 1] if own else 0.0)) / work[width - 1] + 1e-300
+    if index < layout[k, N_LABELS]:
+        return np.log(chance)
+    tail, unit = numbers[layout[k, DENSITY]], numbers[layout[k, DENSITY] + 1]
+    _evaluate(graph, layout[k, SPREAD], state, work, 1)
+    spread = max(work[0], LEAST_SPREAD)
+    _evaluate(graph, layout[k, MEAN], state, work, 1)
+    miss = (state[k, AMOUNT] - work[0]) / (spread * unit)
+    return np.log(chance / spread) - (tail + 1) / 2 * np.log(1 + miss * miss / tail)
+
+
+@_inner
+def _set(graph: Graph, k: int, index: int, state: np.ndarray) -> None:
+    layout, numbers, _ = graph
+    state[k, INDEX], state[k, POSITION] = index, numbers[layout[k, POSITIONS] + index]
+    if layout[k, SCALE] >= 0 and index >= layout[k, N_LABELS]:
+        state[k, AMOUNT] = numbers[layout[k, SCALE] + index - layout[k, N_LABELS]]
+
+
+@_inner
+def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
+    """Set a column's state from a code, unless training showed nothing like it."""
+    layout, numbers, _ = graph
+    first, n_labels = layout[k, VALUES], layout[k, N_LABELS]
+    if n_labels:
+        index = n_labels - 1 if np.isnan(x) else count_below(numbers, first, n_labels - 1, x)
+        if numbers[first + index] == x or (np.isnan(x) and np.isnan(numbers[first + index])):
+            _set(graph, k, index, state)
+            return True
+    if not (layout[k, N_KNOTS] and np.isfinite(x)):
+        return False
+    below = count_below(numbers, first + n_labels + 1, layout[k, N_VALUES] - n_labels - 2, x)
+    at = first + n_labels + below
+    share = min(max((x - numbers[at]) / (numbers[at + 1] - numbers[at]), 0.0), 1.0)
+    state[k, INDEX], at = n_labels + below + (share > 0.5), layout[k, POSITIONS] + n_labels + below
+    state[k, POSITION] = numbers[at] * (1 - share) + numbers[at + 1] * share
+    if layout[k, SCALE] >= 0:
+        at = layout[k, SCALE] + below
+        state[k, AMOUNT] = numbers[at] * (1 - share) + numbers[at + 1] * share
+    return True
+
+
+@_outer
+def read_rows(
+    graph: Graph, order: np.ndarray, X: np.ndarray, steps: np.ndarray, n_steps: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the known cells' states and steps, and the step from which a descendant is known."""
+    layout, _, integers = graph
+    states = np.zeros((X.shape[0], X.shape[1], 3))
+    known_from, told_from = np.full(X.shape, n_steps), np.full(X.shape, n_steps)
+    for row in range(len(X)):
+        for k in order[::-1]:
+            if steps[row, k] < n_steps and _read(graph, k, X[row, k], states[row]):
+                known_from[row, k] = steps[row, k]
+            soonest = min(known_from[row, k], told_from[row, k])
+            for at in range(layout[k, PARENTS], layout[k, PARENTS] + layout[k, N_PARENTS]):
+                told_from[row, integers[at]] = min(told_from[row, integers[at]], soonest)
+    return states, known_from, told_from
+
+
+@_inner
+def _refine(
+    graph: Graph,
+    order: np.ndarray,
+    state: np.ndarray,
+    flags: tuple[np.ndarray, np.ndarray],
+    noise: np.ndarray,
+    n_sweeps: int,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """Move the ``told`` columns by Metropolis-Hastings, with proposals from their parents alone."""
+    layout, _, integers = graph
+    told, counts = flags
+    work, logs, trial = scratch
+    for k in order:
+        logs[k] = np.nan
+    for sweep in range(n_sweeps):
+        for k in order:
+            if not told[k]:
+                continue
+            index = _draw(graph, k, state, fresh_uniform(noise[k], 2 * sweep), work)
+            if index == state[k, INDEX]:
+                continue
+            first, last = layout[k, CHILDREN], layout[k, CHILDREN] + layout[k, N_CHILDREN]
+            for at in range(first, last):
+                if counts[integers[at]] and np.isnan(logs[integers[at]]):
+                    logs[integers[at]] = _log_chance(graph, integers[at], state, work)
+            old_index, old_position, old_amount = state[k, INDEX], state[k, POSITION], state[k, AMOUNT]
+            gain = 0.0
+            _set(graph, k, index, state)
+            for at in range(first, last):
+                child = integers[at]
+                if counts[child]:
+                    trial[child] = _log_chance(graph, child, state, work)
+                    gain += trial[child] - logs[child]
+            if gain >= 0 or np.log(fresh_uniform(noise[k], 2 * sweep + 1)) < gain:
+                logs[k] = np.nan
+                for at in range(first, last):
+                    logs[integers[at]] = trial[integers[at]]
+            else:
+                state[k, INDEX], state[k, POSITION] = old_index, old_position
+                state[k, AMOUNT] = old_amount
+
+
+@_outer
+def draw_paths(
+    graph: Graph,
+    order: np.ndarray,
+    rows: Any,
+    noise: np.ndarray,
+    starts: np.ndarray,
+    start_of: np.ndarray,
+    n_sweeps: int,
+    out: np.ndarray,
+) -> None:
+    """Fill ``out``, of shape (n_columns, n_rows, n_steps, n_draws), from what ``read_rows`` gave.
+
+    A hidden column with a known descendant is *told* about by it: it starts from ``starts`` and is
+    refined. Any other is drawn from its parents, and again only if one of them has changed.
+    """
+    layout, numbers, integers = graph
+    states, known_from, told_from = rows
+    n_columns, n_rows, n_steps, n_draws = out.shape
+    state, previous = np.zeros((n_columns, 3)), np.zeros(n_columns)
+    told, counts = np.zeros(n_columns, np.bool_), np.zeros(n_columns, np.bool_)
+    changed = np.zeros(n_columns, np.bool_)
+    scratch = np.zeros(MAX_LABELS + 1), np.zeros(n_columns), np.zeros(n_columns)
+    for row in range(n_rows):
+        for draw in range(n_draws):
+            for step in range(n_steps):
+                any_told = False
+                for k in range(n_columns):
+                    previous[k], known = state[k, POSITION], known_from[row, k] <= step
+                    told[k] = not known and told_from[row, k] <= step
+                    counts[k], any_told = known or told[k], any_told or told[k]
+                    if known:
+                        for part in range(3):
+                            state[k, part] = states[row, k, part]
+                    elif told[k] and not _read(
+                        graph, k, starts[k, start_of[row], step, draw], state
+                    ):
+                        _set(graph, k, 0, state)
+                if any_told:
+                    _refine(
+                        graph, order, state, (told, counts), noise[row, draw], n_sweeps, scratch
+                    )
+                for k in order:
+                    stale = step == 0
+                    for at in range(layout[k, PARENTS], layout[k, PARENTS] + layout[k, N_PARENTS]):
+                        stale |= changed[integers[at]]
+                    if stale and not counts[k]:
+                        _set(
+                            graph, k, _draw(graph, k, state, noise[row, draw, k], scratch[0]), state
+                        )
+                    changed[k] = state[k, POSITION] != previous[k]
+                    out[k, row, step, draw] = numbers[layout[k, VALUES] + int(state[k, INDEX])]

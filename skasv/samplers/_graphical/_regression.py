@@ -1,0 +1,135 @@
+"""A column as a regression on its parents: logits for its labels, and a mean and spread for amounts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+from scipy.stats import t as student
+
+from ._additive import Additive, Design, candidate_terms
+from ._columns import Column
+
+MAX_LABELS = 32  # each costs a logit in every draw; a table serves columns with more
+N_QUANTILES = 256  # of the residuals
+N_SIMULATED = 2**16  # draws that match the regression's overall distribution to the column's
+LEAST_SPREAD = 0.15  # of the mean spread, since a sum of effects can fall below zero
+TAILS = (3.0, 6.0, 15.0, 100.0)  # degrees of freedom of the density that weighs known amounts
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """An amount on its ``scale`` is the mean, plus the spread times a random residual.
+
+    A draw is the training amount between whose ``edges`` it falls. They give each amount its own
+    share of all draws, so heaps at round numbers stay heaps.
+    """
+
+    scale: np.ndarray
+    mean: Additive
+    spread: Additive
+    residuals: np.ndarray
+    edges: np.ndarray
+    tail: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Regression:
+    """``gate`` chooses among the labels and, last, an amount. ``scores`` are as for a table."""
+
+    gate: Additive | None
+    amounts: Amounts | None
+    scores: np.ndarray
+
+    @property
+    def parents(self) -> list[int]:
+        parts = [self.gate, *([self.amounts.mean, self.amounts.spread] if self.amounts else [])]
+        return sorted({k for part in parts if part for term in part.tables for k in term})
+
+
+def fit_regression(
+    columns: list[Column], k: int, parents: list[int], weights: np.ndarray
+) -> Regression | None:
+    column = columns[k]
+    if column.n_labels > MAX_LABELS:
+        return None
+    terms, plain = candidate_terms(columns, parents, pairs=True), column.index >= column.n_labels
+    gate, amounts, scores, freedom = None, None, np.zeros(len(weights)), 0.0
+    if (n_outcomes := column.n_labels + bool(len(column.knots))) > 1:
+        outcome = column.index.clip(max=column.n_labels)
+        gate = Design(columns, terms, np.ones_like(plain), weights).classify(outcome, n_outcomes)
+        scores += log_softmax(gate.fitted, axis=1)[np.arange(len(outcome)), outcome]
+        freedom += gate.freedom + n_outcomes - 1
+    if len(column.knots):
+        amounts, chances = _fit_amounts(column, Design(columns, terms, plain, weights), plain)
+        scores[plain] += np.log(chances)
+        n_classes = column.classes[-1] + 1 - column.n_labels
+        freedom += amounts.mean.freedom + amounts.spread.freedom + n_classes - 1
+    # Akaike's correction estimates what leaving rows out would cost.
+    return Regression(gate, amounts, scores - freedom / weights.sum())
+
+
+def _fit_amounts(column: Column, design: Design, plain: np.ndarray) -> tuple[Amounts, np.ndarray]:
+    """Also return the chance that the fit gives to each row's own class."""
+    index, weights = column.index[plain] - column.n_labels, design.weights
+    scale = _choose_scale(column, design, index)
+    mean = design.regress(scale[index])
+    misses = scale[index] - mean.fitted[:, 0]
+    misses *= np.sqrt(weights.sum() / max(weights.sum() - mean.freedom, weights.sum() / 2))
+    usual = max(np.average(np.abs(misses), weights=weights), 1e-9)
+    # A few huge misses would otherwise decide the spread.
+    spread = design.regress(np.abs(misses / usual).clip(max=6), pairs=False)
+    spreads = spread.fitted[:, 0].clip(LEAST_SPREAD)
+    standard = misses / spreads
+
+    levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
+    residuals = np.quantile(standard, levels, weights=weights, method="inverted_cdf")
+    # The golden ratio spreads each row's residuals evenly.
+    picks = np.arange(min(N_SIMULATED, 32 * len(index) + 1024)) + 0.5
+    rows = np.searchsorted(np.cumsum(weights), picks / len(picks) * weights.sum()).clip(
+        max=len(index) - 1
+    )
+    noise = np.interp(picks * (np.sqrt(5) - 1) / 2 % 1, levels, residuals)
+    simulated = np.sort(mean.fitted[rows, 0] + spreads[rows] * noise)
+    mass = column.mass[column.n_labels :]
+    edges = np.interp(np.cumsum(mass)[:-1] / mass.sum(), picks / len(picks), simulated)
+
+    classes = column.classes[column.n_labels :] - column.n_labels
+    bounds = np.r_[-np.inf, edges[np.diff(classes) > 0], np.inf]
+    ends = (bounds[classes[index] + np.array([[0], [1]])] - mean.fitted[:, 0]) / spreads
+    chances = np.diff(np.interp(ends, residuals, levels, 0, 1), axis=0)[0]
+    shares = np.bincount(classes, mass)[classes[index]] / mass.sum()
+    # Residuals past the last quantile have no chance here, though they do occur.
+    chances += (shares - chances) / N_QUANTILES
+    return Amounts(scale, mean, spread, residuals, edges, *_density(residuals)), chances
+
+
+def _density(residuals: np.ndarray) -> tuple[float, float]:
+    """Return the degrees of freedom and the width of the Student's t that fits best."""
+    tails = np.array(TAILS)[:, None]
+    widths = np.full_like(tails, residuals.std() + 1e-9)
+    for _ in range(10):  # expectation-maximisation
+        weights = (tails + 1) / (tails + (residuals / widths) ** 2)
+        widths = np.sqrt((weights * residuals**2).mean(axis=1, keepdims=True)) + 1e-9
+    best = student.logpdf(residuals, tails, scale=widths).sum(axis=1).argmax()
+    return TAILS[best], float(widths[best, 0])
+
+
+@np.errstate(all="ignore")
+def _choose_scale(column: Column, design: Design, index: np.ndarray) -> np.ndarray:
+    """Return the amounts, their logarithms or their normal scores, by likelihood as Box and Cox do."""
+    x, weights = column.amounts, design.weights
+    scores = np.interp(x, column.knots, column.knot_scores)
+    # Each scale with the parameters that it costs.
+    options = [(x - x[len(x) // 2], 0.0), (np.log(x), 2.0), (np.log(x - x[0] + x[1] - x[0]), 3.0)]
+    options = [
+        (s, cost) for s, cost in [*options, (scores, len(column.knots))] if np.isfinite(s).all()
+    ]
+    scales = np.array([s for s, _ in options])
+    scales /= scales[:, index].std(axis=1, keepdims=True).clip(1e-300)
+    _, products, squares = design.moments(scales[:, index].T)
+    ridge = np.eye(len(design.gram)) * (1 + len(design.gram) / 10)
+    left = squares - (np.linalg.solve(design.gram + ridge, products) * products).sum(axis=0)
+    slopes = np.gradient(scales, axis=1) / np.gradient(x)
+    fits = np.log(slopes)[:, index] @ weights - weights.sum() / 2 * np.log(left + 1e-9 * squares)
+    return scales[np.nan_to_num(fits - [cost for _, cost in options], nan=-np.inf).argmax()]

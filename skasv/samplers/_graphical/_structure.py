@@ -1,0 +1,107 @@
+"""The order in which columns are drawn, and a shortlist of parents for each."""
+
+import numpy as np
+from scipy.stats import chi2
+
+from ._columns import Column
+
+MAX_PARENTS = 10  # a column that needs more is better served by the dense samplers
+N_LEVELS_TESTED = 24  # the commonest levels carry nearly all of the evidence
+# The chance that a column's shortlist gets a useless parent. Its model can still ignore one.
+FALSE_PARENT = 0.05
+# A parent that may be hidden while its child is known makes draws slower and rougher.
+FALSE_LATE_PARENT = 1e-3
+
+
+class Associations:
+    """The correlations among a few functions of each column, orthonormal within the column."""
+
+    def __init__(self, columns: list[Column], weights: np.ndarray):
+        self.n_rows, root = weights.sum(), np.sqrt(weights / weights.sum())[:, None]
+        blocks = []
+        for column in columns:
+            shapes = [column.label_shapes(N_LEVELS_TESTED)]
+            if len(column.knots):
+                scores = np.r_[np.zeros(column.n_labels), column.knot_scores][:, None]
+                shapes = [scores, np.abs(scores), np.tanh(2 * scores), *shapes]
+            cells = np.hstack([root, column.on_rows(np.hstack(shapes)) * root])
+            blocks.append(_orthonormal(cells)[:, 1:].astype(np.float32))
+        self.sizes = np.array([block.shape[1] for block in blocks])
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.owner = np.repeat(np.arange(len(blocks)), self.sizes)
+        cells = np.hstack(blocks)
+        self.correlations = (cells.T @ cells).astype(float)
+
+    def order(self, before: np.ndarray) -> list[int]:
+        """Among the columns that may come next, take the one most tied to one already placed.
+
+        This is Prim's algorithm, so a tree of dependences needs only one parent for each column.
+        """
+        member = self.owner == np.arange(len(before))[:, None]
+        ties = (
+            member @ self.correlations**2 @ member.T
+            - np.outer(self.sizes, self.sizes) / self.n_rows
+        )
+        waiting, strongest, order = before.sum(axis=0), np.zeros(len(before)), []
+        for _ in range(len(before)):
+            order.append(best := int(np.where(waiting == 0, strongest, -np.inf).argmax()))
+            waiting = waiting - before[best]
+            waiting[best], strongest = -1, np.maximum(strongest, ties[best])
+        return order
+
+    def shortlist(
+        self, column: int, given: list[int], earlier: list[int], ancestors: np.ndarray
+    ) -> list[int]:
+        """Add to ``given`` the earlier columns that still tell about this one, strongest first."""
+        own, chosen = self.owner == column, list(given)
+        factors = np.zeros((len(self.owner), 0))
+        for parent in given:
+            factors = self._condition(factors, parent)
+        free = np.isin(np.arange(len(self.sizes)), earlier) & (self.sizes > 0)
+        free[given] = False
+        while own.any() and free.any() and len(chosen) < max(MAX_PARENTS, len(given) + 2):
+            level = np.where(ancestors, FALSE_PARENT, FALSE_LATE_PARENT) / free.sum()
+            chance, strength = self._test(factors, own)
+            passes = free & (chance < level)
+            if not passes.any():
+                break
+            # An ancestor goes first, since it may account for what the others seem to tell.
+            passes &= ancestors if (passes & ancestors).any() else True
+            chosen.append(best := int(np.where(passes, strength, -np.inf).argmax()))
+            free[best], factors = False, self._condition(factors, best)
+        return chosen
+
+    def _condition(self, factors: np.ndarray, parent: int) -> np.ndarray:
+        own = self.owner == parent
+        partial = self.correlations[:, own] - factors @ factors[own].T
+        return np.hstack([factors, partial @ _inverse_root(partial[own])])
+
+    def _test(self, factors: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each column's p-value and strength, by Pillai's trace of partial correlations."""
+        partial = self.correlations[:, own] - factors @ factors[own].T
+        left = (1 - (factors**2).sum(axis=1)).clip(1e-4)
+        n_rows = max(self.n_rows - factors.shape[1], 0)
+        whitened = partial @ _inverse_root(partial[own])
+        total = np.bincount(self.owner, (whitened**2).sum(axis=1) / left, len(self.sizes)) * n_rows
+        freedom = (self.sizes * whitened.shape[1]).clip(1)
+        # A straight line is the commonest link, and has a sharper test of its own.
+        first = self.starts.clip(max=len(left) - 1)
+        line = n_rows * partial[first, 0] ** 2 / left[first] / left[own][0]
+        chance = 2 * np.minimum(chi2.sf(total, freedom), chi2.sf(line, 1))
+        return chance, np.maximum(total - 2 * freedom, line - 2)
+
+
+def _orthonormal(cells: np.ndarray) -> np.ndarray:
+    """Orthonormalise columns in turn, and drop those that add nothing."""
+    gram, weights = cells.T @ cells, np.zeros((cells.shape[1], 0))
+    for k, unit in enumerate(np.eye(len(gram))):
+        left = unit - weights @ (weights.T @ gram[k])
+        if (size := left @ gram @ left) > 1e-8 * gram[k, k] + 1e-30:
+            weights = np.c_[weights, left / np.sqrt(size)]
+    return cells @ weights
+
+
+def _inverse_root(covariance: np.ndarray) -> np.ndarray:
+    sizes, axes = np.linalg.eigh(covariance)
+    kept = sizes > 1e-4  # the correlations are only as precise as float32
+    return axes[:, kept] / np.sqrt(sizes[kept])

@@ -1,0 +1,10 @@
+"""What every training row obeys, and so every drawn row must.
+
+A city lies in its state, a total is the sum of its parts, an end follows its start, and a flag
+follows from a date. A rule is kept only if the rows could hardly have obeyed it by chance.
+"""
+
+from ._apply import draw_within_rules
+from ._learn import Rules, learn_rules, with_helper_columns
+
+__all__ = ["Rules", "draw_within_rules", "learn_rules", "with_helper_columns"]
