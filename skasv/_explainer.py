@@ -1,6 +1,6 @@
 """The explainer: validate, assemble, call, label."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses._paths import trace_paths
+from ._fit._correction import game_for
+from ._fit._doubt import doubt_variance, learn_doubt
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
 from ._fit._learn import learn_engine
@@ -238,12 +240,18 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
         solution = self._solve(engine, game, cases)
         several, classes = y is None and is_list(self.target), game.model.classes
-        values, errors, base, predictions, outputs = (
-            part if several else part[..., 0] for part in solution
+        uncertainty = solution.std_errors
+        if engine.doubt:
+            uncertainty = np.sqrt(
+                uncertainty**2 + doubt_variance(engine.doubt, solution.values, solution.outputs)
+            )
+        values, errors, base, predictions, outputs, uncertainty = (
+            part if several else part[..., 0] for part in (*solution, uncertainty)
         )
         return Explanation(
             values=values,
             std_errors=errors,
+            uncertainty=uncertainty,
             base_values=base,
             predictions=predictions,
             feature_names=list(engine.features.names),
@@ -321,7 +329,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         enumerable = weights is not None and len(weights) < budget
         n_draws = max(1, budget - 1) if enumerable or self.max_evals != "auto" else COALITION_DRAWS
         values = coalition_values(
-            engine.game, self._targeted(engine, rows), known[None], n_draws, self.n_jobs
+            game_for(engine, known), self._targeted(engine, rows), known[None], n_draws, self.n_jobs
         )[0]
         return values if is_list(self.target) else values[:, 0]
 
@@ -340,8 +348,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             The mean probability of the true class; for a regressor, minus the squared error.
         """
         engine, rows = self._read(X)
-        game, cases, _ = global_goal(engine.game, rows, y, None, self.target)
         known = engine.features.mask(features, "features")
+        game, cases, _ = global_goal(game_for(engine, known), rows, y, None, self.target)
         return float(accuracies(game, cases, known[None], self.n_jobs)[0])
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -393,6 +401,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Engine, Rows, np.ndarray]:
         settings, X = self._settings(), self._check_table(X, reset=True)
         engine, rows, weights, self.sampler_scores_ = learn_engine(settings, X, y, sample_weight)
+        engine = replace(engine, doubt=learn_doubt(engine, len(rows)))
         self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
         self.response_method_, self.algorithm_ = engine.model.method, self._plan(engine).name
         columns, base = target_columns(engine.model, self.target), engine.game.base

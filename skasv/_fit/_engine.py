@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._games._corrected import Correction, corrected
 from .._games._intervention import Intervention, Stage
 from .._games._output import OutputGame
 from .._models._model import Model
@@ -13,7 +14,9 @@ from .._table import Table
 from .._table._features import Features
 from .._trees._shortcut import Shortcut
 from ..ordering._orders import Orders, load_orders
+from ._sample import Sample
 
+LEARNED = ("sample", "correction", "doubt")
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
 
 
@@ -27,6 +30,10 @@ class Engine:
     stages: list[Stage] | None
     conditional_game: OutputGame
     model_path: tuple[str, str] = NOT_READ  # how the model is evaluated, and why
+    # Explainers of format 1 have none of these.
+    sample: Sample | None = None
+    correction: Correction | None = None
+    doubt: dict[str, np.ndarray] | None = None
 
     @cached_property
     def orders(self) -> Orders:
@@ -34,12 +41,12 @@ class Engine:
 
     @cached_property
     def game(self) -> OutputGame:
-        game = self.conditional_game
-        return (
-            replace(game, sampler=Intervention(game.sampler, self.table, self.stages))
-            if self.stages
-            else game
-        )
+        return corrected(self.game_with(self.conditional_game.sampler), self.correction)
+
+    def game_with(self, sampler: Any) -> OutputGame:
+        """Return the game under any sampler, without the correction that belongs to our own."""
+        drawing = Intervention(sampler, self.table, self.stages) if self.stages else sampler
+        return replace(self.conditional_game, sampler=drawing)
 
     @property
     def edges(self) -> np.ndarray | None:
@@ -59,6 +66,7 @@ class Engine:
             "ordering": self.ordering,
             "stages": self.stages,
             "model_path": self.model_path,
+            **{name: getattr(self, name) for name in LEARNED},
             "shortcut": game.shortcut and game.shortcut.state,
             "model": {
                 name: value for name, value in vars(game.model).items() if name != "estimator"
@@ -74,5 +82,6 @@ class Engine:
         model, table = Model(estimator, **state["model"]), Table(**state["table"])
         shortcut = Shortcut(state["shortcut"], model, table) if state.get("shortcut") else None
         game = OutputGame(model, sampler, features.of_column, **state["game"], shortcut=shortcut)
+        learned = {name: state.get(name) for name in LEARNED}
         path = state.get("model_path", NOT_READ)
-        return cls(table, features, state["ordering"], state["stages"], game, path)
+        return cls(table, features, state["ordering"], state["stages"], game, path, **learned)

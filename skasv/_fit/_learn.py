@@ -28,8 +28,10 @@ from ._baseline import (
     influence_shares,
 )
 from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
+from ._correction import common_coalitions, learn_correction
 from ._engine import Engine
 from ._estimator import is_fitted
+from ._sample import keep_sample
 from ._settings import Settings
 
 
@@ -101,7 +103,9 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         game = replace(game, gap_shares=shares, reads_all=reads_all)
 
     def predict_codes(codes: np.ndarray) -> np.ndarray:
-        found = predict(model, Rows.from_codes(table, table.clip(codes)))
+        drawn = Rows.from_codes(table, table.clip(codes))
+        fast = game.current_shortcut and game.current_shortcut.on(drawn)
+        found = fast.outputs if fast else predict(model, drawn)
         return found if columns is None else found[:, columns]
 
     if not is_marginal:
@@ -111,9 +115,13 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
             wanted = BlendedSampler(series=series)
         sampler = trainer.fit(wanted, predict_codes)
     scores = dict(sampler.scores_) if isinstance(sampler, BlendedSampler) else {}
-    engine = Engine(table, features, ordering, stages, replace(game, sampler=sampler), path[:2])
+    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, outputs, seed)
+    engine = Engine(table, features, ordering, stages, game, path[:2], sample)
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
     if stages and causes.layers is None:
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
+    if isinstance(sampler, BlendedSampler) and not stages:
+        coalitions = common_coalitions(orders, sample)
+        engine = replace(engine, correction=learn_correction(game, table, sample, coalitions))
     return Fitted(engine, every_row, every_weight, scores)

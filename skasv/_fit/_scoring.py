@@ -4,7 +4,6 @@ A conditional mean has the least squared error of any guess, so a truer sampler 
 average. The coalitions depend on a row's position alone, so samplers are compared on the same ones.
 """
 
-
 import numpy as np
 
 from .._games._loss import LossGame, SquaredError

@@ -85,7 +85,7 @@ class BlendedSampler(LearnedSampler):
                 halves.append(_fit_members(names, wide[rows], most))
                 bar.update()
             shell, products, row_weights = copy.copy(self), [], []
-            shell.rules_ = rules
+            shell.rules_, shell.halves_ = rules, halves
             for members, rows in zip(halves, sides[::-1], strict=True):
                 held = training[rows].at_most(min(_stacking.MAX_ROWS, most))
                 alone = [shell.with_members(members, {name: 1.0}) for name in names]
@@ -99,7 +99,6 @@ class BlendedSampler(LearnedSampler):
         scores = -weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         return vars(shell.with_members(members, shares)) | {
             "scores_": dict(zip(names, scores.tolist(), strict=True)),
-            "halves_": halves,
             "half_share_": min(0.5, most / len(wide.X)),
         }
 
@@ -119,7 +118,14 @@ class BlendedSampler(LearnedSampler):
         """
         twin = copy.copy(self)
         twin.members_, twin.weights_ = {name: members[name] for name in weights}, weights
-        n_noise = max(member.n_noise_ for member in twin.members_.values())
+        # One size for every variant, so that a solver pairs the same noise with the same orders.
+        everyone = [
+            *members.values(),
+            *(m for part in getattr(self, "halves_", []) for m in part.values()),
+        ]
+        n_noise = max(
+            member.n_noise_ for member in [*everyone, *getattr(self, "members_", {}).values()]
+        )
         twin.n_noise_ = 1 + n_noise + (self.rules_["n_noise"] if self.rules_ else 0)
         return twin
 
@@ -127,7 +133,8 @@ class BlendedSampler(LearnedSampler):
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
         """The first number of a draw's noise picks its member."""
-        chosen = np.searchsorted(np.cumsum(list(self.weights_.values()))[:-1], noise[..., 0])
+        folded = np.abs(2 * noise[..., 0] - 1)  # mirrored draws cancel only within one member
+        chosen = np.searchsorted(np.cumsum(list(self.weights_.values()))[:-1], folded)
         drawn = np.empty((X.shape[1], len(X), n_steps, noise.shape[1]))
         for number, member in enumerate(self.members_.values()):
             own, own_noise = chosen == number, noise[..., 1 : 1 + member.n_noise_]

@@ -90,7 +90,8 @@ class Design:
         )
 
     def regress(self, y: np.ndarray, pairs: bool = True) -> Additive:
-        mean, products, squares = self.moments(y[:, None])
+        """Fit one target, or several as the columns of ``y``."""
+        mean, products, squares = self.moments(y.reshape(len(y), -1))
         kept, penalties, _ = self._penalise(products, squares.sum(), pairs)
         inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalties))
         freedom = len(kept) - penalties @ np.diag(inverse)

@@ -229,7 +229,11 @@ def _refine(
             for at in range(first, last):
                 if counts[integers[at]] and np.isnan(logs[integers[at]]):
                     logs[integers[at]] = _log_chance(graph, integers[at], state, work)
-            old_index, old_position, old_amount = state[k, INDEX], state[k, POSITION], state[k, AMOUNT]
+            old_index, old_position, old_amount = (
+                state[k, INDEX],
+                state[k, POSITION],
+                state[k, AMOUNT],
+            )
             gain = 0.0
             _set(graph, k, index, state)
             for at in range(first, last):

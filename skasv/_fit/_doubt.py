@@ -1,0 +1,118 @@
+"""How far the values are from the truth, apart from the noise of the draws.
+
+``fit`` explains a few training rows under other samplers that the data would equally have allowed.
+Their disagreement gives each feature a typical variance, in two parts:
+
+- *table*: the same form, fitted to two halves of the rows;
+- *form*: the other forms, and the bias that the training rows showed.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._games._goals import for_outputs
+from .._games._output import OutputGame
+from .._solvers._designs import Replicates
+from .._solvers._permutation import PermutationSolver
+from .._table import Rows
+from .._utils._batches import PIECE_EVALS, batches
+from ..samplers import BlendedSampler
+from ..samplers._learned import LearnedSampler
+from ._choice import SamplerTrainer
+from ._engine import Engine
+
+Doubt = dict[str, np.ndarray]
+MAX_RIVAL_ROWS, MAX_RIVAL_CELLS = 4000, 2**16  # keep the check cheap beside a named sampler
+N_ROWS = 96
+CELLS = 2**20  # drawn for each sampler
+MAX_PATHS = 32  # for each row, twice over
+LEFTOVER_BIAS = 0.5  # of the corrected variance; the rows show only the part that is clear
+
+
+def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
+    """Measure the doubt about an engine's values; give None for a sampler that we cannot judge.
+
+    A named sampler is compared with a blend that is fitted for the purpose.
+    """
+    game, table, orders, sample = engine.game, engine.table, engine.orders, engine.sample
+    sampler, share_of_rows = engine.conditional_game.sampler, 1.0
+    if sample is None or not isinstance(sampler, LearnedSampler):
+        return None
+    blend = sampler
+    if not isinstance(blend, BlendedSampler):
+        n_kept = min(len(sample["codes"]), MAX_RIVAL_ROWS, MAX_RIVAL_CELLS // len(table.columns))
+        rows, share_of_rows = Rows.from_codes(table, sample["codes"][:n_kept]), n_kept / n_rows
+        hints = engine.features, orders.before, engine.edges, game.seed, 0
+        blend = SamplerTrainer(rows, sample["weights"][:n_kept], *hints).fit("auto")
+    weights, rng = sample["weights"], np.random.default_rng(game.seed)
+    chosen = rng.choice(len(weights), min(N_ROWS, len(weights)), replace=False)
+    cases = for_outputs(
+        Rows.from_codes(table, sample["codes"][chosen]), np.arange(game.model.n_outputs)
+    )
+    cost = 4 * len(cases) * orders.n_features * len(table.columns)
+    n_paths = 2 * int(np.clip(min(CELLS // cost, len(weights) // 32), 1, MAX_PATHS // 2))
+    solver = PermutationSolver(orders, Replicates(2, None), n_paths, False)
+
+    def values(some_game: OutputGame) -> np.ndarray:
+        """Return two independent estimates, of shape (n_rows, 2, n_features, n_outputs)."""
+        play = some_game.on(cases)
+        parts = batches(len(cases), PIECE_EVALS // (2 * solver.unit_cost))
+        index = np.arange(len(cases))
+        return np.concatenate(
+            [solver.estimate(play, index[part], np.arange(2))[0] for part in parts]
+        )
+
+    def square(estimates: np.ndarray) -> np.ndarray:
+        """Return the mean square over rows, which the product frees of the draws' noise."""
+        return (estimates[:, 0] * estimates[:, 1]).mean(axis=0)
+
+    def under(members: Any, shares: dict[str, float]) -> np.ndarray:
+        return values(engine.game_with(blend.with_members(members, shares)))
+
+    shares = blend.weights_
+    first, second = (under(half, shares) for half in blend.halves_)
+    of_table = square(first - second) * blend.half_share_ / 2
+    alone = {name: under(blend.members_, {name: 1.0}) for name in shares}
+    mean = sum(share * alone[name] for name, share in shares.items())
+    of_form = sum(share * square(alone[name] - mean) for name, share in shares.items())
+    own = values(game)
+    if blend is sampler:
+        plain = alone[next(iter(shares))] if len(shares) == 1 else under(blend.members_, shares)
+        of_bias = square(own - plain)
+    else:
+        # The blend's own luck with its rows is no fault of the named sampler.
+        of_bias = square(own - mean) - of_table * (1 - share_of_rows)
+    size = (own.mean(axis=1) ** 2).mean(axis=0)
+    return {
+        "table": _pooled(of_table * share_of_rows, size),
+        "form": _pooled(of_form, size),
+        "bias": _pooled(of_bias, size),
+        "size": size,
+    }
+
+
+def _pooled(variances: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Steady the features' variances, each of which rests on one comparison, by a common level."""
+    total, own = variances.sum(axis=0).clip(0), variances.clip(0)
+    typical = np.sqrt(size)
+    return (
+        total
+        * (own / own.sum(axis=0).clip(1e-300) + typical / typical.sum(axis=0).clip(1e-300))
+        / 2
+    )
+
+
+def doubt_variance(doubt: Doubt, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return each value's variance, given (n_rows, n_features, n_targets) and their outputs.
+
+    Errors grow with the value itself and with the rest of its row, and also have a common floor.
+    """
+    # One probability may be read as two classes, which then share its doubt.
+    column = outputs.clip(max=doubt["size"].shape[1] - 1)
+    level = doubt["table"] + doubt["form"] + LEFTOVER_BIAS * doubt["bias"]
+    level, size = (part.T[column].swapaxes(1, 2) for part in (level, doubt["size"]))
+    typical = size.mean(axis=1, keepdims=True) + 1e-300
+    of_row = (values**2).mean(axis=1, keepdims=True) / typical
+    of_value = (values**2 + typical / 10) / (size + typical / 10)
+    return level * (1 + of_row + of_value) / 3
