@@ -8,6 +8,8 @@ from . import samplers
 from ._analyses._fairness import unresolved_discrimination
 from ._analyses._gap import explain_gap
 from ._explainer import AsymmetricShapleyExplainer
+from ._fit._cautions import ReliabilityWarning
+from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
 from ._results._path_explanation import PathExplanation
@@ -19,10 +21,12 @@ __version__ = version("skasv")
 __all__ = [
     "AsymmetricShapleyExplainer",
     "AsymmetricShapleySelector",
+    "Diagnosis",
     "Explanation",
     "FairnessReport",
     "GlobalExplanation",
     "PathExplanation",
+    "ReliabilityWarning",
     "WeightedOrderings",
     "explain_gap",
     "samplers",

@@ -7,7 +7,9 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ._analyses._diagnose import diagnose
 from ._analyses._paths import trace_paths
+from ._fit import _cautions
 from ._fit._correction import game_for
 from ._fit._doubt import doubt_variance, learn_doubt
 from ._fit._engine import Engine
@@ -26,6 +28,7 @@ from ._games._goals import (
 from ._games._output import OutputGame
 from ._games._protocol import Cases
 from ._models._changes import check_unchanged
+from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._path_explanation import PathExplanation
 from ._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
@@ -187,6 +190,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         with self._fitting():
             engine, rows, weights = self._learn(X, y, sample_weight)
+            self._summary_ = _cautions.summarise_training(engine, rows, weights)
+            if self.sampler_ is not self.sampler:  # a fitted one learned from other rows
+                _cautions.warn_of_few_rows(engine, self._summary_)
             if y is not None:
                 self.feature_importances_ = self._importances(engine, rows, y, weights)
             if self.surrogate:
@@ -310,6 +316,25 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             measure=measure,
             order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
         )
+
+    def diagnose(self, X: Any) -> Diagnosis:
+        """Say how far the values can be trusted on these rows, and what would help.
+
+        It explains up to 50 of the rows. If there is an ordering, it also fits a second sampler
+        without it, on a few thousand training rows, to show what the ordering changes.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+            Held-out rows. A thousand are enough to test a graph.
+
+        Returns
+        -------
+        Diagnosis
+            It prints as a short report.
+        """
+        (engine, rows), summary = self._read(X), getattr(self, "_summary_", None)
+        return diagnose(engine, self._settings(), summary, rows, self.explain)
 
     def coalition_value(self, X: Any, features: Any) -> np.ndarray:
         """Return v(S): the model's expected output when only ``features`` are known.
@@ -447,8 +472,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _solve(self, engine: Engine, game: OutputGame, cases: Cases) -> Solution:
         def sample(chosen: Cases) -> Solution:
             plan = self._plan(engine)
-            return solve(game, plan, chosen, tol=self.tol, n_jobs=self.n_jobs, verbose=self.verbose)
+            found = solve(
+                game, plan, chosen, tol=self.tol, n_jobs=self.n_jobs, verbose=self.verbose
+            )
+            _cautions.warn_of_unmet_tol(found.std_errors, self.tol)
+            return found
 
+        _cautions.warn_of_far_rows(engine, getattr(self, "_summary_", None), cases.rows)
         if not self.surrogate or game.model is not engine.model:
             return sample(cases)
         check_is_fitted(self, "_surrogate_", msg="surrogate was set after fit. Fit %(name)s again.")

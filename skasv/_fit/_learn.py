@@ -27,6 +27,7 @@ from ._baseline import (
     check_repeatable,
     influence_shares,
 )
+from ._cautions import warn_of_refuted_graph
 from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
 from ._correction import common_coalitions, learn_correction
 from ._engine import Engine
@@ -119,7 +120,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     engine = Engine(table, features, ordering, stages, game, path[:2], sample)
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
-    if stages and causes.layers is None:
+    if stages and causes.layers is None and not warn_of_refuted_graph(engine, rows, weights):
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
     if isinstance(sampler, BlendedSampler) and not stages:
         coalitions = common_coalitions(orders, sample)
