@@ -180,6 +180,3 @@ def global_page(result: GlobalValues) -> Page:
 def _ends(result: GlobalValues) -> str:
     baseline, total = format_number(result.baseline), format_number(result.total)
     return f"{baseline} {result.end_labels[0]}, {total} {result.end_labels[1]}"
-    if "reference rows" in result.settings:  # a gap between two tables
-        return f"{baseline} on the reference, {total} on the other table"
-    return f"{baseline} with no features, {total} with all"

@@ -1,5 +1,6 @@
 """Take a solver through all the rows and units, in pieces of bounded size."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,26 +22,36 @@ class Solution(NamedTuple):
     outputs: np.ndarray
 
 
+# From some rows' values, standard errors and outputs, to whether each row may stop drawing.
+Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def within(tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    return (errors < tol).all(axis=(1, 2))
+
+
 def solve(
     game: Game,
     solver: Solver,
     cases: Cases,
     *,
-    tol: float | None = None,
+    enough: Enough | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Solution:
     """Return every row's values and their standard errors."""
     workers = Workers(n_jobs)
-    row_cost = solver.unit_cost * solver.design.n_units * game.evals_per_draw
-    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // len(cases.rows.columns))
+    n_units, n_columns = solver.design.n_units, len(cases.rows.columns)
+    n_certain = n_units if enough is None else min(solver.design.first_stop, n_units)
+    row_cost = solver.unit_cost * n_certain * game.evals_per_draw
+    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // (n_columns * (n_units // n_certain)))
     if workers.n_jobs > 1:
         size = min(size, len(cases) // (8 * workers.n_jobs))
     parts = list(batches(len(cases), size))
     if len(cases) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
-        pieces: Any = (_solve_rows((game, solver, tol), cases[part], workers) for part in parts)
+        pieces: Any = (_solve_rows((game, solver, enough), cases[part], workers) for part in parts)
     else:
-        pieces = workers.map(_solve_rows, (game, solver, tol), parts, cases.__getitem__)
+        pieces = workers.map(_solve_rows, (game, solver, enough), parts, cases.__getitem__)
 
     whole: list[np.ndarray] = []
     with tqdm(total=len(cases), desc="Explaining", unit="row", disable=not verbose) as progress:
@@ -60,12 +71,12 @@ def _estimate(
 
 
 def _solve_rows(
-    shared: tuple[Game, Solver, float | None], cases: Cases, workers: Workers | None = None
+    shared: tuple[Game, Solver, Enough | None], cases: Cases, workers: Workers | None = None
 ) -> Solution:
-    game, solver, tol = shared
+    game, solver, enough = shared
     play, design = game.on(cases), solver.design
     active = np.arange(len(cases))
-    done, stop = 0, design.n_units if tol is None else min(design.first_stop, design.n_units)
+    done, stop = 0, design.n_units if enough is None else min(design.first_stop, design.n_units)
     found: list[tuple[np.ndarray, np.ndarray]] = []
     while True:
         size = PIECE_EVALS // (solver.unit_cost * len(active))
@@ -83,10 +94,13 @@ def _solve_rows(
             values, errors = summary
         else:
             values[active], errors[active] = summary
-        unsettled = ~(summary[1] < (tol or 0)).all(axis=(1, 2))
+        if enough is None or stop == design.n_units:
+            break
+        unsettled = ~enough(*summary, play.outputs[active])
         # Units that all agree may just have missed a rare event.
         unsettled |= np.ptp(estimates, axis=1).max(axis=(1, 2)) == 0
-        if stop == design.n_units or not unsettled.any():
-            return Solution(values, errors, play.empty, play.full, play.outputs)
+        if not unsettled.any():
+            break
         active, found = active[unsettled], [(estimates[unsettled], notes[unsettled])]
         done, stop = stop, min(stop + stop // 2, design.n_units)
+    return Solution(values, errors, play.empty, play.full, play.outputs)

@@ -18,6 +18,7 @@ from ._sequence import SequenceSampler
 from ._tags import SamplerTags
 
 Members = dict[str, LearnedSampler]
+WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
 MAX_HALF_ROWS = 8000  # enough to compare the candidates
 MAX_HALF_CELLS = 2**19
 # The sequence sampler trains for minutes, which only a long series with many rows repays.
@@ -94,7 +95,8 @@ class BlendedSampler(LearnedSampler):
             pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
             shares = dict(zip(names, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
             shares = {name: share for name, share in shares.items() if share}
-            members = _fit_members(list(shares), wide, len(wide.X), halves[0])
+            major = [name for name, share in shares.items() if share >= WORTH_REFITTING]
+            members = halves[0] | _fit_members(major, wide, len(wide.X), halves[0])
             bar.update()
         scores = -weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         return vars(shell.with_members(members, shares)) | {

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
+from scipy.linalg import eigh
 
 MAX_BUCKETS = 64  # each costs a parameter in every component; the rules keep nested levels apart
 MIN_ROWS_TO_PLACE = 4  # a rarer level, such as an identifier, tells nothing that generalises
@@ -60,7 +60,7 @@ def _halve(levels: np.ndarray, means: np.ndarray, n_parts: int) -> list[np.ndarr
 def main_axis(centred: np.ndarray) -> np.ndarray:
     """Project rows on their first principal axis, with a sign that rounding cannot flip."""
     reference = np.cos(np.arange(centred.shape[1]))
-    direction = randomized_svd(centred, 1, n_oversamples=2, n_iter=4, random_state=0)[2][0]
+    direction = eigh(centred.T @ centred, subset_by_index=[len(reference) - 1] * 2)[1][:, 0]
     return centred @ (direction if direction @ reference >= 0 else -direction)
 
 

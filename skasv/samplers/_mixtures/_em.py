@@ -11,7 +11,7 @@ from .._encoding import _warps
 from .._encoding._buckets import main_axis
 from ._conditioning import Mixture
 
-TABLE_PRIOR_ROWS = 0.5
+TABLE_PRIOR_ROWS = 0.5  # as in Jeffreys's prior: no level is impossible in any component
 JITTER = 1e-7  # keeps collinear columns factorable
 
 
@@ -137,9 +137,10 @@ def split(
     sample: Sample, membership: np.ndarray, n_new: int, shrinkage: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Add components, by trying to cut each one in two and keeping the cuts that gain most."""
-    component, n_tries = draw_components(membership, rng), 2 + 8 // len(membership)
+    component, n_tries = draw_components(membership, rng), 1 + 8 // len(membership)
     cuts = []
-    for k in range(len(membership)):
+    # Trying every component of a large mixture would take most of the time, so try the heaviest.
+    for k in np.argsort(-membership @ sample.weights)[: n_new + max(4, n_new // 4)]:
         members = np.flatnonzero((component == k) & (sample.weights > 0))
         if len(members) >= 4:
             part = sample[rng.permutation(members)[:1000]]
