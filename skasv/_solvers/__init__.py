@@ -2,7 +2,7 @@
 
 from ._budget import ALGORITHMS, DEFAULT_EVALS, check_feasible, plan_global, plan_local
 from ._protocol import Solver
-from ._solve import Solution, solve, within
+from ._solve import Solution, solve
 
 __all__ = [
     "ALGORITHMS",
@@ -13,5 +13,4 @@ __all__ = [
     "plan_global",
     "plan_local",
     "solve",
-    "within",
 ]

@@ -1,6 +1,7 @@
 """Take a solver through all the rows and units, in pieces of bounded size."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Solution(NamedTuple):
 Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def within(tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def _within(tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     return (errors < tol).all(axis=(1, 2))
 
 
@@ -35,11 +36,13 @@ def solve(
     solver: Solver,
     cases: Cases,
     *,
+    tol: float | None = None,
     enough: Enough | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> Solution:
-    """Return every row's values and their standard errors."""
+    """Return every row's values and their standard errors. ``tol`` comes before ``enough``."""
+    enough = enough if tol is None else partial(_within, tol)
     workers = Workers(n_jobs)
     n_units, n_columns = solver.design.n_units, len(cases.rows.columns)
     n_certain = n_units if enough is None else min(solver.design.first_stop, n_units)
