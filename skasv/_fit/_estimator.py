@@ -15,7 +15,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._models._inspect import is_fitted
-from .._models._training import train as train
 from .._storage._versioned import Versioned
 from .._table import check_container
 
