@@ -36,7 +36,7 @@ from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
 from ._surrogate._distil import distil
 from ._surrogate._network import Surrogate
-from ._table import Rows
+from ._table import Rows, check_index_unread
 
 COALITION_DRAWS = 1024
 IMPORTANCE_EVALS = 2**18
@@ -459,6 +459,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         X, engine = self._check_table(X), self._engine()
         rows = Rows.read(engine.table, X)
         check_unchanged(engine.model)
+        if engine.conditional_game.shortcut is None:  # a model read from its arrays has no index
+            check_index_unread(engine.model, rows)
         return engine, rows
 
     def _targeted(self, engine: Engine, rows: Rows) -> Cases:

@@ -14,7 +14,7 @@ from .._fit._settings import Settings
 from .._games._goals import for_outputs, is_list, target_columns
 from .._games._output import predict
 from .._results._explanation import GlobalExplanation
-from .._table import Rows, check_container
+from .._table import Rows, check_container, check_index_unread
 from ._gap_estimates import Fold, conditional_gap, marginal_gap
 from ._gap_support import describe_missing_support
 from ._gap_walks import Walker
@@ -169,11 +169,13 @@ def _check_inputs(estimator: Any, X_reference: Any, X_other: Any, target: Any) -
 
 def _read_other(engine: Engine, X_other: Any) -> Rows:
     try:
-        return Rows.read(engine.table, X_other)
+        rows = Rows.read(engine.table, X_other)
     except ValueError as error:
         raise ValueError(
             f"X_other must have the columns of X_reference, which stands for fit here. {error}"
         ) from error
+    check_index_unread(engine.model, rows)
+    return rows
 
 
 def _output_column(engine: Engine, target: Any) -> np.ndarray:

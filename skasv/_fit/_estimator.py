@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._models._inspect import is_fitted
 from .._storage._versioned import Versioned
-from .._table import check_container
+from .._table import as_frame, check_container
 
 _ABSENT = object()
 
@@ -148,7 +148,9 @@ class KeepsFitted(Versioned, BaseEstimator):
         if not reset:
             check_is_fitted(self)
             self._check_parameters()
-        return validate_data(self, check_container(X), reset=reset, skip_check_array=True)
+        X = check_container(X)
+        validate_data(self, as_frame(X), reset=reset, skip_check_array=True)
+        return X
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from .._models._adapter import read_model
 from .._models._changes import with_stored_rows
 from .._models._training import train
 from .._solvers import check_feasible
-from .._table import Rows, Table, check_weights
+from .._table import Rows, Table, check_training_index, check_weights
 from .._table._features import Features
 from .._trees._learn import learn_path
 from ..ordering._orders import load_orders
@@ -69,7 +69,9 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
             "the marginal one does not. Use sampler='auto', or confounding=None."
         )
     orders = load_orders(ordering)
-    check_feasible(orders, settings.algorithm, settings.max_evals, bool(stages) or is_marginal)
+    # A model that can be read is exact with no list of coalitions; ``plan_local`` checks others.
+    algorithm = "auto" if is_marginal and is_fitted(settings.estimator) else settings.algorithm
+    check_feasible(orders, algorithm, settings.max_evals, bool(stages) or is_marginal)
 
     if not stages:
         check_prefixes(settings.sampler, orders.before, features.of_column)
@@ -94,6 +96,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         assert tags.background is not None and tags.background_weights is not None
         rows, weights = Rows.from_codes(table, tags.background), tags.background_weights
     outputs = predict(model, rows)
+    check_training_index(model, every_row, outputs if rows is every_row else None)
     check_repeatable(model, rows, outputs)
     model = with_stored_rows(model.having_returned(outputs), rows, outputs)
     path = learn_path(model, rows, outputs, features.of_column, weights if is_marginal else None)

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from .._table import Rows, check_index_unread
+from .._table import Rows, as_frame, call_unlabelled, check_index_unread, is_record_batch
 from ._compare import before_log_odds, departure
 from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns, xgboost_objective
 from ._model import SEVERAL_LABELS, Model, resolve_method, sum_to_one
@@ -25,6 +25,8 @@ def take_rows(data: Any, positions: np.ndarray) -> Any:
     """Return a copy of some rows of the user's X or y, in its own container and shape."""
     if hasattr(data, "iloc"):
         return data.iloc[positions].copy()
+    if is_record_batch(data):
+        return data.take(positions)
     wrapped = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[positions].to_native()
@@ -90,7 +92,7 @@ def _identify(estimator: Any, method: str, trial: Rows) -> Model:
     if method == "predict" and (ids := cluster_ids(estimator)) is not None:
         return Model(estimator, method, ids, True, predicts_clusters=True)
     numeric, task = Model(estimator, method, None, False), task_of(estimator)
-    output = numeric.raw(trial.native())
+    output = call_unlabelled(numeric.raw, trial)
     if output.ndim == 2 and output.shape[1] > 1:
         by_class = task != "regressor" and xgboost_objective(estimator) in (None, "multi:softprob")
         return Model(estimator, method, np.arange(output.shape[1]), by_class)
@@ -131,7 +133,7 @@ def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
         table = some.native()
         if hasattr(table, "iloc"):
             return table.iloc[:, order]
-        return nw.from_native(table).select(right_names).to_native()
+        return nw.from_native(as_frame(table)).select(right_names).to_native()
 
     expected = outputs(reordered())
     try:

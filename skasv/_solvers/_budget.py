@@ -46,6 +46,8 @@ def plan_local(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
 ) -> Solver:
     """Plan the explanation of single rows."""
+    if algorithm == "exact" and (additive := plan_additive(game, orders)):
+        return additive  # however many coalitions there are
     given, same_draws = max_evals != "auto", game.gap_shares is not None
     check_feasible(orders, algorithm, max_evals, same_draws)
     path_cost = orders.n_features - 1 + same_draws

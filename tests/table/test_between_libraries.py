@@ -15,7 +15,7 @@ from fixtures.frames import make_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from spies import Spy, explainer
+from spies import Spy, explainer, people, person_score
 
 from skasv._table import Rows, Table, upgrade_table
 
@@ -227,3 +227,15 @@ def test_the_state_of_format_1_is_upgraded(library):
     assert upgraded.same_layout(table)
     assert_array_equal(Rows.read(upgraded, X).codes, Rows.read(table, X).codes)
     assert upgrade_table(None) is None
+
+
+@pytest.mark.filterwarnings("error:X (has|does not have valid) feature names")
+def test_a_record_batch_goes_wherever_a_table_does():
+    X, y = people()
+    table = pa.table(X.reset_index(drop=True))
+    (batch,), spy = table.to_batches(), Spy(person_score)
+    expected = explainer(person_score).fit(table, y).explain(table[:3])
+    found = explainer(spy).fit(batch, y).explain(batch[:3])
+    assert_array_equal(found.values, expected.values)
+    assert repr(found[1:]) == repr(expected[1:])
+    assert {type(call) for call in spy.calls} == {pa.RecordBatch}

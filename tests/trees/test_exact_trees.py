@@ -126,7 +126,7 @@ def test_wide_layers_are_counted_and_unread_features_get_zero():
     model = GradientBoostingRegressor(n_estimators=5).fit(X, X[:, :4].prod(axis=1))
     X[:, 4:] = np.random.default_rng(1).normal(size=(200, 66))
     layers = [[0, 1, *range(4, 30)], [2, *range(30, 60)]]  # 3 and the last ten are free
-    values = exact(model, X[:30], X[-3:], causal_ordering=layers)
+    values = exact(model, X[:30], X[-3:], causal_ordering=layers, algorithm="exact")
     assert not values[:, 4:].any()
     # Among the four, orders are not uniform: 3 lands evenly among the 59 features of the layers.
     rng, orders = np.random.default_rng(2), {}
