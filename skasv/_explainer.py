@@ -1,17 +1,19 @@
 """The explainer: validate, assemble, call, label."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ._analyses import _local
 from ._analyses._diagnose import diagnose
 from ._analyses._paths import trace_paths
 from ._fit import _cautions
 from ._fit._correction import game_for
-from ._fit._doubt import doubt_variance, learn_doubt
+from ._fit._doubt import learn_doubt
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
 from ._fit._learn import learn_engine
@@ -31,15 +33,15 @@ from ._models._changes import check_unchanged
 from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._path_explanation import PathExplanation
-from ._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
+from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
 from ._surrogate._distil import distil
 from ._surrogate._network import Surrogate
 from ._table import Rows, check_index_unread
 
-COALITION_DRAWS = 1024
-IMPORTANCE_EVALS = 2**18
+COALITION_DRAWS = 1024  # their noise is then 3% of the spread of the output, or less
+IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
 READ_AFTER_FIT = {"target", "algorithm", "max_evals", "tol", "surrogate", "n_jobs", "verbose"}
 
 
@@ -62,9 +64,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     direction : {"distal", "proximate", "symmetric"}, default="distal"
         Reveal causes first, effects first, or in any order.
     sampler : str or sampler, default="auto"
-        What fills in hidden features: "gaussian", "mixture", "autoregressive", "vae",
+        What fills in hidden features: "graph", "gaussian", "mixture", "autoregressive", "vae",
         "sequence", "marginal", or an object (see :mod:`skasv.samplers`), which is reused if it
-        is fitted. "auto" compares those that suit the table on held-out rows.
+        is fitted. "auto" blends those that predict held-out rows best, and corrects the result
+        from the training rows.
     groups : dict of name to list of columns, optional
         Each group is one feature, in the place of its first column.
     categorical_features : "from_dtype", or list of names, positions or bools, default="from_dtype"
@@ -81,7 +84,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         small marginal background it may use a regression, which needs fewer evaluations.
     max_evals : int or "auto", default="auto"
         The most model evaluations for one row. "auto" is at most 16,000, unless
-        ``algorithm="exact"`` needs more. With room for only one order, standard errors are NaN.
+        ``algorithm="exact"`` needs more; with ``sampler="auto"`` it stops sooner, once the noise
+        is small beside the row's uncertainty. With room for only one order, standard errors are NaN.
     tol : float, optional
         Stop early on a row once all its standard errors are below this, or at ``max_evals``.
     surrogate : bool or int, default=False
@@ -102,8 +106,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     estimator_ : estimator or callable
     sampler_ : sampler
     sampler_scores_ : dict of str to float
-        The held-out ``score`` of each candidate that "auto" compared; otherwise empty. The
-        choice also weighs how well each one predicts the hidden columns themselves.
+        The held-out ``score`` of each candidate that "auto" compared; otherwise empty. Their
+        shares, in ``sampler_.weights_``, also weigh how well they predict the hidden columns.
     algorithm_ : {"exact", "permutation", "regression"}
     model_path_ : {"trees", "linear", "black box"}
         Whether the model was read into arrays, which is far faster, or is called as it is.
@@ -229,7 +233,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         return values.swapaxes(1, 2).reshape(len(rows), -1)
 
     def explain(self, X: Any, y: Any = None) -> Explanation:
-        """Return each row's ASVs with their standard errors, ready to print and plot.
+        """Return each row's ASVs with their errors, ready to print and plot.
 
         Parameters
         ----------
@@ -246,11 +250,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
         solution = self._solve(engine, game, cases)
         several, classes = y is None and is_list(self.target), game.model.classes
-        uncertainty = solution.std_errors
-        if engine.doubt:
-            uncertainty = np.sqrt(
-                uncertainty**2 + doubt_variance(engine.doubt, solution.values, solution.outputs)
-            )
+        uncertainty = _local.uncertainty_of(engine, cases, solution)
         values, errors, base, predictions, outputs, uncertainty = (
             part if several else part[..., 0] for part in (*solution, uncertainty)
         )
@@ -265,6 +265,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             feature_values=engine.features.display_values(rows.plain_values()),
             targets=None if classes is None else classes[outputs[0] if several else outputs],
             index=X.index if hasattr(X, "iloc") else None,
+            settings=_local.describe(engine, self._settings()),
+            caveats=[_local.caveat_of(engine)],
         )
 
     def explain_paths(self, X: Any) -> PathExplanation:
@@ -315,6 +317,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             total=float(solution.full.mean()),
             measure=measure,
             order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
+            uncertainty=_local.global_uncertainty(engine, values, errors),
+            settings=_local.describe(engine, self._settings()),
+            caveats=[_local.caveat_of(engine)],
         )
 
     def diagnose(self, X: Any) -> Diagnosis:
@@ -428,7 +433,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows, weights, self.sampler_scores_ = learn_engine(settings, X, y, sample_weight)
         engine = replace(engine, doubt=learn_doubt(engine, len(rows)))
         self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
-        self.response_method_, self.algorithm_ = engine.model.method, self._plan(engine).name
+        self.response_method_, self.algorithm_ = (
+            engine.model.method,
+            _local.plan(engine, settings).name,
+        )
         columns, base = target_columns(engine.model, self.target), engine.game.base
         if columns is None:
             self.expected_value_: Any = base.copy()
@@ -466,20 +474,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _targeted(self, engine: Engine, rows: Rows) -> Cases:
         return for_outputs(rows, target_columns(engine.model, self.target))
 
-    def _plan(self, engine: Engine) -> Solver:
-        return plan_local(
-            engine.game, engine.orders, self.algorithm, self.max_evals, self.tol is not None
-        )
-
     def _solve(self, engine: Engine, game: OutputGame, cases: Cases) -> Solution:
-        def sample(chosen: Cases) -> Solution:
-            plan = self._plan(engine)
-            found = solve(
-                game, plan, chosen, tol=self.tol, n_jobs=self.n_jobs, verbose=self.verbose
-            )
-            _cautions.warn_of_unmet_tol(found.std_errors, self.tol)
-            return found
-
+        sample = partial(_local.sample_values, engine, self._settings(), game)
         _cautions.warn_of_far_rows(engine, getattr(self, "_summary_", None), cases.rows)
         if not self.surrogate or game.model is not engine.model:
             return sample(cases)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._fit._cautions import ReliabilityWarning, Summary, rows_needed, summarise_training
+from .._fit._doubt import doubt_level
 from .._fit._engine import Engine
 from .._fit._learn import learn_engine
 from .._fit._missing_edges import find_missing_edges
@@ -59,7 +60,7 @@ def diagnose(
         n_explained=len(some),
         few_rows=round(summary["effective_rows"]) if summary and too_few else None,
         graph=None if engine.edges is None else "complete" if engine.stages else "order",
-        has_training_rows=_stored(engine) is not None,
+        has_training_rows=engine.sample is not None,
         settings=result.settings,
         caveats=result.caveats,
     )
@@ -71,11 +72,10 @@ def error_shares(engine: Engine, result: Explanation) -> dict[str, float]:
     if not total > 0:
         return {}
     draws = float(min(1, (result.std_errors**2).sum() / total))
-    return {"draws": draws, "sampler": 1 - draws}
-
-
-def _stored(engine: Engine) -> dict[str, np.ndarray] | None:
-    return getattr(engine, "sample", None)
+    if engine.doubt is None:
+        return {"draws": draws, "sampler": 1 - draws}
+    rows = float(engine.doubt["table"].sum() / (doubt_level(engine.doubt).sum() or 1.0))
+    return {"draws": draws, "rows": (1 - draws) * rows, "form": (1 - draws) * (1 - rows)}
 
 
 def _norms(values: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ def _missing_edges(engine: Engine, rows: Rows) -> list[tuple[int, int]]:
         return []
     graph = engine.table, engine.features.of_column, engine.edges, MOST_EDGES
     pairs = find_missing_edges(rows.codes, np.ones(len(rows)), *graph)
-    if len(rows) < ENOUGH_FOR_EDGES and (stored := _stored(engine)) is not None:
+    if len(rows) < ENOUGH_FOR_EDGES and (stored := engine.sample) is not None:
         pairs += find_missing_edges(stored["codes"], stored["weights"], *graph)
     return list(dict.fromkeys(pairs))[:MOST_EDGES]
 
@@ -102,7 +102,7 @@ def _strange_rows(
     engine: Engine, summary: Summary | None, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the strange rows, and count those in which each feature stands out."""
-    n_levels, stored = engine.table.n_levels, _stored(engine)
+    n_levels, stored = engine.table.n_levels, engine.sample
     if summary is None and stored is not None:
         training = Rows.from_codes(engine.table, stored["codes"])
         summary = summarise_training(engine, training, stored["weights"])
@@ -151,7 +151,7 @@ def _for_any_order(engine: Engine, settings: Settings) -> Engine | None:
 
     A sampler that was trained for one ordering may be poor at the questions that another asks.
     """
-    sampler, stored = engine.conditional_game.sampler, _stored(engine)
+    sampler, stored = engine.conditional_game.sampler, engine.sample
     tags = get_sampler_tags(sampler)
     if engine.stages or tags.marginal:
         return engine

@@ -24,10 +24,15 @@ from ._engine import Engine
 
 Doubt = dict[str, np.ndarray]
 MAX_RIVAL_ROWS, MAX_RIVAL_CELLS = 4000, 2**16  # keep the check cheap beside a named sampler
-N_ROWS = 96
-CELLS = 2**20  # drawn for each sampler
+N_ROWS = 96  # explained under each sampler, which puts a mean square within about 20%
+CELLS = 2**22  # drawn for each sampler, which bounds the time
 MAX_PATHS = 32  # for each row, twice over
-LEFTOVER_BIAS = 0.5  # of the corrected variance; the rows show only the part that is clear
+NOISE_BESIDE_DOUBT = 0.5  # which adds an eighth to the whole error
+NOISE_BESIDE_VALUES = 0.07  # more would show between two runs, however large the doubt
+NEW_LEVEL = 0.2  # the novelty of a level that the sampler has to ignore
+# Forms err together, and the two halves err alike where both smooth too much. Published networks
+# showed errors about this many times the variance between the halves.
+SHARED_ERROR = 1.6
 
 
 def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
@@ -50,7 +55,7 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
     cases = for_outputs(
         Rows.from_codes(table, sample["codes"][chosen]), np.arange(game.model.n_outputs)
     )
-    cost = 4 * len(cases) * orders.n_features * len(table.columns)
+    cost = 8 * len(cases) * orders.n_features * len(table.columns)
     n_paths = 2 * int(np.clip(min(CELLS // cost, len(weights) // 32), 1, MAX_PATHS // 2))
     solver = PermutationSolver(orders, Replicates(2, None), n_paths, False)
 
@@ -84,12 +89,8 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
         # The blend's own luck with its rows is no fault of the named sampler.
         of_bias = square(own - mean) - of_table * (1 - share_of_rows)
     size = (own.mean(axis=1) ** 2).mean(axis=0)
-    return {
-        "table": _pooled(of_table * share_of_rows, size),
-        "form": _pooled(of_form, size),
-        "bias": _pooled(of_bias, size),
-        "size": size,
-    }
+    of_table, of_form = SHARED_ERROR * of_table * share_of_rows, of_form.clip(0) + of_bias.clip(0)
+    return {"table": _pooled(of_table, size), "form": _pooled(of_form, size), "size": size}
 
 
 def _pooled(variances: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -103,6 +104,11 @@ def _pooled(variances: np.ndarray, size: np.ndarray) -> np.ndarray:
     )
 
 
+def doubt_level(doubt: Doubt) -> np.ndarray:
+    """Return the typical variance, of shape (n_features, n_outputs)."""
+    return doubt["table"] + doubt["form"]
+
+
 def doubt_variance(doubt: Doubt, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """Return each value's variance, given (n_rows, n_features, n_targets) and their outputs.
 
@@ -110,9 +116,36 @@ def doubt_variance(doubt: Doubt, values: np.ndarray, outputs: np.ndarray) -> np.
     """
     # One probability may be read as two classes, which then share its doubt.
     column = outputs.clip(max=doubt["size"].shape[1] - 1)
-    level = doubt["table"] + doubt["form"] + LEFTOVER_BIAS * doubt["bias"]
-    level, size = (part.T[column].swapaxes(1, 2) for part in (level, doubt["size"]))
+    level, size = (part.T[column].swapaxes(1, 2) for part in (doubt_level(doubt), doubt["size"]))
     typical = size.mean(axis=1, keepdims=True) + 1e-300
     of_row = (values**2).mean(axis=1, keepdims=True) / typical
     of_value = (values**2 + typical / 10) / (size + typical / 10)
     return level * (1 + of_row + of_value) / 3
+
+
+def is_settled(
+    doubt: Doubt, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
+    """Mark the rows whose noise is small beside their doubt, and beside their values."""
+    noise, of_doubt = (errors**2).sum(axis=1), doubt_variance(doubt, values, outputs).sum(axis=1)
+    typical = doubt["size"].sum(axis=0)[outputs.clip(max=doubt["size"].shape[1] - 1)]
+    size = ((values**2).sum(axis=1) + typical) / 2
+    return (
+        noise <= np.minimum(NOISE_BESIDE_DOUBT**2 * of_doubt, NOISE_BESIDE_VALUES**2 * size)
+    ).all(axis=1)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def novelty(engine: Engine, codes: np.ndarray) -> np.ndarray:
+    """Return, from 0 to 1, how far each row's strangest cell lies from all training cells."""
+    rules = getattr(engine.conditional_game.sampler, "rules_", None)
+    unseen = ((codes < 0) & (engine.table.n_levels > 0)).any(axis=1) * NEW_LEVEL
+    if not rules:
+        return unseen
+    limits, amounts = rules["limits"], rules["limits"]["amounts"]
+    x, low, high = codes[:, amounts], limits["low"][amounts], limits["high"][amounts]
+    beyond = np.nan_to_num(np.maximum(low - x, x - high) / (high - low), posinf=0).clip(0)
+    for place, k in enumerate(amounts.tolist()):
+        beyond[np.isin(x[:, place], limits["codes"][k]), place] = 0
+    farthest = beyond.max(axis=1, initial=0)
+    return np.maximum(unseen, farthest / (1 + farthest))

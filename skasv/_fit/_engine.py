@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._games._corrected import Correction, corrected
-from .._games._intervention import Intervention, Stage
+from .._games._intervention import Intervention, Stage, is_like_observing
 from .._games._output import OutputGame
 from .._models._model import Model
 from .._table import Table
@@ -43,10 +43,18 @@ class Engine:
     def game(self) -> OutputGame:
         return corrected(self.game_with(self.conditional_game.sampler), self.correction)
 
-    def game_with(self, sampler: Any) -> OutputGame:
+    @cached_property
+    def by_observing(self) -> bool:
+        """Whether the conditional game gives the values, as it may even with ``confounding``."""
+        if not self.stages or self.sample is None:  # format 1 always drew stage by stage
+            return not self.stages
+        return is_like_observing(self.stages, self.orders.before, self.features.of_column)
+
+    def game_with(self, sampler: Any, intervene: bool = False) -> OutputGame:
         """Return the game under any sampler, without the correction that belongs to our own."""
-        drawing = Intervention(sampler, self.table, self.stages) if self.stages else sampler
-        return replace(self.conditional_game, sampler=drawing)
+        if self.stages and (intervene or not self.by_observing):
+            sampler = Intervention(sampler, self.table, self.stages)
+        return replace(self.conditional_game, sampler=sampler)
 
     @property
     def edges(self) -> np.ndarray | None:

@@ -87,8 +87,10 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     columns = target_columns(model, settings.target)
 
     seed = draw_seed(settings.random_state)
+    # Interventions draw each feature given its causes, whichever way the features are revealed.
+    known_first = causes.ancestors() if stages else orders.before
     trainer = SamplerTrainer(
-        rows, weights, features, orders.before, ordering.get("edges"), seed, settings.verbose
+        rows, weights, features, known_first, ordering.get("edges"), seed, settings.verbose
     )
     if is_marginal:  # its own rows are the background, even if it was fitted on others
         sampler = trainer.fit(settings.sampler)
@@ -125,7 +127,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
     if stages and causes.layers is None and not warn_of_refuted_graph(engine, rows, weights):
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
-    if isinstance(sampler, BlendedSampler) and not stages:
+    if isinstance(sampler, BlendedSampler) and engine.by_observing:
         coalitions = common_coalitions(orders, sample)
         engine = replace(engine, correction=learn_correction(game, table, sample, coalitions))
     return Fitted(engine, every_row, every_weight, scores)

@@ -66,6 +66,26 @@ def plan_interventions(causes: Causes, confounding: Any, features: Features) -> 
     ]
 
 
+def is_like_observing(stages: list[Stage], before: np.ndarray, of_column: np.ndarray) -> bool:
+    """Tell whether setting the known features is the same as observing them, in every valid order.
+
+    It is if each stage depends on all earlier ones and is revealed after them, and no confounded
+    stage is revealed bit by bit. One draw then serves in place of one for each stage.
+    """
+    earlier = np.zeros(len(of_column), dtype=bool)
+    for stage in stages:
+        own = np.unique(of_column[stage["columns"]])
+        in_turn = before[np.ix_(of_column[earlier], own)].all()
+        if (
+            not in_turn
+            or (stage["causes"] != earlier).any()
+            or (stage["confounded"] and len(own) > 1)
+        ):
+            return False
+        earlier = earlier | stage["columns"]
+    return True
+
+
 class Intervention:
     """Wrap a conditional sampler so that known cells tell nothing about their causes."""
 

@@ -14,13 +14,14 @@ from ._protocol import Request, Solver
 from ._regression import MAX_PAIRS, RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
-DEFAULT_EVALS = 16_000
+DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
 DEFAULT_PATHS = 2048  # with few features, more draws than this buy nothing that a user can see
-MAX_COALITIONS = 2**20
-MAX_LATTICE_CELLS = 2**26
-MAX_UNIT_EVALS = 2**14
-GLOBAL_EVALS = 2**19
-GLOBAL_PATHS = 32
+MAX_COALITIONS, MAX_LATTICE_CELLS = 2**20, 2**26  # keep a lattice under about a gigabyte
+MAX_UNIT_EVALS = 2**14  # so that a unit fits in a batch
+STOPPING_UNIT_EVALS = 128  # the first check then comes after about 2,000 evaluations
+MAX_UNITS = 4096  # bounds the memory for one row's estimates
+GLOBAL_EVALS = 2**19  # for all rows together
+GLOBAL_PATHS = 32  # with more on a row, the spread between rows is all that is left
 N_REPEATS = 8  # background rows that a regression plays twice, to measure its error
 
 
@@ -69,6 +70,8 @@ def _plan_exact(request: Request) -> Solver | None:
         lattice = _required_lattice(orders)
     else:
         fewest_draws = len(weights) if weights is not None else 2 * MIN_UNITS_FOR_ERROR
+        if stop_early and weights is None:  # the first check must leave something to save
+            fewest_draws *= 3
         most = min(budget // fewest_draws + 1, _max_coalitions(orders))
         if game.smooth_along_paths:  # following orders then cancels more noise than exact weights
             most = min(most, 2 * orders.n_features)
@@ -81,15 +84,19 @@ def _plan_exact(request: Request) -> Solver | None:
         return ExactSolver(
             lattice, EveryBackgroundRow(len(weights), weights, False), n_played, 1, True
         )
-    if (
-        n_played == orders.n_features - 1 + same_draws
-    ):  # a single order, which samplers can follow in one pass
+    # Samplers can follow a single order in one pass.
+    if n_played == orders.n_features - 1 + same_draws:
         solver = _plan_permutations(request)
         solver.name = "exact"
         return solver
     budget = max(sampling_budget, min(budget, 2 * MIN_UNITS_FOR_ERROR * n_played))
     slot_size = 2 if budget >= 2 * MIN_UNITS_FOR_ERROR * n_played else 1
-    n_units, n_slots = _split(budget // slot_size, n_played, MAX_UNIT_EVALS // 2, stop_early)
+    n_units, n_slots = _split(
+        budget // slot_size,
+        n_played,
+        MAX_UNIT_EVALS // 2,
+        STOPPING_UNIT_EVALS // slot_size if stop_early else None,
+    )
     if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on units
         n_slots -= n_slots % n_played
         n_units = budget // slot_size // n_slots
@@ -135,10 +142,15 @@ def _least_exact_budget(game: Game, orders: Orders) -> int:
     return n_coalitions * 2 * MIN_UNITS_FOR_ERROR
 
 
-def _split(total: int, smallest: int, largest: int, stop_early: bool) -> tuple[int, int]:
-    """Return the number and size of units. Few large ones spread their draws most evenly."""
-    wanted = MIN_UNITS_FOR_ERROR * (16 if stop_early else 1)
-    size = max(smallest, min(total // wanted, largest))
+def _split(total: int, smallest: int, largest: int, for_stopping: int | None) -> tuple[int, int]:
+    """Return the number and size of units. Few large ones spread their draws most evenly.
+
+    To stop early, units are at most ``for_stopping`` whatever the budget, so checks start soon.
+    """
+    size = min(total // MIN_UNITS_FOR_ERROR, largest)
+    if for_stopping is not None:
+        size = min(size // 4, max(for_stopping, total // MAX_UNITS))
+    size = max(smallest, size)
     return total // size, size
 
 
@@ -170,7 +182,8 @@ def _plan_permutations(request: Request) -> PermutationSolver:
         return PermutationSolver(
             orders, Replicates(max(1, n_paths), game.gap_shares), 1, same_draws
         )
-    n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), stop_early)
+    for_stopping = max(2, STOPPING_UNIT_EVALS // (2 * path_cost)) if stop_early else None
+    n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), for_stopping)
     return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)
 
 

@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtrit
 from .._utils._noise import background_noise, balanced_uniforms, derive
 
 MIN_UNITS_FOR_ERROR = 16  # with fewer, a standard error is itself very uncertain
-MIN_UNITS_TO_REGRESS = 8
+MIN_UNITS_TO_REGRESS = 8  # with fewer, a fitted coefficient adds more noise than it removes
 
 
 def _widening(freedom: np.ndarray | int) -> np.ndarray:

@@ -105,5 +105,5 @@ def _solve_rows(
         if not unsettled.any():
             break
         active, found = active[unsettled], [(estimates[unsettled], notes[unsettled])]
-        done, stop = stop, min(stop + stop // 2, design.n_units)
+        done, stop = stop, min(stop + stop // 3, design.n_units)
     return Solution(values, errors, play.empty, play.full, play.outputs)

@@ -135,7 +135,9 @@ def _fit_column(
     associations: Associations,
     training: Training,
 ) -> Table | Regression:
-    weights = training.weights
+    weights, edges = training.weights, training.edges
+    if edges is not None and (edges & ~training.before).any():
+        edges = None  # a graph's parents suffice only if the columns are drawn in its direction
 
     def best_model(parents: list[int]) -> Table | Regression:
         table = fit_table(columns, k, parents, weights, training.entities)
@@ -144,14 +146,14 @@ def _fit_column(
             return table
         return regression if regression.scores @ weights > table.scores @ weights else table
 
-    stated = [] if training.edges is None else np.flatnonzero(training.edges[:, k]).tolist()
+    stated = [] if edges is None else np.flatnonzero(edges[:, k]).tolist()
     stated = (
         [p for p in stated if p in earlier and columns[p].n_cells > 1]
         if len(stated) <= MAX_PARENTS
         else []
     )
     shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
-    if training.edges is None or shortlist == stated:
+    if edges is None or shortlist == stated:
         return best_model(shortlist)
     plain, extended = best_model(stated), best_model(shortlist)
     gains = extended.scores - plain.scores
