@@ -16,6 +16,7 @@ from .._utils._batches import BATCH_CELLS, batches
 from . import _kernels
 from ._cells import Cells
 from ._read import Ensemble
+from ._walk import Walker, find_distinct
 
 SLOT = np.dtype(
     [(name, "i8") for name in ("column", "n_levels", "first_cut", "n_cuts")]
@@ -26,14 +27,8 @@ SLOT = np.dtype(
 MAX_MASK_BYTES = 2**26  # masks far larger than the cache are slower than walking the trees
 
 
-def walk(trees: Ensemble, inputs: np.ndarray) -> np.ndarray:
-    """Return the sum of the leaves that each row of inputs reaches."""
-    arrays = trees["nodes"], trees["members"], trees["values"], trees["roots"]
-    return _kernels.score_by_walking(inputs, *arrays, trees["first_score"])
-
-
 def learn_bins(trees: Ensemble, cells: Cells, table: Table, as_float32: bool) -> dict[str, Any]:
-    """Return the fields of ``BinnedTrees`` other than the trees."""
+    """Return the fields of ``BinnedTrees`` that are stored."""
     nodes = trees["nodes"][trees["nodes"]["left"] != trees["nodes"]["right"]]
     nodes = nodes[np.argsort(nodes["input"], kind="stable")]
     splits = np.split(nodes, np.flatnonzero(np.diff(nodes["input"])) + 1)
@@ -73,6 +68,7 @@ class BinnedTrees:
     """Trees, and the bins through which they read codes."""
 
     trees: Ensemble
+    walk: Walker
     slots: np.ndarray
     cuts: np.ndarray
     slot_of_input: np.ndarray
@@ -109,14 +105,13 @@ class BinnedTrees:
         """Return the scores of rows of bins."""
         if self._masks is not None:
             return _kernels.score_by_masks(bins, self._first_bin, *self._masks)
-        # Walking is slow enough to repay dropping a row that repeats the one before it.
-        is_new = np.r_[True, (bins[1:] != bins[:-1]).any(axis=1)]
-        bins, (first, examples) = bins[is_new], self._flat_examples
+        distinct, place = find_distinct(bins)  # walking is slow enough to repay this
+        bins, (first, examples) = bins[distinct], self._flat_examples
         scores = [
-            walk(self.trees, examples.take(bins[part].take(self.slot_of_input, axis=1) + first))
+            self.walk(examples.take(bins[part].take(self.slot_of_input, axis=1) + first))
             for part in batches(len(bins), BATCH_CELLS // len(first))
         ]
-        return np.concatenate(scores)[np.cumsum(is_new) - 1]
+        return np.concatenate(scores)[place]
 
     def _find(self, own: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         return _kernels.find_bins(own, known, drawn, self.slots, self.cuts)

@@ -2,7 +2,7 @@
 
 Small trees are evaluated with bit masks, as in QuickScorer (Lucchese et al., 2015): each bin of
 each slot has, for every tree, a mask of the leaves that a row in that bin can reach. The AND over
-a row's bins leaves one bit in each tree. Larger trees are walked from the root.
+a row's bins leaves one bit in each tree. Larger trees are left to ``_walk``.
 """
 
 from typing import Any
@@ -12,7 +12,6 @@ from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
-LANES = 16  # rows that walk a tree side by side, so that their reads from memory overlap
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -191,35 +190,3 @@ def _sum_leaves(
         a += flat[at + np.uint64(trailing_zeros(reached[t]))]
         t, at = t + one, at + stride
     return (a + b) + (c + d)
-
-
-@njit(cache=True, nogil=True)
-def score_by_walking(
-    inputs: np.ndarray,
-    nodes: np.ndarray,
-    members: np.ndarray,
-    values: np.ndarray,
-    roots: np.ndarray,
-    first_score: np.ndarray,
-) -> np.ndarray:
-    """Sum the leaves for rows of inputs, one tree at a time so that it stays in the cache."""
-    n_rows, width = len(inputs), values.shape[1]
-    scores = np.zeros((n_rows, first_score[-1] + width), dtype=values.dtype)
-    at = np.empty(LANES, dtype=np.uint32)
-    for tree in range(len(first_score)):
-        for start in range(0, n_rows, LANES):
-            n_lanes = min(LANES, n_rows - start)
-            at[:] = roots[tree]
-            moved = True
-            while moved:
-                moved = False
-                for lane in range(n_lanes):
-                    node = nodes[at[lane]]
-                    value = inputs[np.uint64(start + lane), np.uint32(node.input)]
-                    step = (node.right - node.left) * goes_right(node, members, value)
-                    moved |= node.left != node.right
-                    at[lane] = node.left + step
-            for lane in range(n_lanes):
-                for w in range(width):
-                    scores[start + lane, first_score[tree] + w] += values[at[lane], w]
-    return scores

@@ -81,7 +81,8 @@ def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: 
         bins=None,
         background=None,
         witness=mixed.codes[:N_WITNESSES].copy(),
-        tolerance=size * TOLERANCES["float32" if single else "float64"],
+        tolerance=TOLERANCES["float32" if single else "float64"],
+        size=float(size),
     )
 
     def checked(candidate: ShortcutState, reason: str) -> ModelPath:

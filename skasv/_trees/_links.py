@@ -52,7 +52,7 @@ def outputs_of(model: Model, link: str, scores: np.ndarray) -> np.ndarray:
 
 
 def agree(model: Model, ours: np.ndarray, theirs: np.ndarray, tolerance: float) -> bool:
-    """Tell whether two sets of outputs differ only by rounding, relative to their size."""
+    """Tell whether two sets of outputs are within ``tolerance`` of each other."""
     if ours.shape != theirs.shape:
         return False
     if model.method == "log_odds":  # the model's own went through a rounded, floored probability

@@ -151,7 +151,8 @@ def _read_trees(loaded: Any) -> Ensemble:
 def _read_nodes(field: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     left, right = field("cleft"), field("cright")
     is_leaf, by_set = left < 0, field("node_type") == _CATEGORICAL_TEST
-    if not np.isin(field("cmp")[~is_leaf & ~by_set], (_LESS, _LESS_OR_EQUAL)).all():
+    test = field("cmp")
+    if not (is_leaf | by_set | (test == _LESS) | (test == _LESS_OR_EQUAL)).all():
         raise Unreadable("The trees have a kind of split that skasv does not know.")
     swapped = by_set & (field("category_list_right_child") > 0)
     nodes = np.zeros(len(left), dtype=NODE)
@@ -160,9 +161,7 @@ def _read_nodes(field: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     nodes["missing_right"] = (field("default_left") > 0) == swapped
     nodes["input"] = np.where(is_leaf, 0, field("split_index"))
     threshold = field("threshold").astype(float)
-    nodes["threshold"] = np.where(
-        field("cmp") == _LESS, np.nextafter(threshold, -np.inf), threshold
-    )
+    nodes["threshold"] = np.where(test == _LESS, np.nextafter(threshold, -np.inf), threshold)
     if not by_set.any():
         return nodes, []
     listed, begin, end = (field(f"category_list{part}") for part in ("", "_begin", "_end"))

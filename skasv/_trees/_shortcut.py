@@ -17,6 +17,7 @@ from ._read import Reading
 from ._unwrap import Parts, Unreadable, unwrap
 
 N_ROWS_RECHECKED = 64  # of each batch of real rows; costs about as much as the call itself
+LATER_SLACK = 10  # a model whose rounding just passed in ``fit`` must not fail on a later row
 
 
 class ShortcutState(TypedDict):
@@ -34,7 +35,8 @@ class ShortcutState(TypedDict):
     bins: dict[str, Any] | None
     background: dict[str, np.ndarray] | None
     witness: np.ndarray
-    tolerance: float
+    tolerance: float  # relative to ``size``, that of the outputs in training
+    size: float
 
 
 class Shortcut:
@@ -59,10 +61,17 @@ class Shortcut:
         if trees is not None and bins is not None:
             from ._bins import BinnedTrees  # imports numba
 
-            return BinnedTrees(trees, **bins)
+            return BinnedTrees(trees, self._walk, **bins)
         if coefficients is not None and cells is not None:
             return LinearTerms(coefficients, cells, self.table)
         return None
+
+    @cached_property
+    def _walk(self) -> Any:
+        from ._walk import Walker  # imports numba
+
+        trees = self.reading["trees"]
+        return trees and Walker(trees)
 
     def is_current(self) -> bool:
         """Tell whether the model still is the one that was read."""
@@ -81,10 +90,14 @@ class Shortcut:
         checked = np.unique(np.concatenate([spread, *(cells.argmax(axis=0) for cells in odd)]))
         theirs = self.model(rows[checked].native())
         ready = ShortcutRows(self, rows)
-        return ready if self.agrees(ready.outputs[checked], theirs) else None
+        return ready if self.agrees(ready.outputs[checked], theirs, LATER_SLACK) else None
 
-    def agrees(self, ours: np.ndarray, theirs: np.ndarray) -> bool:
-        return agree(self.model, ours, theirs, self.state["tolerance"])
+    def agrees(self, ours: np.ndarray, theirs: np.ndarray, slack: float = 1.0) -> bool:
+        """Tell whether outputs differ only by rounding, which grows with their size."""
+        size = self.state["size"]
+        if self.model.method != "log_odds":
+            size = max(size, np.abs(theirs).max())
+        return agree(self.model, ours, theirs, slack * size * self.state["tolerance"])
 
     def inputs_of(self, rows: Rows) -> np.ndarray:
         """Return what the model reads of real rows, of shape (n_rows, n_inputs)."""
@@ -102,9 +115,7 @@ class Shortcut:
         if trees is None:
             inputs = X if sparse.issparse(X) else as_inputs(self.parts, self.reading, X)
             return self.outputs_of(inputs @ np.asarray(self.reading["coefficients"]))
-        from ._bins import walk  # imports numba
-
-        return self.outputs_of(walk(trees, as_inputs(self.parts, self.reading, X)))
+        return self.outputs_of(self._walk(as_inputs(self.parts, self.reading, X)))
 
     @property
     def batch_rows(self) -> int:

@@ -100,6 +100,13 @@ def test_cells_that_fit_never_saw_reach_the_model_as_they_are(name):
     assert_like_black_box(model, background, rows, path, atol)
 
 
+def test_rounding_far_outside_the_training_range_is_no_disagreement():
+    model, X, _ = fitted("linear", "regression")
+    rows = X[:20].assign(size=X["size"][:20] * 1e12)
+    found = explainer(model, X, algorithm="auto").explain(rows)
+    assert_allclose(found.base_values + found.values.sum(axis=1), model.predict(rows))
+
+
 def test_float32_cells_are_rounded_as_the_model_does():
     X = (1 + np.random.default_rng(0).integers(9, size=(300, 3)) * 2.0**-25) * [1, 1e3, 1e-3]
     X[::2] *= 1 + 2.0**-22
@@ -114,6 +121,7 @@ def test_native_boosters_polars_and_other_links():
     settings = {"objective": "binary", "verbose": -1, "num_threads": 1, "sigmoid": 0.7}
     assert_like_black_box(lgb.train(settings, lgb.Dataset(X, score > 0), 5), X, X[:4])
     assert_like_black_box(lightgbm("Regressor", objective="poisson").fit(X, score**2), X, X[:4])
+    assert_like_black_box(fitted("xgboost", "binary")[0].get_booster(), X, X[:4])
     frame = pl.DataFrame(as_numbers(X), schema=list(X), orient="row")
     assert_like_black_box(RandomForestRegressor(2).fit(frame, score), frame, frame[:4])
 

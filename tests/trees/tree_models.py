@@ -101,5 +101,6 @@ def fitted(name, task):
 
 def hidden(model, method=None):
     """Return the model as a plain function, which cannot be read."""
-    method = method or ("predict_proba" if hasattr(model, "predict_proba") else "predict")
+    offered = (name for name in ("predict_proba", "inplace_predict") if hasattr(model, name))
+    method = method or next(offered, "predict")
     return lambda X: getattr(model, method)(X)
