@@ -74,7 +74,8 @@ class OutputGame(Game):
 class OutputPlay(Play):
     def __init__(self, game: OutputGame, cases: Cases):
         self.game, self.rows = game, cases.rows
-        self.fast = game.current_shortcut and game.current_shortcut.on(self.rows)
+        shortcut = game.current_shortcut
+        self.fast = None if shortcut is None else shortcut.on(self.rows)
         self.all_outputs = self.fast.outputs if self.fast else predict(game.model, self.rows)
         self.batch_size = batch_size(self.rows)
         if self.fast:

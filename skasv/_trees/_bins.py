@@ -136,7 +136,7 @@ class BinnedTrees:
         n_bins = self._first_bin[-1] + 1
         if n_leaves > 64 or n_bins * n_trees * word.itemsize > MAX_MASK_BYTES:
             return None
-        masks = np.full((n_trees, n_bins), np.iinfo(word).max, dtype=word)
+        masks = np.full((n_trees, n_bins), 2 ** (8 * word.itemsize) - 1, dtype=word)
         leaf_values = np.zeros((trees["values"].shape[1], n_trees, n_leaves), trees["values"].dtype)
         arrays = trees["nodes"], trees["members"], trees["values"], trees["roots"]
         layout = self.slot_of_input, self._first_bin, *self._flat_examples

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
+trailing_zeros: Any = numbers.trailing_zeros  # its declared signature is the compiler's
 SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
 
 
@@ -167,7 +168,7 @@ def score_by_masks(
 @njit(cache=True, nogil=True, inline="always")
 def _sum_leaves(
     reached: np.ndarray, start: int, stop: int, flat: np.ndarray, at: Any, stride: Any
-) -> float:
+) -> Any:
     """Four sums run side by side. Unsigned positions spare the check for a negative one."""
     a = b = c = d = 0.0
     t, one = np.uint64(start), np.uint64(1)

@@ -11,7 +11,7 @@ its size. Eq. 10 for this game needs only the chance that, of F, just T comes be
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class TwinLattice(NamedTuple):
     flows: np.ndarray
 
     @classmethod
-    def count(cls, orders: Orders) -> Self | None:
+    def of(cls, orders: Orders) -> Self | None:
         most, class_of = MAX_LATTICE_CELLS // orders.n_features, np.arange(orders.n_features)
         if isinstance(orders, ValidOrders):
             relatives = np.packbits(np.hstack([orders.before, orders.before.T]), axis=1)
@@ -99,7 +99,7 @@ class TwinLattice(NamedTuple):
 class LeafGames:
     """All the leaves' games under one ordering. ``arrays`` start ``sum_leaf_values``' arguments."""
 
-    arrays: tuple[np.ndarray, ...]
+    arrays: Any
     n_features: int
     n_scores: int
 
@@ -112,7 +112,7 @@ class LeafGames:
         orders: Orders,
     ) -> Self | None:
         """Return None if the ordering's weights cannot be counted in reasonable time."""
-        if (lattice := TwinLattice.count(orders)) is None:
+        if (lattice := TwinLattice.of(orders)) is None:
             return None
         visits, paths = _paths(trees, feature_of_input)
         classes = np.where(paths >= 0, lattice.class_of[paths], len(lattice.sizes))
@@ -131,7 +131,8 @@ class LeafGames:
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the values of rows of inputs, of shape (n_rows, n_features, n_scores)."""
         values = np.zeros((self.n_scores, len(inputs), self.n_features))
-        kernels.sum_leaf_values(*self.arrays, np.ascontiguousarray(inputs.T), values)
+        arguments = *self.arrays, np.ascontiguousarray(inputs.T), values
+        kernels.sum_leaf_values(*arguments)
         return np.moveaxis(values, 0, 2)
 
 
