@@ -117,6 +117,7 @@ SELECTORS: dict[str, Callable[..., dict]] = {
 
 def compare_selectors(X_train, X_test, y_train, y_test, categorical) -> pd.DataFrame:
     """Return each selector's test accuracy at each size, and its time to choose all the sizes."""
+    by_asv(X_train[:300], y_train[:300], categorical)  # numba compiles once per installation
     found = {}
     for name, choose in SELECTORS.items():
         started = time.process_time()
@@ -146,17 +147,19 @@ def draw(gains: np.ndarray, retrained: pd.Series, peers: pd.DataFrame) -> plt.Fi
 def main() -> None:
     options = parser(__doc__, data=True)
     options.add_argument("--rows", type=int, help="use only this many rows, for a quick look")
+    options.add_argument("--no-networks", action="store_true", help="run only Part 2")
     options.add_argument("--seed", type=int, default=0)
     given = options.parse_args()
     X, y = load_census(given.data)
     X, y = X[: given.rows], y[: given.rows]
 
-    print("Part 1. Accuracy (Sec. 2.2) gained over no features; the paper has no figure for Census")
-    split = train_test_split(X, y, random_state=given.seed)
-    gains, retrained = compare_with_retraining(*split, given.seed)
-    table = pd.DataFrame({"accuracy_curve_": gains[SIZES], "retrained": retrained})
-    table["difference"] = table["accuracy_curve_"] - table["retrained"]
-    print(table.rename_axis(columns="features").round(4).to_string(), flush=True)
+    if not given.no_networks:
+        print("Part 1. Accuracy (Sec. 2.2) gained over no features; the paper has no such figure")
+        split = train_test_split(X, y, random_state=given.seed)
+        gains, retrained = compare_with_retraining(*split, given.seed)
+        table = pd.DataFrame({"accuracy_curve_": gains[SIZES], "retrained": retrained})
+        table["difference"] = table["accuracy_curve_"] - table["retrained"]
+        print(table.rename_axis(columns="features").round(4).to_string(), flush=True)
 
     print("\nPart 2. Test accuracy of boosted trees on 2, 4, 6 and 8 features; one thread each")
     categorical = ~X.columns.isin(X.select_dtypes("number").columns)
@@ -170,7 +173,8 @@ def main() -> None:
     everything = quick_model().fit(split[0], split[2]).score(split[1], split[3])
     print(f"With all {X.shape[1]} features: {everything:.4f}")
 
-    save(draw(gains, retrained, peers), given.out, "selection.png")
+    if not given.no_networks:
+        save(draw(gains, retrained, peers), given.out, "selection.png")
 
 
 if __name__ == "__main__":

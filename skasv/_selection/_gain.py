@@ -1,0 +1,86 @@
+"""What more features gain, by the model's own account and by the held-out outcomes.
+
+A handful of positives cannot tell a real signal from none, and a model credits any noise that it
+has fitted. So the model's claim serves as the prior, and the outcomes correct it as far as their
+noise allows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import norm
+
+from ._held_out import HeldOut, Sample
+
+# A real gain is taken to lie between none and twice the claim, with 95% probability.
+CLAIM_SPREAD = 0.5
+# The prior can be wrong, so it moves an observed gain by at most this many standard errors
+# (limited translation; Efron and Morris, 1971).
+MOST_SHIFT = 3.0
+
+
+@dataclass(frozen=True)
+class Gain:
+    """``claimed`` is the gain if the model is right, and ``observed`` that on the real outcomes.
+
+    ``noise`` is the standard error of ``observed``.
+    """
+
+    claimed: float
+    observed: float
+    noise: float
+
+    @property
+    def believed(self) -> float:
+        """The posterior mean, at even prior odds that the gain is zero or near the claim.
+
+        This is the spike-and-slab prior of Mitchell and Beauchamp (1988), with a normal slab.
+        """
+        if not self.noise:
+            return self.observed
+        claimed, observed = self.claimed / self.noise, self.observed / self.noise
+        variance = 1 + (CLAIM_SPREAD * claimed) ** 2
+        log_odds = norm.logpdf(observed, claimed, np.sqrt(variance)) - norm.logpdf(observed)
+        if_real = observed + (claimed - observed) / variance
+        mean = expit(log_odds) * if_real
+        return float(np.clip(mean, observed - MOST_SHIFT, observed + MOST_SHIFT) * self.noise)
+
+
+def measure_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.ndarray) -> Gain:
+    """Return the covariance with the outcomes that v(S) gains from ``before`` to ``after``.
+
+    For a classifier that covariance is A_f(S) - A_f(none). For a calibrated model it also equals
+    the fall in squared distance from the full prediction, which needs no outcomes: that is the
+    claim. The rest is the covariance with the model's residuals.
+    """
+    rows, weights = sample.rows, sample.weights
+    closer = squared_distance(held.full[rows], before) - squared_distance(held.full[rows], after)
+    change = after.mean(axis=0) - before.mean(axis=0)
+    change -= weights @ change
+    surprises = ((held.truth - held.expected)[rows] * change).sum(axis=1)
+    distance, surprise = weights @ closer, weights @ surprises
+
+    # Rows of one group err together. With few positives the residuals seen understate the noise,
+    # so it is never taken to be less than what the model expects.
+    seen = np.sum(np.bincount(held.group_of[rows], weights * (surprises - surprise)) ** 2)
+    foreseen = 0.0
+    if held.is_classifier:
+        chances = class_chances(held.expected[rows])
+        spread = (chances * change**2).sum(axis=1) - (chances * change).sum(axis=1) ** 2
+        foreseen = weights @ spread / len(held)
+    claimed = held.claimed_slope * distance
+    return Gain(
+        claimed, held.slope * distance + surprise, float(np.sqrt(np.maximum(seen, foreseen)))
+    )
+
+
+def squared_distance(target: np.ndarray, halves: np.ndarray) -> np.ndarray:
+    """Return each row's squared distance to v(S). Two independent estimates leave no bias."""
+    return ((target - halves[0]) * (target - halves[1])).sum(axis=1)
+
+
+def class_chances(expected: np.ndarray) -> np.ndarray:
+    """Turn a linear prediction of the classes into probabilities."""
+    chances = expected.clip(0)
+    return chances / chances.sum(axis=1, keepdims=True)
