@@ -15,6 +15,7 @@ from .._fit._learn import learn_engine
 from .._fit._settings import Settings
 from .._games._goals import as_classifier, for_outputs
 from .._solvers import plan_global, solve
+from ._adjust import ROUNDING
 from ._disparity import Contrast
 
 INPUT_EVALS = 2**18  # half of what the global ASV takes; the noise is counted in the errors
@@ -25,7 +26,9 @@ def input_values(settings: Settings, X: Any, y: np.ndarray, output: int) -> np.n
     engine, rows = learn_engine(replace(settings, causal_ordering=None, sampler="marginal"), X)[:2]
     game, cases = as_classifier(engine.game, y), for_outputs(rows, np.array([output])).salted()
     solver = plan_global(game, engine.orders, len(cases), INPUT_EVALS)
-    return solve(game, solver, cases, n_jobs=settings.n_jobs).values[..., 0]
+    values = solve(game, solver, cases, n_jobs=settings.n_jobs).values[..., 0]
+    sizes = np.abs(values).max(axis=0)
+    return values * (sizes > ROUNDING * sizes.max())  # so that an unread input gets exactly zero
 
 
 def split_by_input(
@@ -46,8 +49,7 @@ def find_proxies(parts: np.ndarray, errors: np.ndarray, alpha: float) -> np.ndar
     """
     if not parts.size:
         return np.array([], dtype=int)
-    # The floor keeps rounding from passing for an effect.
-    chances = ndtr(-parts / (errors + 1e-9 * np.abs(parts).max() + 1e-300))
+    chances = ndtr(-parts / errors.clip(1e-300))
     clear = false_discovery_control(chances.ravel()).reshape(parts.shape) < alpha
     sizes = (parts * clear).max(axis=0)
     return np.argsort(-sizes, kind="stable")[: (sizes > 0).sum()]

@@ -226,7 +226,7 @@ class FairnessReport(Paged, Versioned):
         if len(self.tested_targets) > 1:
             notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")
         if self.proxies:
-            notes.append(f"It acts through these proxies, largest first: {_listed(self.proxies)}.")
+            notes.append(f"It arrives through proxies, largest first: {_listed(self.proxies)}.")
         return notes
 
     def _doubts(self) -> list[str]:
