@@ -24,6 +24,7 @@ from ..samplers._tags import get_sampler_tags
 from ._strange import outside_range, unusual_combinations
 
 MOST_EXPLAINED = 50  # rows; their errors are pooled over all features, so a few are enough
+MOST_STORED = 4000  # training rows; more would make a diagnosis slower, and hardly different
 MOST_EDGES = 10
 ENOUGH_FOR_EDGES = 1000  # with fewer rows in X, the stored training rows are tested too
 ROUGH_PATHS = 128  # draws of a whole order for each row, when only a mean over rows is wanted
@@ -61,6 +62,7 @@ def diagnose(
         few_rows=round(summary["effective_rows"]) if summary and too_few else None,
         graph=None if engine.edges is None else "complete" if engine.stages else "order",
         has_training_rows=engine.sample is not None,
+        sampler_was_chosen=not _is_auto(settings),
         settings=result.settings,
         caveats=result.caveats,
     )
@@ -78,6 +80,15 @@ def error_shares(engine: Engine, result: Explanation) -> dict[str, float]:
     return {"draws": draws, "rows": (1 - draws) * rows, "form": (1 - draws) * (1 - rows)}
 
 
+def _is_auto(settings: Settings) -> bool:
+    return isinstance(settings.sampler, str) and settings.sampler == "auto"
+
+
+def _stored(engine: Engine) -> dict[str, np.ndarray] | None:
+    """Return some of the stored training rows, which are in a random order."""
+    return engine.sample and {name: part[:MOST_STORED] for name, part in engine.sample.items()}
+
+
 def _norms(values: np.ndarray) -> np.ndarray:
     """Return each feature's norm over rows and classes."""
     return np.linalg.norm(np.atleast_3d(values), axis=(0, 2))
@@ -93,7 +104,7 @@ def _missing_edges(engine: Engine, rows: Rows) -> list[tuple[int, int]]:
         return []
     graph = engine.table, engine.features.of_column, engine.edges, MOST_EDGES
     pairs = find_missing_edges(rows.codes, np.ones(len(rows)), *graph)
-    if len(rows) < ENOUGH_FOR_EDGES and (stored := engine.sample) is not None:
+    if len(rows) < ENOUGH_FOR_EDGES and (stored := _stored(engine)) is not None:
         pairs += find_missing_edges(stored["codes"], stored["weights"], *graph)
     return list(dict.fromkeys(pairs))[:MOST_EDGES]
 
@@ -102,7 +113,7 @@ def _strange_rows(
     engine: Engine, summary: Summary | None, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the strange rows, and count those in which each feature stands out."""
-    n_levels, stored = engine.table.n_levels, engine.sample
+    n_levels, stored = engine.table.n_levels, _stored(engine)
     if summary is None and stored is not None:
         training = Rows.from_codes(engine.table, stored["codes"])
         summary = summarise_training(engine, training, stored["weights"])
@@ -151,12 +162,11 @@ def _for_any_order(engine: Engine, settings: Settings) -> Engine | None:
 
     A sampler that was trained for one ordering may be poor at the questions that another asks.
     """
-    sampler, stored = engine.conditional_game.sampler, engine.sample
+    sampler, stored = engine.conditional_game.sampler, _stored(engine)
     tags = get_sampler_tags(sampler)
     if engine.stages or tags.marginal:
         return engine
-    is_auto = isinstance(settings.sampler, str) and settings.sampler == "auto"
-    if tags.prefixes_only and not (is_auto and stored is not None):
+    if tags.prefixes_only and not (_is_auto(settings) and stored is not None):
         return None
     if stored is None or sampler is settings.sampler:
         return engine

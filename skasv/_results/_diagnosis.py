@@ -56,6 +56,8 @@ class Diagnosis(Findings, Paged):
         Whether a graph only orders the features, or with ``confounding`` claims every cause.
     has_training_rows : bool
         False for an explainer saved by an older skasv, which has no rows to compare with.
+    sampler_was_chosen : bool
+        Whether ``sampler`` is anything but "auto".
     settings : dict of str to str
     caveats : list of str
         As in the explainer's results.

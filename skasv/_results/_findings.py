@@ -21,8 +21,7 @@ SOURCES = {
     ),
     "form": (
         "doubt about the sampler's form",
-        "Merge closely related columns with `groups`, or give a graph: both leave the sampler "
-        "less to learn.",
+        "Merge closely related columns with `groups`, which leaves the sampler less to learn.",
     ),
     "sampler": (
         "the sampler",
@@ -48,6 +47,7 @@ class Findings(Versioned):
     few_rows: int | None = None
     graph: Literal["order", "complete"] | None = None
     has_training_rows: bool = True
+    sampler_was_chosen: bool = False
     settings: dict[str, str] = field(default_factory=dict)
     caveats: list[str] = field(default_factory=list)
 
@@ -66,7 +66,10 @@ class Findings(Versioned):
             sources = sorted(self.error_shares.items(), key=lambda item: -item[1])
             if self.few_rows is not None:
                 sources = [item for item in sources if item[0] == "draws"]
-            advice += [SOURCES[source][1] for source, share in sources if share >= LARGE_SHARE]
+            remedies = {source: remedy for source, (_, remedy) in SOURCES.items()}
+            if self.sampler_was_chosen:
+                remedies["form"] = "Use sampler='auto', which blends forms to suit the table."
+            advice += [remedies[source] for source, share in sources if share >= LARGE_SHARE]
         if self.missing_edges and self.graph == "order":
             advice.append(f"Add an edge between {_pair(self.missing_edges[0])}, if one is a cause.")
         if len(self.strange_rows):
