@@ -7,6 +7,7 @@ from skasv import AsymmetricShapleyExplainer, AsymmetricShapleySelector, unresol
 from skasv.samplers import (
     AutoregressiveSampler,
     GaussianSampler,
+    GraphSampler,
     MarginalSampler,
     MixtureSampler,
     SequenceSampler,
@@ -16,6 +17,7 @@ from skasv.samplers import (
 SAMPLERS = {
     "gaussian": GaussianSampler(),
     "mixture": MixtureSampler(2),
+    "graph": GraphSampler(),
     "marginal": MarginalSampler(),
     "autoregressive": AutoregressiveSampler(hidden_size=8, max_steps=30),
     "vae": VAESampler(hidden_size=16, max_steps=30),

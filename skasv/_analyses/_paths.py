@@ -153,7 +153,7 @@ def _marginal(
 
 def _background(engine: Engine) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return the codes and weights of the stored training rows, or else of drawn ones."""
-    if (sample := getattr(engine, "sample", None)) is not None:
+    if (sample := engine.sample) is not None:
         return sample["codes"], sample["weights"], []
     game, table = engine.conditional_game, engine.table
     nothing = np.zeros((1, len(table.columns)))

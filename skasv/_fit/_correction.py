@@ -19,7 +19,8 @@ CELLS = 2**22  # drawn in all, which bounds the time
 N_DRAWS = 4  # their noise then adds at most a quarter to the variance of f(x) - v(S)
 N_ORDERS = 1024  # sampled to find the coalitions that orders pass through most
 LEAST_VISITS = 1 / 40  # a rarer coalition moves no value by much
-MAX_COALITIONS = 32
+CLEAR_EVIDENCE = 6.0  # in nats; many terms are tried, on misses that often have heavy tails
+MAX_COALITIONS = 32  # each is evaluated on every explained row
 MAX_COLUMNS = 8  # of a coalition, that its bias may depend on
 LEAST_SPREAD = 0.3  # of the mean spread, so that no row counts as more than about ten
 Bias = tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]]
@@ -113,7 +114,7 @@ def _regress(
         every,
         precise * weights.sum() / precise.sum(),
     )
-    fit = design.regress(Y)
+    fit = design.regress(Y, needed=CLEAR_EVIDENCE)
     left, tables = Y - fit.fitted, dict(fit.tables)
     # The rows' mean of v(S) must be their mean of f(x), as the base value is.
     shift = np.average(left, axis=0, weights=weights)

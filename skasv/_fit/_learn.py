@@ -84,6 +84,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         weights = np.ones(len(rows))
     elif not weights.all():
         rows, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
+    weights = weights / weights.max()  # only their ratios matter, and their sum must not overflow
     columns = target_columns(model, settings.target)
 
     seed = draw_seed(settings.random_state)
@@ -130,4 +131,4 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     if isinstance(sampler, BlendedSampler) and engine.by_observing:
         coalitions = common_coalitions(orders, sample)
         engine = replace(engine, correction=learn_correction(game, table, sample, coalitions))
-    return Fitted(engine, every_row, every_weight, scores)
+    return Fitted(engine, every_row, every_weight / every_weight.max(), scores)

@@ -218,19 +218,6 @@ def hold_out(
     return shuffled[min(n_held, n_rows - 1) :], shuffled[:n_held]
 
 
-def inverse_cdf(cumulative: np.ndarray, row: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Draw from the distributions that ``row`` picks among the rows of ``cumulative``."""
-    n_rows, size = cumulative.shape
-    width = 1 << (size - 1).bit_length()
-    padded = np.full((n_rows, width), 2.0)
-    padded[:, : size - 1] = cumulative[:, :-1] / cumulative[:, -1:]
-    start = row * width
-    found = start + np.zeros(uniform.shape, dtype=np.intp)
-    while width := width // 2:  # a binary search of all the rows at once
-        found += width * (padded.ravel()[width - 1 :].take(found) < uniform)
-    return found - start
-
-
 def draw_from_logits(logits: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """Draw one level for each uniform; the levels lie along the first axis of ``logits``."""
     cumulative = np.exp(logits - logits.max(axis=0))

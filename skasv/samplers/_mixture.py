@@ -8,7 +8,7 @@ from sklearn.utils import check_scalar
 
 from ._base import Training
 from ._encoding._latent import Encoding, Latent, LatentSampler
-from ._mixtures._conditioning import Mixture, condition
+from ._mixtures._conditioning import Mixture
 from ._mixtures._search import fit_mixture
 
 
@@ -25,14 +25,9 @@ class _ExactConditionals(LatentSampler):
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        shape = (len(noise), n_steps, noise.shape[1])
-        scores = np.empty((latent.scores.shape[1], *shape))
-        categories = np.empty((latent.categories.shape[1], *shape), dtype=np.intp)
-        for rows, conditioned in condition(self.mixture_, latent, n_steps):
-            if len(rows) == len(noise):
-                return conditioned.draw(noise)
-            scores[:, rows], categories[:, rows] = conditioned.draw(noise[rows])
-        return scores, categories
+        from ._mixtures._kernel import draw_mixture  # imports numba
+
+        return draw_mixture(self.mixture_, latent, n_steps, noise)
 
 
 class MixtureSampler(_ExactConditionals):

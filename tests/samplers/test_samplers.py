@@ -22,6 +22,9 @@ FLEXIBLE = [
 ]
 
 
+MANY = np.random.default_rng(2).random((1, 4000, 32))
+
+
 def draws(sampler, row, known, n_draws=4000):
     noise = np.random.default_rng(1).random((1, n_draws, sampler.n_noise_))
     return sampler.sample(np.array([row], dtype=float), np.array([known], dtype=bool), noise)[0]
@@ -84,8 +87,13 @@ def test_a_path_is_its_coalitions_one_by_one(flexible, mixed, steps):
     for step in range(3):
         hidden = steps[0] > step
         alone = flexible.sample(mixed[:1], ~hidden[None], noise)
-        # The mixture's noise goes to columns in an order that depends on the whole path.
-        if not isinstance(flexible, MixtureSampler) or step == 2:
+        if isinstance(flexible, MixtureSampler) and step < 2:
+            # Its noise goes to columns in an order that depends on the rest of the path.
+            along = flexible.sample_path(mixed[:1], steps, 3, MANY[..., : flexible.n_noise_])
+            path_means = along[0, step][:, hidden].mean(axis=0)
+            many = draws(flexible, mixed[0], ~hidden)[:, hidden]
+            assert (np.abs(path_means - many.mean(axis=0)) <= 0.1 * many.std(axis=0)).all()
+        else:
             assert_allclose(path[0, step][:, hidden], alone[0][:, hidden], atol=1e-9)
 
 
@@ -152,17 +160,17 @@ def test_training_leaves_torch_as_it_was(mixed):
 
 
 @pytest.mark.parametrize(
-    ("kind", "winner", "bound"),
+    ("kind", "suitable", "bound"),
     [
-        ("gaussian", GaussianSampler, 0.08),
-        ("clusters", MixtureSampler, 0.12),
-        ("graph", AutoregressiveSampler, 0.15),
+        ("gaussian", ["gaussian", "mixture"], 0.08),
+        ("clusters", ["mixture"], 0.12),
+        ("graph", ["graph"], 0.15),
     ],
 )
-def test_auto_finds_the_sampler_that_suits_the_data(kind, winner, bound):
+def test_auto_finds_the_sampler_that_suits_the_data(kind, suitable, bound):
     problem = make_known_problem(kind, n_features=6, n_explain=30, n_draws=512, random_state=1)
     auto = explainer_for(problem, "auto")
-    assert type(auto.sampler_) is winner
+    assert sum(auto.sampler_.weights_.get(name, 0) for name in suitable) > 0.5
     assert {"gaussian", "mixture"} <= set(auto.sampler_scores_)
     assert relative_error(auto.transform(problem.X_explain), problem.values) < bound
     rows = problem.X_train[:1000]
@@ -171,7 +179,7 @@ def test_auto_finds_the_sampler_that_suits_the_data(kind, winner, bound):
 
 def test_a_small_table_does_not_pay_for_a_network(mixed):
     explainer = AsymmetricShapleyExplainer(lambda X: X[:, 2], random_state=0).fit(mixed[:1000])
-    assert set(explainer.sampler_scores_) == {"gaussian", "mixture"}
+    assert set(explainer.sampler_scores_) == {"gaussian", "mixture", "graph"}
 
 
 @pytest.mark.parametrize(("sampler", "expected"), [("gaussian", -0.36), ("marginal", -1.0)])

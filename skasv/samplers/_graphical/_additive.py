@@ -15,10 +15,10 @@ from scipy.special import log_softmax
 from ._columns import Column
 
 N_PAIRED = 4  # the strongest parents, whose pairs may interact
-N_PAIR_SHAPES = 6  # of each parent in a pair
+N_PAIR_SHAPES = 6  # of each parent in a pair, so that a surface has at most 36
 MAX_PAIRED_CELLS = 64  # a surface has an entry for each pair of cells
 LEAST_EVIDENCE = 1.5  # in nats, for keeping a term
-N_UPDATES = 8
+N_UPDATES = 8  # of the penalties, after which they hardly move
 
 
 class Term(NamedTuple):
@@ -89,10 +89,12 @@ class Design:
             self.weights @ (Y - mean) ** 2,
         )
 
-    def regress(self, y: np.ndarray, pairs: bool = True) -> Additive:
+    def regress(
+        self, y: np.ndarray, pairs: bool = True, needed: float = LEAST_EVIDENCE
+    ) -> Additive:
         """Fit one target, or several as the columns of ``y``."""
         mean, products, squares = self.moments(y.reshape(len(y), -1))
-        kept, penalties, _ = self._penalise(products, squares.sum(), pairs)
+        kept, penalties, _ = self._penalise(products, squares.sum(), pairs, needed)
         inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalties))
         freedom = len(kept) - penalties @ np.diag(inverse)
         return self._additive(kept, inverse @ products[kept], mean, freedom)
@@ -123,7 +125,7 @@ class Design:
         return self._additive(kept, slopes[1:], slopes[0], (n_classes - 1) * freedom.sum())
 
     def _penalise(
-        self, products: np.ndarray, squares: float, pairs: bool
+        self, products: np.ndarray, squares: float, pairs: bool, needed: float = LEAST_EVIDENCE
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the cells of the terms worth keeping, their penalties, and the noise variance."""
         n_rows, n_targets = self.weights.sum(), products.shape[1]
@@ -141,7 +143,7 @@ class Design:
                 gains = np.array(
                     [_evidence(term_of == t, inverse, slopes, penalty[t], noise) for t in terms]
                 )
-                if gains.min() >= LEAST_EVIDENCE:
+                if gains.min() >= needed:
                     break
                 # Terms that stand in for each other all seem weak, so the weakest go first.
                 weak = gains <= max(gains.min(), 0.0)

@@ -4,7 +4,6 @@ import copy
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 from tqdm.auto import tqdm
 
 from .._encoding import _warps
@@ -12,7 +11,7 @@ from .._encoding._buckets import main_axis
 from .._encoding._latent import NEVER, Encoding, Latent
 from .._evidence import split_entities
 from . import _em
-from ._conditioning import Mixture, condition
+from ._conditioning import Mixture, log_density
 from ._sparse import sparse_covariance
 
 SPARSE_SHARES = [0.0, 0.25, 0.5, 0.75, 0.9, 1.0]
@@ -115,9 +114,7 @@ class _Fit:
 
     def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
         latent = Latent(self.spread.T[rows], *(part[rows] for part in self.latent[1:]))
-        result = np.empty(len(rows))
-        for part, conditioned in condition(self.mixture, latent, 1):
-            result[part] = logsumexp(conditioned.log_joint[:, 0], axis=1)
+        result = log_density(self.mixture, latent)
         for k, warp in enumerate(self.warps):
             if "edges" not in warp:
                 result += self.present[k, rows] * _warps.log_slope(warp, latent.scores[:, k])

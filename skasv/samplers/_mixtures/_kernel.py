@@ -1,0 +1,157 @@
+"""Compiled draws from a mixture, given growing sets of known cells.
+
+With the scores sorted by when they become known, one Cholesky factor serves every step: the known
+scores fix the leading standard normal terms, and noise supplies the rest.
+"""
+
+import numpy as np
+from numba import njit
+from scipy.special import ndtri
+
+from ..._utils._compiled import count_below
+from .._encoding._latent import Latent
+from ._conditioning import Mixture
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+LEAST_ODDS = 1e-150  # a component that seems impossible can still be revived by later cells
+
+
+def draw_mixture(
+    mixture: Mixture, latent: Latent, n_steps: int, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return scores and categories, each of shape (n_variables, n_rows, n_steps, n_draws)."""
+    (n_components, n_scores), tables = mixture["means"].shape, mixture["tables"]
+    shape, nothing = (len(noise), n_steps, noise.shape[1]), [np.zeros((n_components, 0))]
+    scores, categories = (
+        np.empty((n_scores, *shape)),
+        np.empty((len(tables), *shape), dtype=np.intp),
+    )
+    steps = latent.score_steps.clip(max=n_steps)
+    order = np.argsort(steps, axis=1, kind="stable")
+    # Fresh copies have one layout and can be written, so numba compiles for them only once.
+    gaussians = (
+        np.exp(mixture["log_weights"]),
+        np.array(mixture["means"], order="C"),
+        np.array(mixture["covariances"], order="C"),
+    )
+    levels = (
+        np.cumsum([0, *(table.shape[1] for table in tables)]),
+        np.hstack(nothing + tables).T.copy(),
+        np.hstack(nothing + [table.cumsum(axis=1) for table in tables]).copy(),
+    )
+    known = latent.scores, steps, order, latent.categories, latent.category_steps
+    normal = np.ascontiguousarray(ndtri(noise[..., 1 : 1 + n_scores]))
+    _draw(gaussians, levels, known, np.array(noise, order="C"), normal, scores, categories)
+    return scores, categories
+
+
+@_compiled
+def _factorise(covariances: np.ndarray, order: np.ndarray, factors: np.ndarray) -> None:
+    for c in range(len(covariances)):
+        for i in range(len(order)):
+            for j in range(i + 1):
+                left = covariances[c, order[i], order[j]]
+                for m in range(j):
+                    left -= factors[c, i, m] * factors[c, j, m]
+                factors[c, i, j] = np.sqrt(max(left, 1e-300)) if i == j else left / factors[c, j, j]
+
+
+@_compiled
+def _condition(
+    gaussians: tuple, levels: tuple, known: tuple, row: int, factors: np.ndarray, out: tuple
+) -> None:
+    """Write the known scores' terms, their number at each step, and each step's running odds."""
+    prior, means, _ = gaussians
+    starts, chances, _ = levels
+    scores, steps, order, categories, category_steps = known
+    terms, n_known, running, odds, logs = out
+    n_components, j = len(prior), 0
+    for c in range(n_components):
+        odds[c] = prior[c]
+    for step in range(len(running)):
+        while j < order.shape[1] and steps[row, order[row, j]] <= step:
+            least = np.inf
+            for c in range(n_components):
+                left = scores[row, order[row, j]] - means[c, order[row, j]]
+                for m in range(j):
+                    left -= factors[c, j, m] * terms[c, m]
+                terms[c, j] = left / factors[c, j, j]
+                logs[c] = terms[c, j] ** 2 / 2
+                least = min(least, logs[c])
+            total = 0.0
+            for c in range(n_components):
+                odds[c] *= max(np.exp(least - logs[c]), LEAST_ODDS) / factors[c, j, j]
+                total += odds[c]
+            _rescale(odds, total)
+            j += 1
+        for k in range(categories.shape[1]):
+            if category_steps[row, k] == step:
+                total = 0.0
+                for c in range(n_components):
+                    odds[c] *= chances[starts[k] + categories[row, k], c]
+                    total += odds[c]
+                _rescale(odds, total)
+        n_known[step], total = j, 0.0
+        for c in range(n_components):
+            total += odds[c]
+            running[step, c] = total
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _rescale(odds: np.ndarray, total: float) -> None:
+    factor = 1 / total
+    for c in range(len(odds)):
+        odds[c] = max(odds[c] * factor, LEAST_ODDS)
+
+
+@_compiled
+def _draw(
+    gaussians: tuple,
+    levels: tuple,
+    known: tuple,
+    noise: np.ndarray,
+    normal: np.ndarray,
+    scores: np.ndarray,
+    categories: np.ndarray,
+) -> None:
+    (_, means, covariances), starts, order = gaussians, levels[0], known[2]
+    (n_components, size), (_, n_rows, n_steps, n_draws) = means.shape, scores.shape
+    cumulative, n_levels = levels[2].ravel(), starts[-1]
+    factors, terms = np.zeros((n_components, size, size)), np.zeros((n_components, size))
+    n_known, running = np.zeros(n_steps, np.intp), np.zeros((n_steps, n_components))
+    out = terms, n_known, running, np.zeros(n_components), np.zeros(n_components)
+    flat, x, standard = running.ravel(), np.zeros(size), np.zeros(size)
+    drawn = np.zeros(len(categories), np.intp)
+    for row in range(n_rows):
+        reordered = row == 0
+        for j in range(size):
+            reordered |= order[row, j] != order[row - 1, j]
+        if reordered:
+            _factorise(covariances, order[row], factors)
+        _condition(gaussians, levels, known, row, factors, out)
+        for draw in range(n_draws):
+            last = -1
+            for step in range(n_steps):
+                wanted = noise[row, draw, 0] * running[step, -1]
+                c = count_below(flat, step * n_components, n_components - 1, wanted)
+                if c == last:  # only the terms of newly known scores change
+                    for j in range(n_known[step - 1], n_known[step]):
+                        for i in range(j, size):
+                            x[i] += factors[c, i, j] * (terms[c, j] - standard[j])
+                else:
+                    for i in range(size):
+                        is_known = i < n_known[step]
+                        standard[i] = terms[c, i] if is_known else normal[row, draw, order[row, i]]
+                        total = means[c, order[row, i]]
+                        for j in range(i + 1):
+                            total += factors[c, i, j] * standard[j]
+                        x[i] = total
+                    for k in range(len(drawn)):
+                        if known[4][row, k] > step:
+                            u, n = noise[row, draw, 1 + size + k], starts[k + 1] - starts[k]
+                            drawn[k] = count_below(cumulative, c * n_levels + starts[k], n - 1, u)
+                last = c
+                for i in range(size):
+                    scores[order[row, i], row, step, draw] = x[i]
+                for k in range(len(drawn)):
+                    categories[k, row, step, draw] = drawn[k]
