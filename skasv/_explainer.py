@@ -38,7 +38,7 @@ from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
 from ._surrogate._distil import distil
 from ._surrogate._network import Surrogate
-from ._table import Rows, check_index_unread
+from ._table import Rows, check_index_unread, upgrade_table
 
 COALITION_DRAWS = 1024  # their noise is then 3% of the spread of the output, or less
 IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
@@ -423,6 +423,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
                 [f"{name}_{label}" for label in self.target for name in names], dtype=object
             )
         return names
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if fitted := state.get("_state_"):
+            return state | {"_state_": fitted | {"table": upgrade_table(fitted["table"])}}
+        return state
 
     def _settings(self) -> Settings:
         """Return the parameters, having checked them."""

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._storage._versioned import Versioned
-from .._table import Rows, Table, check_container, check_weights
+from .._table import Rows, Table, check_container, check_weights, upgrade_table
 from ._evidence import as_evidence, find_entities
 from ._tags import SamplerTags, tags_from_attributes
 
@@ -166,6 +166,9 @@ class BaseSampler(Versioned, BaseEstimator):
         # Set all at once, so that an interrupted fit leaves nothing behind.
         self.__dict__.update(self._fit(training), table_=table and table.state)
         return self
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return state | {"table_": upgrade_table(state["table_"])} if "table_" in state else state
 
     def __sampler_tags__(self) -> SamplerTags:
         return tags_from_attributes(self)  # which is how older subclasses declare them
