@@ -117,10 +117,10 @@ def test_values_are_the_mean_over_valid_orders_and_errors_cover_the_noise(proble
 
 
 class PlainState(pickle.Unpickler):
-    """Refuses a pickle that needs torch, or any class of ours but the estimators."""
+    """Refuses a pickle that needs torch, pandas, or any class of ours but the estimators."""
 
     def find_class(self, module, name):
-        assert not module.startswith(("torch", "skorch"))
+        assert not module.startswith(("torch", "skorch", "pandas", "pyarrow"))
         assert not module.startswith("skasv") or name.endswith(("Explainer", "Sampler"))
         return super().find_class(module, name)
 
