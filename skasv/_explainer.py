@@ -85,7 +85,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     max_evals : int or "auto", default="auto"
         The most model evaluations for one row. "auto" is at most 16,000, unless
         ``algorithm="exact"`` needs more; with ``sampler="auto"`` it stops sooner, once the noise
-        is small beside the row's uncertainty. With room for only one order, standard errors are NaN.
+        is small beside the row's uncertainty.
+        With room for only one order, standard errors are NaN.
     tol : float, optional
         Stop early on a row once all its standard errors are below this, or at ``max_evals``.
     surrogate : bool or int, default=False

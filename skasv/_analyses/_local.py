@@ -63,7 +63,7 @@ def global_uncertainty(engine: Engine, values: np.ndarray, errors: np.ndarray) -
     """Add the doubt about the sampler to the standard errors of means over rows.
 
     A global value grows as the mean square of its feature's local values. This takes all of their
-    error to move that square, although much of it cancels between rows, so it errs on the wide side.
+    error to move that square, although much of it cancels between rows, so it errs wide.
     """
     if engine.doubt is None:
         return np.full_like(errors, np.nan) if caveat_of(engine) == NO_DOUBT else errors.copy()

@@ -139,7 +139,7 @@ def _relevance(column: Column, Y: np.ndarray, weights: np.ndarray) -> float:
 def _toward_group_means(column: Column, left: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the least shifts that bring each level within a standard error of its own rows' mean.
 
-    This is the limited translation of Efron and Morris (1972): a prior may pull a level only so far.
+    This is the limited translation of Efron and Morris (1972): a prior may pull only so far.
     """
     mass = np.bincount(column.cells, weights, column.n_cells).clip(1e-300)[:, None]
     means, squares = (

@@ -21,6 +21,7 @@ Members = dict[str, LearnedSampler]
 WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
 MAX_HALF_ROWS = 8000  # enough to compare the candidates
 MAX_HALF_CELLS = 2**19
+MIN_ROWS_FOR_MIXTURE = 128  # half of fewer rows cannot show that a mixture is better
 # The sequence sampler trains for minutes, which only a long series with many rows repays.
 MIN_ROWS_FOR_SEQUENCE, MIN_STEPS_FOR_SEQUENCE = 500, 16
 
@@ -73,9 +74,9 @@ class BlendedSampler(LearnedSampler):
         )
 
     def _fit(self, training: Training) -> dict[str, Any]:
-        names = ["gaussian", "mixture", "graph"] + ["sequence"] * (
-            self.series and _is_long_series(training)
-        )
+        names = ["gaussian", *["mixture"] * (len(training.X) >= MIN_ROWS_FOR_MIXTURE), "graph"] + [
+            "sequence"
+        ] * (self.series and _is_long_series(training))
         rules = learn_rules(training, add_helpers="sequence" not in names)
         wide, rng = with_helper_columns(rules, training), training.rng
         most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
@@ -164,7 +165,7 @@ def _fit_members(
     for name in names:
         if name == "graph":
             starters = (earlier or {}) | members
-            starter = members.get("mixture") or members.get("gaussian") or starters["mixture"]
+            starter = starters.get("mixture") or starters["gaussian"]
             members[name] = GraphSampler()._fit_as_part(sample, starter=starter)
         elif name == "sequence":
             # The halves only decide whether it takes part, for which a shorter training will do.

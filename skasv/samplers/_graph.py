@@ -18,7 +18,10 @@ from ._tags import SamplerTags
 
 MAX_ROWS = 30_000  # a column with few parents gains little from more
 MAX_CELLS = 2**21  # so that wide tables fit in about a minute
-N_SWEEPS = 3  # of refinement; each costs about as much as a draw
+MAX_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotten the start
+# Table entries read for each column in all sweeps. A dense graph would need many times the model's
+# own time, and is where the mixture's start is good already.
+MAX_REFINING_WORK = 600
 CLEAR_GAIN = 2.0  # standard errors by which extra parents must beat those of the user's graph
 
 
@@ -52,6 +55,7 @@ class GraphSampler(LearnedSampler):
 
     graph_: dict[str, np.ndarray]
     starter_: LearnedSampler
+    n_sweeps_: int
     blocks_: list[dict[str, Any]]
 
     def __init__(self, *, random_state: Any = None):
@@ -79,11 +83,14 @@ class GraphSampler(LearnedSampler):
             models[k] = model = _fit_column(columns, k, order[:place], associations, training)
             if isinstance(model, Regression) and model.amounts:
                 columns[k].scale = model.amounts.scale  # children are often linear in it too
+        # A move reads the column itself, and each of its children.
+        work = sum(model.work * (1 + len(model.parents)) for model in models.values()) / len(models)
         return {
             "graph_": pack(columns, models, order),
             "parents_": [sorted(models[k].parents) for k in range(len(columns))],
             "starter_": starter,
             "blocks_": blocks,
+            "n_sweeps_": min(MAX_SWEEPS, int(MAX_REFINING_WORK / max(1.0, work))),
             "n_noise_": len(columns) + starter.n_noise_,
         }
 
@@ -110,7 +117,7 @@ class GraphSampler(LearnedSampler):
             np.ascontiguousarray(np.moveaxis(starts, -1, 0)),
             np.cumsum(needs_start) - 1,
         )
-        draw_paths(tuple(graph), order, rows, own_noise, starts, start_of, N_SWEEPS, out)
+        draw_paths(tuple(graph), order, rows, own_noise, starts, start_of, self.n_sweeps_, out)
         _redundancy.split_blocks(self.blocks_, out)
         return np.moveaxis(out, 0, -1)
 

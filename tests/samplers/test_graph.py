@@ -46,7 +46,7 @@ def test_every_conditional_of_a_chain_of_levels_is_right_in_both_directions():
     sampler = GraphSampler(random_state=0).fit(X, n_levels=[2] * 4)
     row = np.array([1, 0, 0, 1])
     for known in map(np.array, product([False, True], repeat=4)):
-        matching = X[(X == row)[:, known].all(axis=1)]
+        matching = X[(row == X)[:, known].all(axis=1)]
         error = np.abs(draws(sampler, row, known).mean(axis=0) - matching.mean(axis=0)).max()
         assert error < 0.02 + 1.5 / np.sqrt(len(matching))
 

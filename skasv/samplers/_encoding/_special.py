@@ -1,12 +1,13 @@
-"""The values of a numeric column that are codes rather than amounts, such as -999 or a mass of 0."""
+"""The values of a numeric column that are codes and not amounts, such as -999 or a mass of 0."""
 
 import numpy as np
-from scipy.stats import poisson
+from scipy.special import pdtrc
 
 MAX_SIZE = 1e150  # the square of a larger number overflows
 MAX_EXTREME = 64  # distinct numbers past that size, each of which becomes a category
 MAX_CODES = 12  # each costs a category; any others are still drawn only as themselves
 CHANCE = 1e-3  # that a column without codes is given one
+CHANCE_REPEATS = 0.02  # expected of a value whose neighbours never repeat
 STANDS_OUT = 3  # times the repeats of nearby values; heaps at round numbers resemble each other
 
 
@@ -26,13 +27,15 @@ def are_codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     repeats, near = counts - 1, reach(values)
     first = np.searchsorted(values, values - near)
     last = np.searchsorted(values, values + near, side="right")
+    commonest = np.argsort(-counts, kind="stable")[: min(4 * MAX_CODES, np.count_nonzero(repeats))]
+    nearby = [
+        max(repeats[first[k] : k].max(initial=0), repeats[k + 1 : last[k]].max(initial=0))
+        for k in commonest
+    ]
+    usual = STANDS_OUT * np.maximum(nearby, np.median(repeats) / 4) + CHANCE_REPEATS
+    stands_out = pdtrc(repeats[commonest] - 1, usual) < CHANCE / len(values)
     codes = np.zeros(len(values), dtype=bool)
-    for k in np.argsort(-counts, kind="stable")[: 4 * MAX_CODES]:
-        nearby = np.r_[repeats[first[k] : k], repeats[k + 1 : last[k]]]
-        usual = STANDS_OUT * max(nearby.max(initial=0), np.median(repeats) / 4) + 0.02
-        codes[k] = codes.sum() < MAX_CODES and poisson.sf(repeats[k] - 1, usual) < CHANCE / len(
-            values
-        )
+    codes[commonest[stands_out][:MAX_CODES]] = True
     return codes
 
 

@@ -44,28 +44,41 @@ INDEX, POSITION, AMOUNT = range(3)
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
+@njit(cache=True, nogil=True, inline="always")
+def _add(out: np.ndarray, numbers: np.ndarray, at: int, width: int, share: float) -> None:
+    if share:  # a level has no share in the next cell
+        for j in range(np.uint64(width)):  # unsigned, so that the loop can be vectorised
+            out[j] += numbers[np.uint64(at) + j] * share
+
+
 @_inner
 def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, width: int) -> None:
     """Write an additive function of the parents into ``out``."""
     _, numbers, integers = graph
+    total = numbers[integers[record]]  # a single output is summed here, which is quicker
     for j in range(width):
         out[j] = numbers[integers[record] + j]
     for term in range(record + 2, record + 2 + 4 * integers[record + 1], 4):
         position = state[integers[term], POSITION]
-        a = int(position)
-        s = position - a
-        if integers[term + 1] < 0:
-            at = integers[term + 2] + a * width
-            for j in range(width):
-                out[j] += numbers[at + j] * (1 - s) + numbers[at + width + j] * s
+        s, t, line = position - int(position), 0.0, width
+        at = integers[term + 2] + int(position) * width
+        if integers[term + 1] >= 0:
+            other, line = state[integers[term + 1], POSITION], integers[term + 3] * width
+            t, at = (
+                other - int(other),
+                integers[term + 2] + int(position) * line + int(other) * width,
+            )
+        if width == 1:
+            total += (numbers[at] * (1 - s) + numbers[at + line] * s) * (1 - t)
+            if t:
+                total += (numbers[at + 1] * (1 - s) + numbers[at + line + 1] * s) * t
             continue
-        position = state[integers[term + 1], POSITION]
-        b, line = int(position), integers[term + 3] * width
-        t, at = position - b, integers[term + 2] + a * line + b * width
-        for j in range(at, at + width):
-            near = numbers[j] * (1 - t) + numbers[j + width] * t
-            far = numbers[j + line] * (1 - t) + numbers[j + line + width] * t
-            out[j - at] += near * (1 - s) + far * s
+        _add(out, numbers, at, width, (1 - s) * (1 - t))
+        _add(out, numbers, at + line, width, s * (1 - t))
+        _add(out, numbers, at + width, width, (1 - s) * t)
+        _add(out, numbers, at + line + width, width, s * t)
+    if width == 1:
+        out[0] = total
 
 
 @_inner
@@ -288,7 +301,7 @@ def draw_paths(
                         graph, k, starts[k, start_of[row], step, draw], state
                     ):
                         _set(graph, k, 0, state)
-                if any_told:
+                if any_told and n_sweeps:
                     _refine(
                         graph, order, state, (told, counts), noise[row, draw], n_sweeps, scratch
                     )

@@ -1,4 +1,4 @@
-"""A column as a regression on its parents: logits for its labels, and a mean and spread for amounts."""
+"""A column as a regression on its parents: logits for labels, a mean and a spread for amounts."""
 
 from dataclasses import dataclass
 
@@ -42,9 +42,21 @@ class Regression:
     scores: np.ndarray
 
     @property
+    def functions(self) -> list[Additive]:
+        amounts = [self.amounts.mean, self.amounts.spread] if self.amounts else []
+        return [self.gate, *amounts] if self.gate else amounts
+
+    @property
     def parents(self) -> list[int]:
-        parts = [self.gate, *([self.amounts.mean, self.amounts.spread] if self.amounts else [])]
-        return sorted({k for part in parts if part for term in part.tables for k in term})
+        return sorted({k for part in self.functions for term in part.tables for k in term})
+
+    @property
+    def work(self) -> int:
+        """About how many entries one draw reads."""
+        return sum(
+            len(part.intercept) * (4 + sum(2 ** len(term) for term in part.tables))
+            for part in self.functions
+        )
 
 
 def fit_regression(
@@ -117,7 +129,7 @@ def _density(residuals: np.ndarray) -> tuple[float, float]:
 
 @np.errstate(all="ignore")
 def _choose_scale(column: Column, design: Design, index: np.ndarray) -> np.ndarray:
-    """Return the amounts, their logarithms or their normal scores, by likelihood as Box and Cox do."""
+    """Return the amounts, their logarithms or their normal scores, by likelihood (Box-Cox)."""
     x, weights = column.amounts, design.weights
     scores = np.interp(x, column.knots, column.knot_scores)
     # Each scale with the parameters that it costs.

@@ -28,6 +28,11 @@ class Table:
     chances: np.ndarray
     scores: np.ndarray
 
+    @property
+    def work(self) -> int:
+        """About how many entries one draw reads."""
+        return 4 * (1 + len(self.parents))
+
 
 def fit_table(
     columns: list[Column], k: int, parents: list[int], weights: np.ndarray, entities: np.ndarray

@@ -108,6 +108,8 @@ class _Fit:
         return likelihood / self.sample.weights.sum()
 
     def settle(self, n_iterations: int, rng: np.random.Generator) -> None:
+        if len(self.membership) == 1:  # only the tied scores have to settle, which is quick
+            n_iterations //= 3
         self.improve(n_iterations // 2, rng)
         self.reshape(rng)
         self.improve(n_iterations // 2, rng)

@@ -39,7 +39,7 @@ def learn_rules(training: Training, add_helpers: bool) -> Rules:
     lookups = learn_lookups(wide.X[:, but_gaps], wide.n_levels[but_gaps], wide.entities)
     rules["lookups"] = [rule for rule in lookups if not _is_formula(rule, formulas)]
     for rule in rules["lookups"]:
-        # Pooling rare levels blurs a city but not its state, so the drawn state is the better guide.
+        # Pooling rare levels blurs a city but not its state, so the drawn state leads.
         rule["leads"] = bool(wide.n_levels[rule["column"]] and not rule["between"])
     return rules | {"n_noise": int(bool(rules["lookups"]))}
 
