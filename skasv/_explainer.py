@@ -40,7 +40,7 @@ from ._surrogate._distil import distil
 from ._surrogate._network import Surrogate
 from ._table import Rows, check_index_unread, upgrade_table
 
-COALITION_DRAWS = 1024  # their noise is then 3% of the spread of the output, or less
+COALITION_DRAWS = 4096  # their noise is then 2% of the spread of the output, or less
 IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
 READ_AFTER_FIT = {"target", "algorithm", "max_evals", "tol", "surrogate", "n_jobs", "verbose"}
 

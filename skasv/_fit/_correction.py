@@ -22,6 +22,7 @@ LEAST_VISITS = 1 / 40  # a rarer coalition moves no value by much
 CLEAR_EVIDENCE = 6.0  # in nats; many terms are tried, on misses that often have heavy tails
 MAX_COALITIONS = 32  # each is evaluated on every explained row
 MAX_COLUMNS = 8  # of a coalition, that its bias may depend on
+LEEWAY = 0.7  # standard errors; with the draws' noise, a level is then seldom off by two
 LEAST_SPREAD = 0.3  # of the mean spread, so that no row counts as more than about ten
 Bias = tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]]
 
@@ -137,7 +138,7 @@ def _relevance(column: Column, Y: np.ndarray, weights: np.ndarray) -> float:
 
 
 def _toward_group_means(column: Column, left: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the least shifts that bring each level within a standard error of its own rows' mean.
+    """Return the least shifts that bring each level close to its own rows' mean.
 
     This is the limited translation of Efron and Morris (1972): a prior may pull only so far.
     """
@@ -152,6 +153,6 @@ def _toward_group_means(column: Column, left: np.ndarray, weights: np.ndarray) -
         (left**2).sum(axis=1), weights=weights
     ) / mass.clip(1)
     freedom = (mass - 1).clip(1e-3)
-    allowed = np.sqrt(variance / freedom) * student.ppf(0.975, freedom.clip(1)) / 1.96
+    allowed = LEEWAY * np.sqrt(variance / freedom) * student.ppf(0.975, freedom.clip(1)) / 1.96
     size = np.linalg.norm(means, axis=1, keepdims=True)
     return means * (1 - allowed / size.clip(1e-300)).clip(0)

@@ -37,7 +37,8 @@ def test_parents_that_tell_only_together_are_kept_if_the_graph_names_them():
     X[:, 2] = X[:, 0] ^ X[:, 1] ^ (rng.random(1000) < 0.1)
     edges = np.array([[0, 0, 1], [0, 0, 1], [0, 0, 0]], dtype=bool)
     sampler = GraphSampler(random_state=0).fit(X, n_levels=[2, 2, 2], before=edges, edges=edges)
-    assert draws(sampler, [1, 0, 0], [1, 1, 0])[:, 2].mean() == pytest.approx(0.9, abs=0.04)
+    in_cell = X[(X[:, 0] == 1) & (X[:, 1] == 0), 2].mean()
+    assert draws(sampler, [1, 0, 0], [1, 1, 0])[:, 2].mean() == pytest.approx(in_cell, abs=0.02)
 
 
 def test_every_conditional_of_a_chain_of_levels_is_right_in_both_directions():
