@@ -51,7 +51,7 @@ def _dependences(cells: np.ndarray, columns: list[int]) -> list[tuple[int, list[
             left = left - (spanned @ left) @ spanned
         if np.linalg.norm(left) > TOLERANCE:
             basis[len(kept)] = left / np.linalg.norm(left)
-            kept.append(k)
+            kept.append(int(k))
             continue
         sizes = np.linalg.lstsq(cells[:, kept] / norms[kept], cells[:, k] / norms[k])[0]
         parts = np.array(kept)[np.abs(sizes) > 10 * TOLERANCE]

@@ -16,6 +16,7 @@ from ._pairs import learn_gaps, learn_orders
 from ._range import learn_limits
 
 Rules = dict[str, Any]
+MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose squares would overflow
 MAX_CELLS = 2**23  # of the rows that rules are learned from, which bounds the time
 
 
@@ -25,11 +26,12 @@ def learn_rules(training: Training, add_helpers: bool) -> Rules:
     order = np.argsort(training.before.sum(axis=0), kind="stable")
     limits = learn_limits(X, training.n_levels, training.weights, dates, order)
     amounts = limits["amounts"].tolist()
-    formulas = learn_formulas(X, amounts)
+    moderate = np.where(np.abs(X) < MAX_AMOUNT, X, np.nan)
+    formulas = learn_formulas(moderate, amounts)
     underived = [k for k in amounts if all(k != rule["column"] for rule in formulas)]
     orders = learn_orders(X, underived, n_rows)
     rules: Rules = {"limits": limits, "formulas": formulas, "orders": orders}
-    rules["gaps"] = learn_gaps(X, orders, dates, underived) if add_helpers else []
+    rules["gaps"] = learn_gaps(moderate, orders, dates, underived) if add_helpers else []
     numeric_dates = {k: zone for k, zone in training.dates.items() if not training.n_levels[k]}
     rules["calendar"] = learn_calendar(X, numeric_dates, n_rows) if add_helpers else []
     for place, rule in enumerate(rules["calendar"] + rules["gaps"]):
