@@ -118,7 +118,7 @@ class _Scales:
         related = ((inside.T @ inside) ** 2).reshape(n_columns, N_BINS, -1, N_BINS).sum(axis=(1, 3))
         np.fill_diagonal(related, -1)
         pairs = np.sort(np.column_stack([np.arange(n_columns), related.argmax(axis=1)]))
-        return np.unique(pairs[pairs[:, 0] < pairs[:, 1]], axis=0)
+        return np.unique(pairs[related.max(axis=1) > 0], axis=0)  # not for a constant column
 
 
 def _from_linear_relations(scales: _Scales, known: np.ndarray) -> Distances:

@@ -44,3 +44,9 @@ def test_ordinary_rows_pass_even_if_the_training_rows_repeat(copies):
     training[:, 15] = np.random.default_rng(2).normal(size=1000)
     strange, _ = unusual_combinations(table(1000, seed=1), N_LEVELS, training)
     assert strange.mean() < 0.01 * copies
+
+
+def test_a_constant_column_is_never_blamed():
+    training = np.column_stack([np.arange(200.0), np.ones(200)])
+    _, cells = unusual_combinations(np.array([[260.0, 1]]), np.zeros(2, dtype=int), training)
+    assert not cells[0, 1]
