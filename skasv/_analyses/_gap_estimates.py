@@ -34,8 +34,8 @@ class Fold(NamedTuple):
 
 
 def _n_paths(n_rows: int, n_features: int) -> int:
-    """Spend on a table what ``explain_global`` would, in whole mirrored pairs if possible."""
-    n_paths = min(GLOBAL_EVALS // (n_rows * n_features), MAX_PATHS)
+    """Spend on each table half of what ``explain_global`` would, in mirrored pairs if possible."""
+    n_paths = min(GLOBAL_EVALS // (2 * n_rows * n_features), MAX_PATHS)
     return max(1, n_paths - n_paths % 2)
 
 
