@@ -134,6 +134,7 @@ ENTRY_POINTS = {
     "explain_gap": lambda s, X, y: skasv.explain_gap(
         person_score, X, X[::2], sampler=s, random_state=0
     ),
+    "diagnose": lambda s, X, y: explainer(s, X, causal_ordering=LAYERS).diagnose(X[:5]),
     "subset_accuracy": lambda s, X, y: explainer(s, X).subset_accuracy(X[:9], y[:9], ["city"]),
     "score": lambda s, X, y: explainer(s, X).score(X[:9]),
     "causal values": lambda s, X, y: explainer(
