@@ -38,7 +38,6 @@ sphinx_gallery_conf = {
     "remove_config_comments": True,
     "download_all_examples": False,
     "write_computation_times": False,
-    "min_reported_time": 10**6,
 }
 
 html_theme = "pydata_sphinx_theme"

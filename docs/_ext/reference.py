@@ -16,12 +16,13 @@ def public_objects(module):
 
 def own_members(cls):
     """Name the methods and properties that skasv defines, in this class or in a base of it."""
-    defined = {
-        name: getattr(member, "fget", member)
+    return [
+        name
         for name, member in inspect.getmembers(cls)
-        if not name.startswith("_") and (inspect.isroutine(member) or isinstance(member, property))
-    }
-    return [name for name, member in defined.items() if member.__module__.startswith("skasv")]
+        if not name.startswith("_")
+        and inspect.isroutine(function := getattr(member, "fget", member))
+        and getattr(function, "__module__", "").startswith("skasv")
+    ]
 
 
 def page(module, name, thing):
