@@ -61,7 +61,7 @@ def find_missing_edges(
     every_function = np.column_stack([v.tested for v in variables])
     owner = np.repeat(np.arange(len(variables)), [v.tested.shape[1] for v in variables])
     findings = []
-    for effect in np.flatnonzero(denied.any(axis=0)):
+    for effect in np.flatnonzero(denied.any(axis=0)).tolist():
         parents, causes = given(edges[:, of_column[effect]]), np.flatnonzero(denied[:, effect])
         if len(causes) > MOST_CANDIDATES:
             rough = np.zeros(len(variables))
@@ -69,7 +69,7 @@ def find_missing_edges(
             causes = causes[np.argsort(-rough[causes])[:MOST_CANDIDATES]]
         tested = parents.test(variables[effect], [variables[k] for k in causes])
         strong = [
-            Finding(k, effect, e) for k, e in zip(causes, tested, strict=True) if e.z > needed
+            Finding(int(k), effect, e) for k, e in zip(causes, tested, strict=True) if e.z > needed
         ]
         findings += sorted(strong, key=lambda finding: -finding.evidence.z)[:most]
 
