@@ -83,7 +83,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         ``max_evals`` leaves enough draws for each coalition. For ordinary Shapley values on a
         small marginal background it may use a regression, which needs fewer evaluations.
     max_evals : int or "auto", default="auto"
-        The most model evaluations for one row. "auto" is at most 16,000, unless
+        The most model evaluations for one row; each call also spends 16 on checking that the
+        model has not changed. "auto" is at most 16,000, unless
         ``algorithm="exact"`` needs more; with ``sampler="auto"`` it stops sooner, once the noise
         is small beside the row's uncertainty.
         With room for only one order, standard errors are NaN.

@@ -70,7 +70,8 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
         )
     orders = load_orders(ordering)
     # A model that can be read is exact with no list of coalitions; ``plan_local`` checks others.
-    algorithm = "auto" if is_marginal and is_fitted(settings.estimator) else settings.algorithm
+    may_be_read = is_marginal and is_fitted(settings.estimator) and not callable(settings.estimator)
+    algorithm = "auto" if may_be_read else settings.algorithm
     check_feasible(orders, algorithm, settings.max_evals, bool(stages) or is_marginal)
 
     if not stages:

@@ -23,6 +23,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
+from skasv._models._changes import N_STORED_ROWS
 from skasv.samplers import GaussianSampler, MarginalSampler
 
 COVARIANCE = chain_covariance(4, 0.6)
@@ -165,10 +166,10 @@ def test_max_evals_is_never_exceeded(samplers, sampler, n_rows, extra, algorithm
         explainer.set_params(max_evals=max_evals)
         model.n_evals = 0
         explainer.transform(X[:2])
-        assert 2 < model.n_evals <= 2 * max_evals
+        assert 2 < model.n_evals - N_STORED_ROWS <= 2 * max_evals  # those show a changed model
         model.n_evals = 0
         explainer.coalition_value(X[:2], [0])
-        assert 2 < model.n_evals <= 2 * max_evals
+        assert 2 < model.n_evals - N_STORED_ROWS <= 2 * max_evals  # those show a changed model
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,7 @@ def test_too_small_a_budget_names_the_least_that_works(
     explainer = fit(model, samplers[sampler], algorithm=algorithm, max_evals=least)
     model.n_evals = 0
     assert np.isfinite(explainer.transform(X[:1])).all()
-    assert model.n_evals <= least
+    assert model.n_evals - N_STORED_ROWS <= least
 
 
 @pytest.mark.parametrize("features", [[], [1], [3, 0], [0, 1, 2, 3]])

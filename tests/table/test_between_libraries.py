@@ -234,7 +234,7 @@ def test_a_record_batch_goes_wherever_a_table_does():
     X, y = people()
     table = pa.table(X.reset_index(drop=True))
     (batch,), spy = table.to_batches(), Spy(person_score)
-    expected = explainer(person_score).fit(table, y).explain(table[:3])
+    expected = explainer(Spy(person_score)).fit(table, y).explain(table[:3])
     found = explainer(spy).fit(batch, y).explain(batch[:3])
     assert_array_equal(found.values, expected.values)
     assert repr(found[1:]) == repr(expected[1:])
