@@ -190,7 +190,7 @@ def _solve_each_to(
     groups = {tol: np.flatnonzero(rounded == tol) for tol in np.unique(rounded).tolist()}
     parts = []
     for tol, rows in groups.items():
-        solver = plan_local(game, orders, algorithm, budget, tol > 0)
+        solver = plan_local(game, orders, algorithm, budget, max(1, budget // 256) * (tol > 0))
         parts.append(
             solve(game, solver, cases[rows], tol=tol or None, n_jobs=n_jobs, verbose=verbose)
         )

@@ -27,8 +27,9 @@ MAX_RIVAL_ROWS, MAX_RIVAL_CELLS = 4000, 2**16  # keep the check cheap beside a n
 N_ROWS = 96  # explained under each sampler, which puts a mean square within about 20%
 CELLS = 2**22  # drawn for each sampler, which bounds the time
 MAX_PATHS = 32  # for each row, twice over
-NOISE_BESIDE_DOUBT = 0.5  # which adds an eighth to the whole error
-NOISE_BESIDE_VALUES = 0.07  # more would show between two runs, however large the doubt
+BLENDED_SPREAD = 0.6  # of the variance among the members; their blend is closer than they are
+NOISE_BESIDE_DOUBT = 0.65  # which adds at most a fifth to the whole error
+NOISE_BESIDE_VALUES = 0.075  # more would show between two runs, however large the doubt
 NEW_LEVEL = 0.2  # the novelty of a level that the sampler has to ignore
 # Forms err together, and the two halves err alike where both smooth too much. Published networks
 # showed errors about this many times the variance between the halves.
@@ -89,7 +90,10 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
         # The blend's own luck with its rows is no fault of the named sampler.
         of_bias = square(own - mean) - of_table * (1 - share_of_rows)
     size = (own.mean(axis=1) ** 2).mean(axis=0)
-    of_table, of_form = SHARED_ERROR * of_table * share_of_rows, of_form.clip(0) + of_bias.clip(0)
+    of_table, of_form = (
+        SHARED_ERROR * of_table * share_of_rows,
+        BLENDED_SPREAD * of_form.clip(0) + of_bias.clip(0),
+    )
     return {"table": _pooled(of_table, size), "form": _pooled(of_form, size), "size": size}
 
 

@@ -18,7 +18,6 @@ DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
 DEFAULT_PATHS = 2048  # with few features, more draws than this buy nothing that a user can see
 MAX_COALITIONS, MAX_LATTICE_CELLS = 2**20, 2**26  # keep a lattice under about a gigabyte
 MAX_UNIT_EVALS = 2**14  # so that a unit fits in a batch
-STOPPING_UNIT_EVALS = 128  # the first check then comes after about 2,000 evaluations
 MAX_UNITS = 4096  # bounds the memory for one row's estimates
 GLOBAL_EVALS = 2**19  # for all rows together
 GLOBAL_PATHS = 32  # with more on a row, the spread between rows is all that is left
@@ -44,7 +43,7 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: b
 
 
 def plan_local(
-    game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: bool
+    game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
     """Plan the explanation of single rows."""
     if algorithm == "exact" and (additive := plan_additive(game, orders)):
@@ -91,11 +90,13 @@ def _plan_exact(request: Request) -> Solver | None:
         return solver
     budget = max(sampling_budget, min(budget, 2 * MIN_UNITS_FOR_ERROR * n_played))
     slot_size = 2 if budget >= 2 * MIN_UNITS_FOR_ERROR * n_played else 1
+    # With fewer slots, those that orders visit most could not be given more than the rest.
+    for_stopping = max(stop_early // slot_size, 3 * n_played) if stop_early else None
     n_units, n_slots = _split(
         budget // slot_size,
         n_played,
         MAX_UNIT_EVALS // 2,
-        STOPPING_UNIT_EVALS // slot_size if stop_early else None,
+        for_stopping,
     )
     if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on units
         n_slots -= n_slots % n_played
@@ -149,7 +150,7 @@ def _split(total: int, smallest: int, largest: int, for_stopping: int | None) ->
     """
     size = min(total // MIN_UNITS_FOR_ERROR, largest)
     if for_stopping is not None:
-        size = min(size // 4, max(for_stopping, total // MAX_UNITS))
+        size = min(size, max(for_stopping, total // MAX_UNITS))
     size = max(smallest, size)
     return total // size, size
 
@@ -182,7 +183,7 @@ def _plan_permutations(request: Request) -> PermutationSolver:
         return PermutationSolver(
             orders, Replicates(max(1, n_paths), game.gap_shares), 1, same_draws
         )
-    for_stopping = max(2, STOPPING_UNIT_EVALS // (2 * path_cost)) if stop_early else None
+    for_stopping = max(2, stop_early // (2 * path_cost)) if stop_early else None
     n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), for_stopping)
     return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)
 

@@ -26,6 +26,7 @@ class Request(NamedTuple):
     """What is asked of a solver. Budgets count model evaluations for one row.
 
     ``sampling_budget`` is the part of ``budget`` that is worth spending on random draws.
+    ``stop_early`` is 0, or the evaluations in a unit if a row may stop before its budget ends.
     """
 
     game: Game
@@ -33,4 +34,4 @@ class Request(NamedTuple):
     algorithm: str
     budget: int
     sampling_budget: int
-    stop_early: bool
+    stop_early: int

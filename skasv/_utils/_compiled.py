@@ -3,6 +3,16 @@
 import numpy as np
 from numba import njit
 
+# For functions that allocate nothing. Without reference counts, passing arrays around is free.
+kernel = njit(
+    cache=True,
+    nogil=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract"},
+    _nrt=False,
+    forceinline=True,
+)
+
 
 @njit(cache=True, nogil=True, inline="always")
 def count_below(array: np.ndarray, start: int, size: int, x: float) -> int:

@@ -97,7 +97,7 @@ class GraphSampler(LearnedSampler):
     def _draw_columns(
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        from ._graphical._kernel import draw_paths, read_rows
+        from ._graphical._kernel import draw_paths, read_rows, working_space
 
         *graph, order = (
             _read_only(self.graph_[name]) for name in ("layout", "numbers", "integers", "order")
@@ -117,7 +117,8 @@ class GraphSampler(LearnedSampler):
             np.ascontiguousarray(np.moveaxis(starts, -1, 0)),
             np.cumsum(needs_start) - 1,
         )
-        draw_paths(tuple(graph), order, rows, own_noise, starts, start_of, self.n_sweeps_, out)
+        refining = starts, start_of, self.n_sweeps_
+        draw_paths(tuple(graph), order, rows, own_noise, *refining, working_space(n_columns), out)
         _redundancy.split_blocks(self.blocks_, out)
         return np.moveaxis(out, 0, -1)
 

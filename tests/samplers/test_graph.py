@@ -116,8 +116,8 @@ def test_the_default_stops_once_more_draws_would_not_help():
     ).fit(X)
     sizes.clear()
     result = explainer.explain(X[:20])
-    assert sum(sizes) < 20 * 3500
-    assert np.linalg.norm(result.std_errors) < 0.5 * np.linalg.norm(result.uncertainty)
+    assert sum(sizes) < 20 * 5000
+    assert np.linalg.norm(result.std_errors) < 0.6 * np.linalg.norm(result.uncertainty)
     truth = brute_force(linear_gaussian_worth(coefficients, X[:20], covariance), valid_orders(4))
     assert relative_error(result.values, truth) < 0.15
 

@@ -94,7 +94,7 @@ def test_state_is_arrays_and_plain_containers_inside_public_classes(objects):
 def test_every_public_class_is_among_the_saved_objects(objects):
     classes = {name for name, thing in public_objects().items() if isinstance(thing, type)}
     saved = {type(part).__name__ for part in stored_parts(objects)}
-    assert classes - saved == {"Sampler", "BaseSampler", "SamplerTags"}
+    assert classes - saved == {"Sampler", "BaseSampler", "SamplerTags", "ReliabilityWarning"}
 
 
 def test_newer_format_is_refused_by_every_class(objects, monkeypatch):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from ..._utils._compiled import count_below, fresh_uniform
+from ..._utils._compiled import count_below, fresh_uniform, kernel
 from ._pack import (
     CHANCES,
     CHILDREN,
@@ -37,9 +37,6 @@ from ._pack import (
 )  # fmt: skip
 from ._regression import LEAST_SPREAD, MAX_LABELS, N_QUANTILES
 
-# Without reference counts, passing the arrays from function to function costs nothing.
-_inner = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-_outer = njit(cache=True, nogil=True, error_model="numpy")
 INDEX, POSITION, AMOUNT = range(3)
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -51,7 +48,7 @@ def _add(out: np.ndarray, numbers: np.ndarray, at: int, width: int, share: float
             out[j] += numbers[np.uint64(at) + j] * share
 
 
-@_inner
+@kernel
 def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, width: int) -> None:
     """Write an additive function of the parents into ``out``."""
     _, numbers, integers = graph
@@ -81,7 +78,7 @@ def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, wid
         out[0] = total
 
 
-@_inner
+@kernel
 def _gate(graph: Graph, k: int, state: np.ndarray, out: np.ndarray) -> int:
     """Write the running sums of the odds of each label, and of an amount; return their number."""
     layout = graph[0]
@@ -96,7 +93,7 @@ def _gate(graph: Graph, k: int, state: np.ndarray, out: np.ndarray) -> int:
     return width
 
 
-@_inner
+@kernel
 def _table_row(graph: Graph, k: int, state: np.ndarray) -> int:
     """Return where the running chances of the deepest cell that training filled start."""
     layout, _, integers = graph
@@ -111,7 +108,7 @@ def _table_row(graph: Graph, k: int, state: np.ndarray) -> int:
     return layout[k, CHANCES] + row * (layout[k, N_CLASSES] + 1)
 
 
-@_inner
+@kernel
 def _draw(graph: Graph, k: int, state: np.ndarray, u: float, work: np.ndarray) -> int:
     """Return the number of the value at quantile ``u``, given the parents' states."""
     layout, numbers, integers = graph
@@ -144,7 +141,7 @@ def _draw(graph: Graph, k: int, state: np.ndarray, u: float, work: np.ndarray) -
     return n_labels + count_below(numbers, layout[k, EDGES], n_edges, work[0] + miss)
 
 
-@_inner
+@kernel
 def _log_chance(graph: Graph, k: int, state: np.ndarray, work: np.ndarray) -> float:
     """Return the log-density of a column's state given its parents', up to a constant."""
     layout, numbers, integers = graph
@@ -166,7 +163,7 @@ def _log_chance(graph: Graph, k: int, state: np.ndarray, work: np.ndarray) -> fl
     return np.log(chance / spread) - (tail + 1) / 2 * np.log(1 + miss * miss / tail)
 
 
-@_inner
+@kernel
 def _set(graph: Graph, k: int, index: int, state: np.ndarray) -> None:
     layout, numbers, _ = graph
     state[k, INDEX], state[k, POSITION] = index, numbers[layout[k, POSITIONS] + index]
@@ -174,7 +171,7 @@ def _set(graph: Graph, k: int, index: int, state: np.ndarray) -> None:
         state[k, AMOUNT] = numbers[layout[k, SCALE] + index - layout[k, N_LABELS]]
 
 
-@_inner
+@kernel
 def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
     """Set a column's state from a code, unless training showed nothing like it."""
     layout, numbers, _ = graph
@@ -197,7 +194,7 @@ def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
     return True
 
 
-@_outer
+@njit(cache=True, nogil=True, error_model="numpy")
 def read_rows(
     graph: Graph, order: np.ndarray, X: np.ndarray, steps: np.ndarray, n_steps: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -215,7 +212,7 @@ def read_rows(
     return states, known_from, told_from
 
 
-@_inner
+@kernel
 def _refine(
     graph: Graph,
     order: np.ndarray,
@@ -263,7 +260,14 @@ def _refine(
                 state[k, AMOUNT] = old_amount
 
 
-@_outer
+def working_space(n_columns: int) -> tuple:
+    """Return the arrays that ``draw_paths`` works in."""
+    scratch = np.zeros(MAX_LABELS + 1), *np.zeros((2, n_columns))
+    flags = np.zeros((3, n_columns), dtype=bool)
+    return np.zeros((n_columns, 3)), np.zeros(n_columns), *flags, scratch
+
+
+@kernel
 def draw_paths(
     graph: Graph,
     order: np.ndarray,
@@ -272,6 +276,7 @@ def draw_paths(
     starts: np.ndarray,
     start_of: np.ndarray,
     n_sweeps: int,
+    space: tuple,
     out: np.ndarray,
 ) -> None:
     """Fill ``out``, of shape (n_columns, n_rows, n_steps, n_draws), from what ``read_rows`` gave.
@@ -282,10 +287,7 @@ def draw_paths(
     layout, numbers, integers = graph
     states, known_from, told_from = rows
     n_columns, n_rows, n_steps, n_draws = out.shape
-    state, previous = np.zeros((n_columns, 3)), np.zeros(n_columns)
-    told, counts = np.zeros(n_columns, np.bool_), np.zeros(n_columns, np.bool_)
-    changed = np.zeros(n_columns, np.bool_)
-    scratch = np.zeros(MAX_LABELS + 1), np.zeros(n_columns), np.zeros(n_columns)
+    state, previous, told, counts, changed, scratch = space
     for row in range(n_rows):
         for draw in range(n_draws):
             for step in range(n_steps):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import chdtri, log_softmax, ndtri
 from scipy.stats import t as student
 
 from ._additive import Additive, Design, candidate_terms
@@ -13,6 +13,7 @@ MAX_LABELS = 32  # each costs a logit in every draw; a table serves columns with
 N_QUANTILES = 256  # of the residuals
 N_SIMULATED = 2**16  # draws that match the regression's overall distribution to the column's
 LEAST_SPREAD = 0.15  # of the mean spread, since a sum of effects can fall below zero
+LEVEL = 0.01  # of the tests that prefer the data's own shape to a smooth one
 TAILS = (3.0, 6.0, 15.0, 100.0)  # degrees of freedom of the density that weighs known amounts
 
 
@@ -20,8 +21,8 @@ TAILS = (3.0, 6.0, 15.0, 100.0)  # degrees of freedom of the density that weighs
 class Amounts:
     """An amount on its ``scale`` is the mean, plus the spread times a random residual.
 
-    A draw is the training amount between whose ``edges`` it falls. They give each amount its own
-    share of all draws, so heaps at round numbers stay heaps.
+    A draw is the training amount between whose ``edges`` it falls. Where amounts repeat, they
+    give each its own share of all draws, so heaps at round numbers stay heaps.
     """
 
     scale: np.ndarray
@@ -96,6 +97,8 @@ def _fit_amounts(column: Column, design: Design, plain: np.ndarray) -> tuple[Amo
 
     levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
     residuals = np.quantile(standard, levels, weights=weights, method="inverted_cdf")
+    if _is_normal(standard, weights):  # the exact shape has less noise, and mirrored draws cancel
+        residuals = ndtri(levels) * np.sqrt(np.average(standard**2, weights=weights))
     # The golden ratio spreads each row's residuals evenly.
     picks = np.arange(min(N_SIMULATED, 32 * len(index) + 1024)) + 0.5
     rows = np.searchsorted(np.cumsum(weights), picks / len(picks) * weights.sum()).clip(
@@ -107,6 +110,11 @@ def _fit_amounts(column: Column, design: Design, plain: np.ndarray) -> tuple[Amo
     edges = np.interp(np.cumsum(mass)[:-1] / mass.sum(), picks / len(picks), simulated)
 
     classes = column.classes[column.n_labels :] - column.n_labels
+    halfway = scale[:-1] / 2 + scale[1:] / 2
+    expected = np.bincount(classes[np.searchsorted(halfway, simulated)], minlength=classes[-1] + 1)
+    edges = halfway + _share_to_match(np.bincount(classes, mass), expected, len(scale), weights) * (
+        edges - halfway
+    )
     bounds = np.r_[-np.inf, edges[np.diff(classes) > 0], np.inf]
     ends = (bounds[classes[index] + np.array([[0], [1]])] - mean.fitted[:, 0]) / spreads
     chances = np.diff(np.interp(ends, residuals, levels, 0, 1), axis=0)[0]
@@ -114,6 +122,28 @@ def _fit_amounts(column: Column, design: Design, plain: np.ndarray) -> tuple[Amo
     # Residuals past the last quantile have no chance here, though they do occur.
     chances += (shares - chances) / N_QUANTILES
     return Amounts(scale, mean, spread, residuals, edges, *_density(residuals)), chances
+
+
+def _is_normal(residuals: np.ndarray, weights: np.ndarray) -> bool:
+    """Apply Jarque and Bera's test of skewness and kurtosis."""
+    second, third, fourth = (np.average(residuals**k, weights=weights) for k in (2, 3, 4))
+    if not second > 1e-30:
+        return False
+    statistic = weights.sum() / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
+    return bool(statistic < chdtri(2, LEVEL))
+
+
+def _share_to_match(
+    seen: np.ndarray, drawn: np.ndarray, n_amounts: int, weights: np.ndarray
+) -> float:
+    """Return how far to match the draws to the column's distribution, which copies its noise too.
+
+    That pays if amounts repeat, or if the classes' frequencies differ by Pearson's test.
+    """
+    seen, drawn = seen / seen.sum(), (drawn + 1) / (drawn + 1).sum()
+    statistic = weights.sum() * ((seen - drawn) ** 2 / drawn).sum()
+    misfit = 1 - chdtri(max(1, len(seen) - 1), LEVEL) / max(statistic, 1e-9)
+    return float(max(misfit, (1 - n_amounts / len(weights)) ** 2))
 
 
 def _density(residuals: np.ndarray) -> tuple[float, float]:

@@ -8,11 +8,10 @@ import numpy as np
 from numba import njit
 from scipy.special import ndtri
 
-from ..._utils._compiled import count_below
+from ..._utils._compiled import count_below, kernel
 from .._encoding._latent import Latent
 from ._conditioning import Mixture
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 LEAST_ODDS = 1e-150  # a component that seems impossible can still be revived by later cells
 
 
@@ -37,15 +36,28 @@ def draw_mixture(
     levels = (
         np.cumsum([0, *(table.shape[1] for table in tables)]),
         np.hstack(nothing + tables).T.copy(),
-        np.hstack(nothing + [table.cumsum(axis=1) for table in tables]).copy(),
+        np.hstack(nothing + [table.cumsum(axis=1) for table in tables]).flatten(),
     )
     known = latent.scores, steps, order, latent.categories, latent.category_steps
     normal = np.ascontiguousarray(ndtri(noise[..., 1 : 1 + n_scores]))
-    _draw(gaussians, levels, known, np.array(noise, order="C"), normal, scores, categories)
+    scratch = (
+        np.zeros((n_components, n_scores, n_scores)),
+        (
+            np.zeros((n_components, n_scores)),
+            np.zeros(n_steps, np.intp),
+            np.zeros(n_steps * n_components),
+            *np.zeros((2, n_components)),
+        ),
+        *np.zeros((2, n_scores)),
+        np.zeros(len(tables), np.intp),
+    )
+    _draw(
+        gaussians, levels, known, np.array(noise, order="C"), normal, (scores, categories), scratch
+    )
     return scores, categories
 
 
-@_compiled
+@kernel
 def _factorise(covariances: np.ndarray, order: np.ndarray, factors: np.ndarray) -> None:
     for c in range(len(covariances)):
         for i in range(len(order)):
@@ -56,7 +68,7 @@ def _factorise(covariances: np.ndarray, order: np.ndarray, factors: np.ndarray) 
                 factors[c, i, j] = np.sqrt(max(left, 1e-300)) if i == j else left / factors[c, j, j]
 
 
-@_compiled
+@kernel
 def _condition(
     gaussians: tuple, levels: tuple, known: tuple, row: int, factors: np.ndarray, out: tuple
 ) -> None:
@@ -66,12 +78,12 @@ def _condition(
     scores, steps, order, categories, category_steps = known
     terms, n_known, running, odds, logs = out
     n_components, j = len(prior), 0
-    for c in range(n_components):
+    for c in range(np.uint64(n_components)):
         odds[c] = prior[c]
-    for step in range(len(running)):
+    for step in range(len(n_known)):
         while j < order.shape[1] and steps[row, order[row, j]] <= step:
             least = np.inf
-            for c in range(n_components):
+            for c in range(np.uint64(n_components)):
                 left = scores[row, order[row, j]] - means[c, order[row, j]]
                 for m in range(j):
                     left -= factors[c, j, m] * terms[c, m]
@@ -79,49 +91,49 @@ def _condition(
                 logs[c] = terms[c, j] ** 2 / 2
                 least = min(least, logs[c])
             total = 0.0
-            for c in range(n_components):
+            for c in range(np.uint64(n_components)):
                 odds[c] *= max(np.exp(least - logs[c]), LEAST_ODDS) / factors[c, j, j]
                 total += odds[c]
             _rescale(odds, total)
             j += 1
         for k in range(categories.shape[1]):
             if category_steps[row, k] == step:
-                total = 0.0
-                for c in range(n_components):
-                    odds[c] *= chances[starts[k] + categories[row, k], c]
+                total, level = 0.0, np.uint64(starts[k] + categories[row, k])
+                for c in range(np.uint64(n_components)):
+                    odds[c] *= chances[level, c]
                     total += odds[c]
                 _rescale(odds, total)
         n_known[step], total = j, 0.0
-        for c in range(n_components):
+        for c in range(np.uint64(n_components)):
             total += odds[c]
-            running[step, c] = total
+            running[np.uint64(step * n_components) + c] = total
 
 
 @njit(cache=True, nogil=True, inline="always")
 def _rescale(odds: np.ndarray, total: float) -> None:
     factor = 1 / total
-    for c in range(len(odds)):
+    for c in range(np.uint64(len(odds))):
         odds[c] = max(odds[c] * factor, LEAST_ODDS)
 
 
-@_compiled
+@kernel
 def _draw(
     gaussians: tuple,
     levels: tuple,
     known: tuple,
     noise: np.ndarray,
     normal: np.ndarray,
-    scores: np.ndarray,
-    categories: np.ndarray,
+    result: tuple,
+    scratch: tuple,
 ) -> None:
-    (_, means, covariances), starts, order = gaussians, levels[0], known[2]
-    (n_components, size), (_, n_rows, n_steps, n_draws) = means.shape, scores.shape
-    cumulative, n_levels = levels[2].ravel(), starts[-1]
-    factors, terms = np.zeros((n_components, size, size)), np.zeros((n_components, size))
-    n_known, running = np.zeros(n_steps, np.intp), np.zeros((n_steps, n_components))
-    out = terms, n_known, running, np.zeros(n_components), np.zeros(n_components)
-    flat, x, standard = running.ravel(), np.zeros(size), np.zeros(size)
-    drawn = np.zeros(len(categories), np.intp)
+    _, means, covariances = gaussians
+    starts, _, cumulative = levels
+    scores, categories = result
+    factors, out, x, standard, drawn = scratch
+    terms, n_known, running, order = out[0], out[1], out[2], known[2]
+    n_components, size = means.shape
+    _, n_rows, n_steps, n_draws = scores.shape
+    n_levels = starts[-1]
     for row in range(n_rows):
         reordered = row == 0
         for j in range(size):
@@ -132,8 +144,8 @@ def _draw(
         for draw in range(n_draws):
             last = -1
             for step in range(n_steps):
-                wanted = noise[row, draw, 0] * running[step, -1]
-                c = count_below(flat, step * n_components, n_components - 1, wanted)
+                wanted = noise[row, draw, 0] * running[(step + 1) * n_components - 1]
+                c = count_below(running, step * n_components, n_components - 1, wanted)
                 if c == last:  # only the terms of newly known scores change
                     for j in range(n_known[step - 1], n_known[step]):
                         for i in range(j, size):
