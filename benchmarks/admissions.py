@@ -119,7 +119,7 @@ def main() -> None:
         for case in CASES
     }
     print(
-        f"{given.rows:,} rows, sampler={given.sampler!r}; means over seeds {seeds[0]} to {seeds[-1]}"
+        f"{given.rows:,} rows, sampler={given.sampler!r}; mean of seeds {seeds[0]} to {seeds[-1]}"
     )
     print(summarise(runs).to_string())
     save(draw(runs, given.rows, given.sampler, seeds[0]), given.out, "admissions.png")

@@ -10,12 +10,10 @@ from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._games._output import OutputGame
 from .._games._protocol import Cases
-from .._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve
+from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from ..samplers import BlendedSampler
 
-# A row is first checked after 16 units. Larger units spread their draws more evenly, and smaller
-# ones stop closer to a bound.
-DEFAULT_UNIT_EVALS, TOL_UNIT_EVALS = 300, 64
+DEFAULT_UNIT_EVALS = 300  # checked from 16 units on; smaller ones spread their draws less evenly
 OWN_SAMPLER = (
     "The uncertainty counts the draws alone. It leaves out the error of your own sampler, which "
     "may be far larger."
@@ -38,8 +36,7 @@ def _stops_by_default(engine: Engine, settings: Settings) -> bool:
 def plan(engine: Engine, settings: Settings) -> Solver:
     stop_early = DEFAULT_UNIT_EVALS * _stops_by_default(engine, settings)
     if settings.tol is not None:
-        budget = DEFAULT_EVALS if settings.max_evals == "auto" else int(settings.max_evals)
-        stop_early = max(1, min(TOL_UNIT_EVALS, budget // 256))
+        stop_early = unit_for_tol(settings.max_evals)
     return plan_local(
         engine.game, engine.orders, settings.algorithm, settings.max_evals, stop_early
     )

@@ -15,7 +15,7 @@ from .._games._protocol import Cases, Game
 from .._results._explanation import Explanation
 from .._results._path_explanation import PathExplanation
 from .._results._uncertain import shown_errors
-from .._solvers import DEFAULT_EVALS, Solution, plan_local, solve
+from .._solvers import DEFAULT_EVALS, Solution, plan_local, solve, unit_for_tol
 from .._utils._noise import balanced_uniforms, derive, uniforms
 from ..ordering._orders import Orders, load_orders
 from ..samplers._draw import draw
@@ -190,7 +190,7 @@ def _solve_each_to(
     groups = {tol: np.flatnonzero(rounded == tol) for tol in np.unique(rounded).tolist()}
     parts = []
     for tol, rows in groups.items():
-        solver = plan_local(game, orders, algorithm, budget, max(1, budget // 256) * (tol > 0))
+        solver = plan_local(game, orders, algorithm, budget, unit_for_tol(budget) if tol else 0)
         parts.append(
             solve(game, solver, cases[rows], tol=tol or None, n_jobs=n_jobs, verbose=verbose)
         )

@@ -19,11 +19,10 @@ from .._table import Rows
 from .._utils._batches import PIECE_EVALS, batches
 from ..samplers import BlendedSampler
 from ..samplers._learned import LearnedSampler
-from ._choice import SamplerTrainer
 from ._engine import Engine
+from ._rival import fit_rival
 
 Doubt = dict[str, np.ndarray]
-MAX_RIVAL_ROWS, MAX_RIVAL_CELLS = 4000, 2**16  # keep the check cheap beside a named sampler
 N_ROWS = 96  # explained under each sampler, which puts a mean square within about 20%
 CELLS = 2**22  # drawn for each sampler, which bounds the time
 MAX_PATHS = 32  # for each row, twice over
@@ -47,10 +46,8 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
         return None
     blend = sampler
     if not isinstance(blend, BlendedSampler):
-        n_kept = min(len(sample["codes"]), MAX_RIVAL_ROWS, MAX_RIVAL_CELLS // len(table.columns))
-        rows, share_of_rows = Rows.from_codes(table, sample["codes"][:n_kept]), n_kept / n_rows
-        hints = engine.features, orders.before, engine.edges, game.seed, 0
-        blend = SamplerTrainer(rows, sample["weights"][:n_kept], *hints).fit("auto")
+        blend, n_kept = fit_rival(engine, sample)
+        share_of_rows = n_kept / n_rows
     weights, rng = sample["weights"], np.random.default_rng(game.seed)
     chosen = rng.choice(len(weights), min(N_ROWS, len(weights)), replace=False)
     cases = for_outputs(

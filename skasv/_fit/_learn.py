@@ -123,7 +123,7 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
             wanted = BlendedSampler(series=series)
         sampler = trainer.fit(wanted, predict_codes)
     scores = dict(sampler.scores_) if isinstance(sampler, BlendedSampler) else {}
-    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, outputs, seed)
+    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, outputs)
     engine = Engine(table, features, ordering, stages, game, path[:2], sample)
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._games._goals import for_outputs, global_goal
 from .._games._loss import LossGame
-from .._games._output import predict
+from .._games._output import OutputGame, predict
 from .._games._protocol import Cases, Game
 from .._models._model import Model
 from .._table import Rows
@@ -29,16 +29,16 @@ class Fold:
     ``truth`` has a column for each output: the outcome, or whether the row is of that class.
     """
 
-    game: Any
+    game: OutputGame
     cases: Cases
     y: np.ndarray
     truth: np.ndarray
     group_of: np.ndarray
 
     @classmethod
-    def read(cls, game: Any, rows: Rows, y: np.ndarray, group_of: np.ndarray) -> "Fold":
+    def read(cls, game: OutputGame, rows: Rows, y: np.ndarray, group_of: np.ndarray) -> "Fold":
         goal, cases, _ = global_goal(game, rows, y, None, None)
-        game = goal.inner if isinstance(goal, LossGame) else goal
+        game = cast(OutputGame, goal.inner if isinstance(goal, LossGame) else goal)
         every = np.arange(game.model.n_outputs)
         truth = cases.truth if isinstance(goal, LossGame) else cases.outputs == every
         return cls(game, for_outputs(rows, every), y, np.asarray(truth, dtype=float), group_of)

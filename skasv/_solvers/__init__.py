@@ -1,6 +1,13 @@
 """From an ordering and a game to values and standard errors."""
 
-from ._budget import ALGORITHMS, DEFAULT_EVALS, check_feasible, plan_global, plan_local
+from ._budget import (
+    ALGORITHMS,
+    DEFAULT_EVALS,
+    check_feasible,
+    plan_global,
+    plan_local,
+    unit_for_tol,
+)
 from ._protocol import Solver
 from ._solve import Solution, solve
 
@@ -13,4 +20,5 @@ __all__ = [
     "plan_global",
     "plan_local",
     "solve",
+    "unit_for_tol",
 ]

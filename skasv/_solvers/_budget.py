@@ -42,6 +42,11 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: b
         )
 
 
+def unit_for_tol(max_evals: Any) -> int:
+    """Return the evaluations in a unit, so that a bound is first checked after at most 1,024."""
+    return max(1, min(64, (DEFAULT_EVALS if max_evals == "auto" else int(max_evals)) // 256))
+
+
 def plan_local(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:

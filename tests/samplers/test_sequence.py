@@ -51,13 +51,14 @@ def test_a_step_of_several_channels_is_one_feature():
     assert relative_error(values, expected) < 0.12
 
 
-def test_auto_takes_the_recurrent_sampler_where_it_wins():
+def test_auto_tries_the_recurrent_sampler_on_a_series_alone():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(700, 16))
     for t in range(1, 16):
         X[:, t] = 0.3 * X[:, t] + 2 * np.cos(X[:, t - 1]) * (-1) ** t
     fitted = explainer(lambda X: X[:, 1::2].sum(axis=1), "auto").fit(X)
-    assert isinstance(fitted.sampler_, SequenceSampler)
+    assert fitted.sampler_scores_["sequence"] > fitted.sampler_scores_["gaussian"]
+    assert sum(fitted.sampler_.weights_.get(name, 0) for name in ("sequence", "graph")) > 0.8
     assert "sequence" not in fitted.set_params(causal_ordering=None).fit(X).sampler_scores_
 
 

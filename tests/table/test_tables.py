@@ -1,5 +1,7 @@
 """The model sees the table that it was trained on, with every sampler and entry point."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -76,7 +78,7 @@ def test_cells_are_missing_only_in_columns_where_training_had_them(sampler):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "declared"), [*zip(SAMPLERS, [["code"], [1], [False, True]] * 2, strict=True)]
+    ("sampler", "declared"), [*zip(SAMPLERS, cycle([["code"], [1], [False, True]]))]
 )
 def test_integer_coded_categories_use_only_codes_that_were_seen(sampler, declared):
     rng = np.random.default_rng(0)
