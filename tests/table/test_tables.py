@@ -181,7 +181,7 @@ def test_every_entry_point_gives_the_same_for_polars(entry):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "dtype"), [*zip(SAMPLERS, [bool, float, np.uint8] * 2, strict=True)]
+    ("sampler", "dtype"), [*zip(SAMPLERS, cycle([bool, float, np.uint8]))]
 )
 def test_a_one_hot_group_is_one_feature_with_one_active_column(sampler, dtype):
     X = pd.get_dummies(people()[0], dtype=dtype)
