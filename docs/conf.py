@@ -47,4 +47,8 @@ html_css_files = ["site.css"]
 html_show_copyright = False
 html_show_sourcelink = False
 html_sidebars = {page: [] for page in ("install", "glossary", "contributing")}
-html_theme_options = {"header_links_before_dropdown": 6, "secondary_sidebar_items": ["page-toc"]}
+html_theme_options = {
+    "header_links_before_dropdown": 6,
+    # The examples' code needs the width.
+    "secondary_sidebar_items": {"**": ["page-toc"], "generated/gallery/*": []},
+}
