@@ -1,5 +1,8 @@
 """Learn the sampler's bias in v(S) from the training rows, for the coalitions that matter most."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 from scipy.stats import t as student
 
@@ -39,8 +42,8 @@ def game_for(engine: Engine, known: np.ndarray) -> OutputGame:
     return corrected(game, learn_correction(game, engine.table, engine.sample, known[None]))
 
 
-def common_coalitions(orders: Orders, sample: Sample) -> np.ndarray:
-    """Return as many coalitions as can be afforded, with small and often visited ones first."""
+def common_coalitions(orders: Orders, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Return the small and often visited coalitions, and the share of orders that visit each."""
     n_features, rng = orders.n_features, np.random.default_rng(0)
     keys = rng.integers(2**63, size=N_ORDERS).astype(np.uint64)
     positions, found = orders.draw(rng.random((N_ORDERS, n_features)), keys), []
@@ -50,10 +53,29 @@ def common_coalitions(orders: Orders, sample: Sample) -> np.ndarray:
         )
         often = counts >= LEAST_VISITS * N_ORDERS
         masks = np.unpackbits(packed[often], axis=1, count=n_features).astype(bool)
-        found += zip(counts[often] / size, masks, strict=True)
-    found.sort(key=lambda item: -item[0])
+        found += zip(counts[often] / N_ORDERS, masks, strict=True)
+    found.sort(key=lambda item: -item[0] / item[1].sum())
     most = min(MAX_COALITIONS, max(2, CELLS // (N_DRAWS * sample["codes"].size)))
-    return np.array([mask for _, mask in found[:most]], dtype=bool).reshape(-1, n_features)
+    masks = np.array([mask for _, mask in found[:most]], dtype=bool).reshape(-1, n_features)
+    return masks, np.array([visits for visits, _ in found[:most]])
+
+
+def draws_on_rows(
+    game: OutputGame, table: Table, codes: np.ndarray, coalitions: np.ndarray, n_sets: int = 1
+) -> Iterator[np.ndarray]:
+    """Yield ``n_sets`` independent arrays of (n_rows, N_DRAWS, n_outputs) for each coalition."""
+    cases = for_outputs(Rows.from_codes(table, codes), np.arange(game.model.n_outputs))
+    play = game.on(cases.salted())
+    parts = [
+        np.arange(len(codes))[part]
+        for part in batches(len(codes), BATCH_CELLS // (N_DRAWS * game.n_noise))
+    ]
+    for known, salt in product(coalitions, range(n_sets)):
+        drawn = []
+        for rows in parts:
+            noise = balanced_uniforms(derive(play.keys[rows], salt), N_DRAWS, game.n_noise)
+            drawn.append(play.at(rows, np.tile(known, (len(rows), 1)), noise))
+        yield np.concatenate(drawn)
 
 
 def learn_correction(
@@ -65,25 +87,17 @@ def learn_correction(
     columns = [
         Column.learn(x, weights, n > 0) for x, n in zip(codes.T, table.n_levels, strict=True)
     ]
-    cases = for_outputs(Rows.from_codes(table, codes), np.arange(game.model.n_outputs))
-    play, biases = game.on(cases.salted()), []
-    for known in coalitions:
-        drawn = np.concatenate(
-            [
-                play.at(
-                    np.arange(part.start, part.stop),
-                    np.tile(known, (part.stop - part.start, 1)),
-                    balanced_uniforms(derive(play.keys[part], 1), N_DRAWS, game.n_noise),
-                )
-                for part in batches(len(codes), BATCH_CELLS // (N_DRAWS * game.n_noise))
-            ]
-        )
+    biases = []
+    for known, drawn in zip(coalitions, draws_on_rows(game, table, codes, coalitions), strict=True):
         given = [
             k
             for k in np.flatnonzero(known[game.feature_of_column]).tolist()
             if columns[k].n_cells > 1
         ]
-        misses, spreads = play.full - drawn.mean(axis=1), np.sqrt(drawn.var(axis=1).sum(axis=1))
+        misses, spreads = (
+            sample["outputs"] - drawn.mean(axis=1),
+            np.sqrt(drawn.var(axis=1).sum(axis=1)),
+        )
         biases.append(_regress(columns, given, misses, spreads, weights))
     used = {k for _, tables in biases for term in tables for k in term}
     cells = {k: (columns[k].values[: columns[k].n_labels], columns[k].knots) for k in used}

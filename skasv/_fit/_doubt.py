@@ -83,6 +83,9 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
     if blend is sampler:
         plain = alone[next(iter(shares))] if len(shares) == 1 else under(blend.members_, shares)
         of_bias = square(own - plain)
+        if direct := (engine.correction or {}).get("direct"):
+            # That is share^2 of their squared distance, and their variance share * (1 - share).
+            of_bias *= max(1.0, BLENDED_SPREAD * (1 - direct["share"]) / direct["share"])
     else:
         # The blend's own luck with its rows is no fault of the named sampler.
         of_bias = square(own - mean) - of_table * (1 - share_of_rows)

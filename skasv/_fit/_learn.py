@@ -30,6 +30,7 @@ from ._baseline import (
 from ._cautions import warn_of_refuted_graph
 from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
 from ._correction import common_coalitions, learn_correction
+from ._direct import with_direct_regressions
 from ._engine import Engine
 from ._estimator import is_fitted
 from ._sample import keep_sample
@@ -123,13 +124,15 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
             wanted = BlendedSampler(series=series)
         sampler = trainer.fit(wanted, predict_codes)
     scores = dict(sampler.scores_) if isinstance(sampler, BlendedSampler) else {}
-    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, outputs)
+    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, path.outputs)
     engine = Engine(table, features, ordering, stages, game, path[:2], sample)
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
     if stages and causes.layers is None and not warn_of_refuted_graph(engine, rows, weights):
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
     if isinstance(sampler, BlendedSampler) and engine.by_observing:
-        coalitions = common_coalitions(orders, sample)
-        engine = replace(engine, correction=learn_correction(game, table, sample, coalitions))
+        coalitions, visits = common_coalitions(orders, sample)
+        if correction := learn_correction(game, table, sample, coalitions):
+            correction = with_direct_regressions(correction, visits, game, table, sample)
+        engine = replace(engine, correction=correction)
     return Fitted(engine, every_row, every_weight / every_weight.max(), scores)

@@ -13,6 +13,7 @@ import numpy as np
 
 from ._output import OutputGame, OutputPlay
 from ._protocol import Cases
+from ._regressed import regress
 
 Correction = dict[str, Any]
 
@@ -42,29 +43,40 @@ class CorrectedPlay(OutputPlay):
         self.tags = np.random.default_rng(0).integers(2**50, size=coalitions.shape[1])
         self.by_id = np.argsort(coalitions @ self.tags)
         self.ids = np.r_[(coalitions @ self.tags)[self.by_id], -1]
+        self.kept = np.r_[shares_kept(self.correction)[self.by_id], 1.0]
 
     @cached_property
     def biases(self) -> np.ndarray:
         """Shape (n_cases, n_coalitions + 1, n_targets), by id; the last is for all others."""
         found = biases_of(self.correction, self.rows.codes)[:, self.by_id]
         if found.shape[2] < self.all_outputs.shape[1]:  # one probability, read as two classes
-            found = np.dstack([-found, found])
+            both = 0.0 if self.game.model.method == "log_odds" else 1.0  # what the two add up to
+            found = np.dstack([both * (1 - self.kept[:-1, None]) - found, found])
         return np.pad(np.take_along_axis(found, self.outputs[:, None], 2), [(0, 0), (0, 1), (0, 0)])
 
-    def _bias(self, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    def _correct(self, drawn: np.ndarray, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
         place = np.searchsorted(self.ids[:-1], ids)
-        return self.biases[index, np.where(self.ids[place] == ids, place, -1)][..., None, :]
+        place = np.where(self.ids[place] == ids, place, -1)
+        return drawn * self.kept[place][..., None, None] + self.biases[index, place][..., None, :]
 
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return super().at(index, known, noise) + self._bias(index, known @ self.tags)
+        return self._correct(super().at(index, known, noise), index, known @ self.tags)
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
         ids = self.tags[np.argsort(positions, axis=1)].cumsum(axis=1)[:, :-1]
-        return super().along(index, positions, noise) + self._bias(index[:, None], ids)
+        return self._correct(super().along(index, positions, noise), index[:, None], ids)
+
+
+def shares_kept(correction: Correction) -> np.ndarray:
+    """Return the sampler's share of each coalition's v(S); a direct regression has the rest."""
+    kept = np.ones(len(correction["coalitions"]))
+    if direct := correction.get("direct"):
+        kept[list(direct["regressors"])] -= direct["share"]
+    return kept
 
 
 def biases_of(correction: Correction, X: np.ndarray) -> np.ndarray:
-    """Return each row's bias for each coalition, of shape (n_rows, n_coalitions, n_outputs)."""
+    """Return what is added to the sampler's share, of shape (n_rows, n_coalitions, n_outputs)."""
     places = {k: _locate(*cells, X[:, k]) for k, cells in correction["cells"].items()}
     found = []
     for intercept, tables in correction["biases"]:
@@ -73,6 +85,11 @@ def biases_of(correction: Correction, X: np.ndarray) -> np.ndarray:
             for corner in product(*(places[k] for k in columns)):
                 cells, shares = zip(*corner, strict=True)
                 bias += table[cells] * np.prod(shares, axis=0)[:, None]
+    if direct := correction.get("direct"):
+        for number, regressors in direct["regressors"].items():
+            guess = np.mean([regress(regressor, X) for regressor in regressors], axis=0)
+            outputs = direct["centre"] + guess[:, None] * direct["axis"]
+            found[number] += direct["share"] * (outputs - found[number])
     return np.stack(found, axis=1)
 
 

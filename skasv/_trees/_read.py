@@ -86,6 +86,12 @@ def read_model(parts: Parts) -> Reading:
     )
 
 
+def read_histogram_boosting(model: Any) -> tuple[Ensemble, float]:
+    """Return the trees and the intercept of a regressor that the library trained itself."""
+    loaded, _ = _load_histogram(model)
+    return _read_trees(loaded), float(loaded.get_header_accessor().get_field("base_scores")[0])
+
+
 def round_like_xgboost(reading: Reading) -> None:
     """Make the sums run in float32 from the intercept on, which gives XGBoost's very digits."""
     trees, intercept = reading["trees"], reading["intercept"].astype(np.float32)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from tqdm.auto import tqdm
 
+from .._utils._noise import content_keys
 from . import _stacking
 from ._base import Training
 from ._evidence import split_entities
@@ -59,6 +60,7 @@ class BlendedSampler(LearnedSampler):
     members_: Members
     halves_: list[Members]
     half_share_: float
+    second_half_: np.ndarray
 
     def __init__(self, *, series: bool = False, random_state: Any = None, verbose: int = 0):
         self.series = series
@@ -102,8 +104,23 @@ class BlendedSampler(LearnedSampler):
         scores = -weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         return vars(shell.with_members(members, shares)) | {
             "scores_": dict(zip(names, scores.tolist(), strict=True)),
+            "second_half_": np.unique(content_keys(training.X[sides[1]], 0)),
             "half_share_": min(0.5, most / len(wide.X)),
         }
+
+    def in_second_half(self, X: np.ndarray) -> np.ndarray:
+        """Tell which training rows the first of ``halves_`` has not seen.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n_rows, n_columns)
+            The codes of training rows.
+
+        Returns
+        -------
+        bool ndarray of shape (n_rows,)
+        """
+        return np.isin(content_keys(X, 0), self.second_half_)
 
     def with_members(self, members: Members, weights: dict[str, float]) -> Self:
         """Return a copy that draws from other members, or in other shares.

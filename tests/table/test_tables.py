@@ -180,9 +180,7 @@ def test_every_entry_point_gives_the_same_for_polars(entry):
     assert_allclose(run(person_score, pl.from_pandas(X), pl.Series(y)), run(person_score, X, y))
 
 
-@pytest.mark.parametrize(
-    ("sampler", "dtype"), [*zip(SAMPLERS, cycle([bool, float, np.uint8]))]
-)
+@pytest.mark.parametrize(("sampler", "dtype"), [*zip(SAMPLERS, cycle([bool, float, np.uint8]))])
 def test_a_one_hot_group_is_one_feature_with_one_active_column(sampler, dtype):
     X = pd.get_dummies(people()[0], dtype=dtype)
     cities, spy = ["city_Lima", "city_Oslo", "city_Pune"], Spy()
