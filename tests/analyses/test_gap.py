@@ -80,7 +80,7 @@ def test_with_no_ordering_the_values_are_the_conditional_shapley_values():
     assert_covers(found, [-0.15, 0.15], widest=0.02)
 
 
-@pytest.mark.parametrize("sampler", ["gaussian", "marginal", Independent()], ids=str)
+@pytest.mark.parametrize("sampler", ["gaussian", "marginal", pytest.param(Independent(), id="own")])
 def test_errors_match_the_spread_over_new_tables(sampler):
     def model(X):
         return X[:, 2] + X[:, 0] * X[:, 1]
