@@ -50,7 +50,7 @@ def main() -> None:
     )
     with PeakMemory() as memory:
         _, fitting = timed(explainer.fit, X_train)
-        print(f"fit: {fitting:.0f} s; {explainer.sampler_!r} from {explainer.sampler_scores_}")
+        print(f"fit: {fitting:.0f} s; the blend's shares are {explainer.sampler_.weights_}")
         local, explaining = timed(explainer.explain, X_test[: given.rows])
     print(f"{given.rows / explaining:.1f} rows a second; at most {memory.gb:.2f} GB in a process")
     check_sampler(explainer, X_train, X_test)

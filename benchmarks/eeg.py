@@ -113,7 +113,7 @@ def main() -> None:
             f"{values[0]:.4f}; steps 1 to 25 hold {values[:25].sum() / values.sum():.0%} of "
             f"{values.sum():.3f}"
         )
-    print(f"auto chose {explainer.sampler_!r} from {explainer.sampler_scores_}", flush=True)
+    print(f"The blend's shares are {explainer.sampler_.weights_}", flush=True)
 
     retrained = {}
     for n_steps in PREFIXES:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tracemalloc
 from pathlib import Path
+from unittest.mock import patch
 
 import dask
 import joblib
@@ -28,17 +29,16 @@ BATCH_SIZES = (3000, 10_000, 30_000)
 N_ROWS, N_TURNS = 1000, 10
 
 
-def count_evaluations(explainer: AsymmetricShapleyExplainer, X_train, rows) -> tuple[int, int]:
-    """Return how many completed rows are drawn, and how many of them reach the model."""
-    sizes: list[int] = []
-    counter = clone(explainer).set_params(
-        estimator=lambda X: sizes.append(len(X)) or np.zeros(len(X))
-    )
-    counter.fit(X_train)
-    sizes.clear()
-    counter.transform(rows)
-    plan = counter._plan(counter._engine())
-    return len(rows) * (1 + plan.unit_cost * plan.design.n_units), sum(sizes)
+def count_evaluations(explainer: AsymmetricShapleyExplainer, rows) -> int:
+    """Return how many completed rows reach the last step of the Pipeline."""
+    kind = type(explainer.estimator_[-1])
+    with patch.object(kind, "predict_proba", autospec=True, side_effect=kind.predict_proba) as spy:
+        n_sent = 0
+        for part in np.array_split(np.arange(len(rows)), len(rows) // 10):
+            explainer.transform(rows.iloc[part])
+            n_sent += sum(call.args[1].shape[0] for call in spy.call_args_list)
+            spy.reset_mock()  # it holds on to every batch
+    return n_sent
 
 
 def on_census(folder: Path | None) -> None:
@@ -49,7 +49,7 @@ def on_census(folder: Path | None) -> None:
     explainer.set_params(sampler=explainer.sampler_)  # so that clones reuse it
 
     rows = X_test[:N_ROWS]
-    n_draws, n_sent = count_evaluations(explainer, X_train, rows)
+    n_sent = count_evaluations(explainer, rows)
 
     # Timed in turns, so that a change in the machine's speed falls on all alike.
     bare, serial, parts = dict.fromkeys(BATCH_SIZES, 0.0), 0.0, []
@@ -62,9 +62,8 @@ def on_census(folder: Path | None) -> None:
     values, best = np.concatenate(parts), min(bare, key=bare.get)
     print(
         f"transform: {N_ROWS / serial:.1f} rows a second. Beside the bare model in batches of "
-        f"{best:,}, {serial / (n_draws * bare[best]):.2f} times as long as on all "
-        f"{n_draws // N_ROWS:,} draws a row, and {serial / (n_sent * bare[best]):.2f} times as on "
-        f"the {n_sent // N_ROWS:,} distinct ones that it was given"
+        f"{best:,}, {serial / (n_sent * bare[best]):.2f} times as long as on the "
+        f"{n_sent // N_ROWS:,} draws a row that it was given"
     )
 
     shared, seconds = timed(explainer.set_params(n_jobs=2).transform, rows)
@@ -132,13 +131,34 @@ def small_tables(folder: Path | None) -> None:
         print(f"1,000 rows by 10, {kind}: fit {timed(explainer.fit, problem.X_train)[1]:.1f} s")
 
 
+def causal_chain(folder: Path | None) -> None:
+    rng = np.random.default_rng(0)
+    X = np.cumsum(rng.normal(size=(3000, 40)), axis=1)
+    weights = rng.normal(size=40) / 20
+    chain = {"a graph": {k: [k + 1] for k in range(39)}, "layers": list(range(40))}
+    for form, ordering in chain.items():
+        times = []
+        for confounding in (None, False):
+            explainer = AsymmetricShapleyExplainer(
+                lambda X: np.tanh(X @ weights),
+                causal_ordering=ordering,
+                confounding=confounding,
+                random_state=0,
+            )
+            explainer.fit(X).transform(X[:2])
+            times.append(timed(explainer.transform, X[:50])[1])
+        print(
+            f"A chain of 40 as {form}: causal values take {times[1] / times[0]:.1f} times as long"
+        )
+
+
 def large_table(n_rows: int, n_columns: int) -> None:
     explainer, X = correlated(n_rows, n_columns)
     with PeakMemory() as memory:
         _, fitting = timed(explainer.fit, X)
         _, seconds = timed(explainer.transform, X[:10])
     print(
-        f"{n_rows:,} rows by {n_columns}: fit {fitting:.0f} s ({explainer.sampler_!r}), "
+        f"{n_rows:,} rows by {n_columns}: fit {fitting:.0f} s, "
         f"{seconds / 10:.2f} s a row, {memory.gb:.2f} GB"
     )
 
@@ -147,6 +167,7 @@ PARTS = {
     "census": on_census,
     "rows": more_rows,
     "small": small_tables,
+    "causal": causal_chain,
     "wide": lambda folder: large_table(10_000, 500),
     "long": lambda folder: large_table(1_000_000, 20),
 }

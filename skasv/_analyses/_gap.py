@@ -148,6 +148,7 @@ def explain_gap(
             "response method": engine.model.method,
         },
         caveats=[problem] if problem else [],
+        end_labels=("in the reference table", "in the other"),
     )
 
 

@@ -76,9 +76,13 @@ class BlendedSampler(LearnedSampler):
         )
 
     def _fit(self, training: Training) -> dict[str, Any]:
-        names = ["gaussian", *["mixture"] * (len(training.X) >= MIN_ROWS_FOR_MIXTURE), "graph"] + [
-            "sequence"
-        ] * (self.series and _is_long_series(training))
+        takes_part = {
+            "gaussian": True,
+            "mixture": len(training.X) >= MIN_ROWS_FOR_MIXTURE,
+            "graph": True,
+            "sequence": self.series and _is_long_series(training),
+        }
+        names = [name for name, wanted in takes_part.items() if wanted]
         rules = learn_rules(training, add_helpers="sequence" not in names)
         wide, rng = with_helper_columns(rules, training), training.rng
         most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
