@@ -123,13 +123,11 @@ def _regress(
     main_effects = Design(columns, candidate_terms(columns, given, pairs=False), every, weights)
     spread = main_effects.regress(spreads / (spreads.mean() or 1.0)).fitted[:, 0]
     precise = weights / spread.clip(LEAST_SPREAD) ** 2
-    design = Design(
-        columns,
-        candidate_terms(columns, given, pairs=True),
-        every,
-        precise * weights.sum() / precise.sum(),
-    )
-    fit = design.regress(Y, needed=CLEAR_EVIDENCE)
+    precise *= weights.sum() / precise.sum()
+    terms = candidate_terms(columns, given, pairs=True)
+    fit = Design(columns, terms, every, precise).regress(Y, needed=CLEAR_EVIDENCE)
+    if (excess := _design_effect(fit.fitted, Y, precise, weights)) > 1:
+        fit = Design(columns, terms, every, precise / excess).regress(Y, needed=CLEAR_EVIDENCE)
     left, tables = Y - fit.fitted, dict(fit.tables)
     # The rows' mean of v(S) must be their mean of f(x), as the base value is.
     shift = np.average(left, axis=0, weights=weights)
@@ -141,6 +139,20 @@ def _regress(
             columns[given[0]], left - shift, weights
         )
     return axes @ (fit.intercept + shift), {term: table @ axes.T for term, table in tables.items()}
+
+
+def _design_effect(
+    fitted: np.ndarray, Y: np.ndarray, precise: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return how many times a fit's evidence is overstated if its noisiest rows carry it.
+
+    This is the sandwich variance of the fit's score (White, 1980) over the one that it assumes.
+    """
+    effect, left = fitted - np.average(fitted, axis=0, weights=precise), Y - fitted
+    assumed = (precise @ effect**2) @ np.average(left**2, axis=0, weights=precise)
+    if not assumed > 1e-20 * (precise @ Y**2).sum() ** 2 / precise.sum():  # no term was kept
+        return 1.0
+    return float(precise**2 / weights @ (effect * left).sum(axis=1) ** 2 / assumed)
 
 
 def _relevance(column: Column, Y: np.ndarray, weights: np.ndarray) -> float:

@@ -19,10 +19,11 @@ from ._correction import draws_on_rows
 from ._sample import Sample
 
 MIN_ROWS = 1000  # trees on half of fewer rows lose to any sampler
-LEAST_VISITS = 0.25
-MAX_COALITIONS = 12
+LEAST_VISITS = 0.25  # of the orders; a rarer coalition's error mostly averages out
+MAX_COALITIONS = 12  # each costs two fits
 MAX_SHARE = 0.6  # the sampler keeps a part, since trees do not follow a row out of range
 PRIOR_ROWS = 5  # that pull a level's mean output toward the overall one
+# Small trees that stop early, since they see at most half of the stored rows.
 BOOSTING = {
     "max_iter": 200,
     "max_leaf_nodes": 10,
@@ -55,6 +56,8 @@ def with_direct_regressions(
         columns = np.flatnonzero(known[game.feature_of_column])
         for half, held in zip(blend.halves_, (in_second, ~in_second), strict=True):
             regressor = _boost(codes[~held], y[~held], weights[~held], columns, table.n_levels)
+            if regressor is None:
+                return correction
             regressors.setdefault(number, []).append(regressor)
             fitted_to_half = replace(game, sampler=blend.with_members(half, blend.weights_))
             drawn = draws_on_rows(fitted_to_half, table, codes[held], known[None], n_sets=2)
@@ -78,7 +81,8 @@ def with_direct_regressions(
 
 def _boost(
     codes: np.ndarray, y: np.ndarray, weights: np.ndarray, columns: np.ndarray, n_levels: np.ndarray
-) -> Regressor:
+) -> Regressor | None:
+    """Fit trees and keep them as arrays; None if this scikit-learn's trees cannot be read."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     regressor: dict[str, Any] = {"columns": columns, "level_means": {}}
@@ -92,5 +96,9 @@ def _boost(
     given = None if np.ptp(weights) == 0 else weights / weights.mean()
     with threadpool_limits(1, user_api="openmp"):
         model = HistGradientBoostingRegressor(**BOOSTING).fit(inputs, y, sample_weight=given)
-    trees, intercept = read_histogram_boosting(model)
-    return regressor | {"trees": trees, "intercept": intercept}
+        expected = model.predict(inputs)
+    try:
+        regressor["trees"], regressor["intercept"] = read_histogram_boosting(model)
+    except Exception:  # treelite reads private attributes, and the sampler alone is still right
+        return None
+    return regressor if np.allclose(regress(regressor, codes), expected) else None

@@ -31,8 +31,15 @@ class CorrectedGame(OutputGame):
 def corrected(game: OutputGame, correction: Correction | None) -> OutputGame:
     if correction is None:
         return game
-    parts = {field.name: getattr(game, field.name) for field in fields(OutputGame)}
-    return CorrectedGame(**parts, correction=correction)
+    return CorrectedGame(**_parts(game), correction=correction)
+
+
+def uncorrected(game: OutputGame) -> OutputGame:
+    return OutputGame(**_parts(game)) if isinstance(game, CorrectedGame) else game
+
+
+def _parts(game: OutputGame) -> dict[str, Any]:
+    return {field.name: getattr(game, field.name) for field in fields(OutputGame)}
 
 
 class CorrectedPlay(OutputPlay):

@@ -9,6 +9,7 @@ import numpy as np
 from .._models._model import SEVERAL_LABELS, Model
 from .._table import Rows, check_labels
 from ..ordering._parse import as_list
+from ._corrected import uncorrected
 from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
 from ._output import OutputGame
 from ._protocol import Cases, Game
@@ -99,6 +100,8 @@ def global_goal(
     chosen: Loss = LogLoss() if loss == "log_loss" else SquaredError()
     if callable(loss):
         chosen = UserLoss(loss)
+    if not isinstance(chosen, SquaredError):  # a corrected probability may leave [0, 1]
+        game = uncorrected(game)
     return LossGame(game, chosen), cases, f"{chosen.name} reduction"
 
 

@@ -94,6 +94,42 @@ def test_the_values_of_a_level_agree_with_its_group_by_when_the_sampler_cannot()
     assert_allclose(2 * values, groups.mean() - odd.mean(), atol=0.2)
 
 
+def boxes(n_rows, seed):
+    """The last column is high where three others all are, which no sum of pairs can follow."""
+    X = np.random.default_rng(seed).random((n_rows, 4))
+    inside = (X[:, :3] > 0.4).all(axis=1)
+    X[:, 3] = inside + 0.3 * X[:, 3]
+    return X, inside + 0.15
+
+
+def test_a_direct_regression_brings_a_chain_closer_to_the_truth(monkeypatch):
+    (X, _), (new, truth) = boxes(3000, 0), boxes(200, 1)
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 3], causal_ordering=[0, 1, 2, 3], random_state=0
+    )
+
+    def error():
+        return np.linalg.norm(explainer.fit(X).coalition_value(new, [0, 1, 2]) - truth)
+
+    def unreadable(model):
+        raise AttributeError("a private attribute has moved")
+
+    with_trees = error()
+    monkeypatch.setattr("skasv._fit._direct.read_histogram_boosting", unreadable)
+    assert with_trees < 0.8 * error()
+
+
+def test_the_log_loss_is_shared_out_where_a_correction_would_leave_the_probabilities():
+    rng = np.random.default_rng(0)
+    level = rng.integers(12, size=3000)
+    odd = rng.random(3000) < np.where(level % 2, 0.98, 0.02)
+    X = pd.DataFrame({"level": level.astype(str), "code": 2 * rng.integers(500, size=3000) + odd})
+    explainer = AsymmetricShapleyExplainer(lambda X: 0.01 + 0.98 * (X.code % 2), random_state=0)
+    found = explainer.fit(X).explain_global(X[:300], odd[:300].astype(int), loss="log_loss")
+    assert_allclose(found.total, np.log(0.99))
+    assert found.values[1] > 0.25
+
+
 @pytest.mark.parametrize("sampler", ["auto", "gaussian", "mixture"])
 def test_intervals_hold_the_truth_even_when_the_sampler_is_wrong(sampler):
     problem = make_known_problem(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fixtures.frames import LIBRARIES, make_frame
+from fixtures.stored import plain
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.base import BaseEstimator, clone
 
@@ -58,7 +59,8 @@ def test_saved_results_are_exactly_as_they_were(file):
     assert len(results) >= 2
     for name, result, _, _, recorded in results:
         for attribute, value in recorded.items():
-            assert_equal(getattr(result, attribute), value, err_msg=f"{attribute} of {name}")
+            found = plain(getattr(result, attribute))
+            assert_equal(found, value, err_msg=f"{attribute} of {name}")
 
 
 @pytest.mark.parametrize("file", FILES)
