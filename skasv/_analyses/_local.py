@@ -1,6 +1,7 @@
 """Each row's values, by sampling or by the surrogate, with their uncertainty."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def sample_values(engine: Engine, settings: Settings, game: OutputGame, cases: C
     enough = None
     if engine.doubt and _stops_by_default(engine, settings):
         enough = partial(is_settled, engine.doubt)
-    running = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
+    running: dict[str, Any] = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
     found = solve(game, plan(engine, settings), cases, tol=settings.tol, enough=enough, **running)
     warn_of_unmet_tol(found.std_errors, settings.tol)
     return found

@@ -46,7 +46,8 @@ def common_coalitions(orders: Orders, sample: Sample) -> tuple[np.ndarray, np.nd
     """Return the small and often visited coalitions, and the share of orders that visit each."""
     n_features, rng = orders.n_features, np.random.default_rng(0)
     keys = rng.integers(2**63, size=N_ORDERS).astype(np.uint64)
-    positions, found = orders.draw(rng.random((N_ORDERS, n_features)), keys), []
+    positions = orders.draw(rng.random((N_ORDERS, n_features)), keys)
+    found: list[tuple[float, np.ndarray]] = []
     for size in range(1, min(n_features, MAX_COALITIONS + 1)):
         packed, counts = np.unique(
             np.packbits(positions < size, axis=1), axis=0, return_counts=True

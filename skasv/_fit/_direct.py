@@ -21,6 +21,7 @@ from ._sample import Sample
 MIN_ROWS = 1000  # trees on half of fewer rows lose to any sampler
 LEAST_VISITS = 0.25  # of the orders; a rarer coalition's error mostly averages out
 MAX_COALITIONS = 12  # each costs two fits
+MAX_CHECKS = 30_000  # rows times coalitions, which is plenty for the one share that they set
 MAX_SHARE = 0.6  # the sampler keeps a part, since trees do not follow a row out of range
 PRIOR_ROWS = 5  # that pull a level's mean output toward the overall one
 # Small trees that stop early, since they see at most half of the stored rows.
@@ -49,16 +50,18 @@ def with_direct_regressions(
     in_second = blend.in_second_half(codes)
     if not 0.25 < in_second.mean() < 0.75:  # the blend was fitted on other rows than these
         return correction
+    stride = -(-len(y) * len(chosen) // MAX_CHECKS)
     regressors: dict[int, list[Regressor]] = {}
     gain, size = np.zeros(len(y)), np.zeros(len(y))
     for number in chosen:
         known = correction["coalitions"][number]
         columns = np.flatnonzero(known[game.feature_of_column])
-        for half, held in zip(blend.halves_, (in_second, ~in_second), strict=True):
-            regressor = _boost(codes[~held], y[~held], weights[~held], columns, table.n_levels)
+        for half, seen in zip(blend.halves_, (~in_second, in_second), strict=True):
+            regressor = _boost(codes[seen], y[seen], weights[seen], columns, table.n_levels)
             if regressor is None:
                 return correction
             regressors.setdefault(number, []).append(regressor)
+            held = np.flatnonzero(~seen)[::stride]
             fitted_to_half = replace(game, sampler=blend.with_members(half, blend.weights_))
             drawn = draws_on_rows(fitted_to_half, table, codes[held], known[None], n_sets=2)
             first, second = ((next(drawn).mean(axis=1) - centre) @ axes[0] for _ in range(2))

@@ -92,7 +92,7 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
     size = (own.mean(axis=1) ** 2).mean(axis=0)
     of_table, of_form = (
         SHARED_ERROR * of_table * share_of_rows,
-        BLENDED_SPREAD * of_form.clip(0) + of_bias.clip(0),
+        BLENDED_SPREAD * np.maximum(of_form, 0) + of_bias.clip(0),
     )
     return {"table": _pooled(of_table, size), "form": _pooled(of_form, size), "size": size}
 
@@ -134,9 +134,8 @@ def is_settled(
     noise, of_doubt = (errors**2).sum(axis=1), doubt_variance(doubt, values, outputs).sum(axis=1)
     typical = doubt["size"].sum(axis=0)[outputs.clip(max=doubt["size"].shape[1] - 1)]
     size = ((values**2).sum(axis=1) + typical) / 2
-    return (
-        noise <= np.minimum(NOISE_BESIDE_DOUBT**2 * of_doubt, NOISE_BESIDE_VALUES**2 * size)
-    ).all(axis=1)
+    allowed = np.minimum(NOISE_BESIDE_DOUBT**2 * of_doubt, NOISE_BESIDE_VALUES**2 * size)
+    return (noise - allowed).max(axis=1) <= 0
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -145,7 +144,7 @@ def novelty(engine: Engine, codes: np.ndarray) -> np.ndarray:
     rules = getattr(engine.conditional_game.sampler, "rules_", None)
     unseen = ((codes < 0) & (engine.table.n_levels > 0)).any(axis=1) * NEW_LEVEL
     if not rules:
-        return unseen
+        return np.asarray(unseen)
     limits, amounts = rules["limits"], rules["limits"]["amounts"]
     x, low, high = codes[:, amounts], limits["low"][amounts], limits["high"][amounts]
     beyond = np.nan_to_num(np.maximum(low - x, x - high) / (high - low), posinf=0).clip(0)

@@ -84,7 +84,7 @@ def shares_kept(correction: Correction) -> np.ndarray:
 
 def biases_of(correction: Correction, X: np.ndarray) -> np.ndarray:
     """Return what is added to the sampler's share, of shape (n_rows, n_coalitions, n_outputs)."""
-    places = {k: _locate(*cells, X[:, k]) for k, cells in correction["cells"].items()}
+    places = {k: _locate(X[:, k], *cells) for k, cells in correction["cells"].items()}
     found = []
     for intercept, tables in correction["biases"]:
         found.append(bias := np.tile(intercept, (len(X), 1)))
@@ -100,7 +100,7 @@ def biases_of(correction: Correction, X: np.ndarray) -> np.ndarray:
     return np.stack(found, axis=1)
 
 
-def _locate(labels: np.ndarray, knots: np.ndarray, x: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+def _locate(x: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> list[tuple[np.ndarray, Any]]:
     """Return the cells that each code lies between, and its share of each; none if it is new."""
     label = np.searchsorted(labels, x).clip(max=max(0, len(labels) - 1))
     is_label = np.zeros(len(x), dtype=bool)

@@ -28,7 +28,7 @@ Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def _within(tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return (errors < tol).all(axis=(1, 2))
+    return errors.max(axis=(1, 2)) < tol
 
 
 def solve(

@@ -120,7 +120,7 @@ def _warn_of_two_missing_marks(ops: ArrayColumns, column: Any, name: Any) -> Non
 
 def store_column(ops: ArrayColumns, learned: Column) -> dict[str, Any]:
     """Return a description that holds no object of a frame library."""
-    kept = {field: learned[field] for field in ("name", "decoding", "holds")}  # type: ignore[literal-required]
+    kept = {field: learned[field] for field in ("name", "decoding", "holds")}
     keys = learned["keys"] if learned["decoding"] == "nearest" else None
     return kept | {"keys": keys, "stored": ops.store(learned["support"])}
 

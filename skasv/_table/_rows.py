@@ -151,7 +151,7 @@ class Rows:
 
     @cached_property
     def _told_by_codes(self) -> np.ndarray:
-        return self._told.all(axis=0)
+        return np.asarray(self._told.all(axis=0))
 
     @cached_property
     def _own_codes(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 # For functions that allocate nothing. Without reference counts, passing arrays around is free.
-kernel = njit(
+kernel = njit(  # type: ignore[call-overload]
     cache=True,
     nogil=True,
     error_model="numpy",

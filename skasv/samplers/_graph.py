@@ -99,12 +99,13 @@ class GraphSampler(LearnedSampler):
     ) -> np.ndarray:
         from ._graphical._kernel import draw_paths, read_rows, working_space
 
-        *graph, order = (
+        layout, numbers, integers, order = (
             _read_only(self.graph_[name]) for name in ("layout", "numbers", "integers", "order")
         )
+        graph = layout, numbers, integers
         merged, own_steps = np.array(X, order="C"), np.array(steps, dtype=np.int16, order="C")
         _redundancy.merge_blocks(self.blocks_, merged, own_steps)
-        rows = read_rows(tuple(graph), order, merged, own_steps, n_steps)
+        rows = read_rows(graph, order, merged, own_steps, n_steps)
         needs_start, n_columns = (rows[2] < rows[1]).any(axis=1), X.shape[1]
         starts = np.zeros((0, n_steps, noise.shape[1], n_columns))
         if needs_start.any():
@@ -118,7 +119,7 @@ class GraphSampler(LearnedSampler):
             np.cumsum(needs_start) - 1,
         )
         refining = starts, start_of, self.n_sweeps_
-        draw_paths(tuple(graph), order, rows, own_noise, *refining, working_space(n_columns), out)
+        draw_paths(graph, order, rows, own_noise, *refining, working_space(n_columns), out)
         _redundancy.split_blocks(self.blocks_, out)
         return np.moveaxis(out, 0, -1)
 

@@ -35,7 +35,7 @@ class LearnedSampler(BaseSampler):
 
     def _fit_as_part(self, training: Training, **options: Any) -> Self:
         """Fit as a part of another sampler, which sees to the rules."""
-        vars(self).update(self._fit_columns(training, **options), rules_=None)
+        self.__dict__.update(self._fit_columns(training, **options), rules_=None)
         return self
 
     def sample_path(

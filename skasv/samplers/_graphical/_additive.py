@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import softmax
 
 from ._columns import Column
 
@@ -115,10 +115,11 @@ class Design:
         penalties, freedom = penalties * curvature[0] / noise / 2, np.zeros(len(kept))
         for _ in range(2 * bool(len(kept))):
             ridge = np.r_[1e-6, penalties]
-            hessian = (cells * (self.weights * curvature)[:, None]).T @ cells + np.diag(ridge)
+            scaled = cells * np.sqrt(self.weights * curvature)[:, None]
+            hessian = scaled.T @ scaled + np.diag(ridge)
             slopes = _logits(cells, Y, self.weights, ridge, slopes, hessian)
-            chances = np.exp(log_softmax(cells @ slopes, axis=1))
-            curvature = (chances * (1 - chances)).sum(axis=1) / (n_classes - 1) + 1e-4
+            chances = softmax(slopes.T @ cells.T, axis=0)
+            curvature = (1 - (chances**2).sum(axis=0)) / (n_classes - 1) + 1e-4
             freedom = 1 - penalties * np.diag(np.linalg.inv(hessian))[1:]
             sizes = np.bincount(term_of, (slopes[1:] ** 2).sum(axis=1)) + 1e-9
             penalties = ((n_classes - 1) * np.bincount(term_of, freedom) / sizes)[term_of] + 1e-4
@@ -190,14 +191,19 @@ def _logits(
     """Minimise the penalised log loss, in coordinates in which it is nearly round."""
     whiten = np.linalg.inv(np.linalg.cholesky(hessian)).T
     by_class = 1 / np.sqrt((weights @ Y + 1) / weights.sum() * Y.shape[1])
-    cells_t, weighted = np.ascontiguousarray(cells.T, dtype=np.float32), Y.T * weights
+    cells_t, own = np.ascontiguousarray(cells.T, dtype=np.float32), Y.argmax(axis=1)
+    observed, every = cells.T @ (Y * weights[:, None]), np.arange(len(Y))
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = start + whiten @ step.reshape(start.shape) * by_class
-        logs = log_softmax(slopes.T.astype(np.float32) @ cells_t, axis=0)
-        misses = (np.exp(logs) * weights - weighted).astype(np.float32)
-        gradient = cells_t @ misses.T + ridge[:, None] * slopes
-        value = ridge @ (slopes**2).sum(axis=1) / 2 - np.vdot(logs, weighted)
+        # In place and in single precision, since most of a fit's time is spent here.
+        logs = slopes.T.astype(np.float32) @ cells_t
+        logs -= logs.max(axis=0)
+        of_own, odds = logs[own, every], np.exp(logs, out=logs)
+        total = odds.sum(axis=0)
+        odds *= (weights / total).astype(np.float32)
+        gradient = cells_t @ odds.T - observed + ridge[:, None] * slopes
+        value = ridge @ (slopes**2).sum(axis=1) / 2 - weights @ (of_own - np.log(total))
         return value, (whiten.T @ gradient * by_class).ravel()
 
     options = {"maxiter": 20, "ftol": 1e-5}
