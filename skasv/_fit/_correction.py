@@ -24,6 +24,7 @@ N_ORDERS = 1024  # sampled to find the coalitions that orders pass through most
 LEAST_VISITS = 1 / 40  # a rarer coalition moves no value by much
 CLEAR_EVIDENCE = 6.0  # in nats; many terms are tried, on misses that often have heavy tails
 MAX_COALITIONS = 32  # each is evaluated on every explained row
+ROWS_PER_COALITION = 100  # few rows show only large biases, which the first coalitions have
 MAX_COLUMNS = 8  # of a coalition, that its bias may depend on
 LEEWAY = 0.7  # standard errors; with the draws' noise, a level is then seldom off by two
 LEAST_SPREAD = 0.3  # of the mean spread, so that no row counts as more than about ten
@@ -56,7 +57,8 @@ def common_coalitions(orders: Orders, sample: Sample) -> tuple[np.ndarray, np.nd
         masks = np.unpackbits(packed[often], axis=1, count=n_features).astype(bool)
         found += zip(counts[often] / N_ORDERS, masks, strict=True)
     found.sort(key=lambda item: -item[0] / item[1].sum())
-    most = min(MAX_COALITIONS, max(2, CELLS // (N_DRAWS * sample["codes"].size)))
+    affordable = CELLS // (N_DRAWS * sample["codes"].size)
+    most = np.clip(min(affordable, len(sample["codes"]) // ROWS_PER_COALITION), 2, MAX_COALITIONS)
     masks = np.array([mask for _, mask in found[:most]], dtype=bool).reshape(-1, n_features)
     return masks, np.array([visits for visits, _ in found[:most]])
 

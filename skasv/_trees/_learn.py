@@ -14,7 +14,7 @@ from ._links import check_response, is_raw
 from ._read import Reading, read_model, round_like_xgboost
 from ._shortcut import Shortcut, ShortcutRows, ShortcutState
 from ._sources import Source, trace_sources
-from ._unwrap import Unreadable, unwrap
+from ._unwrap import CALLED, Unreadable, unwrap
 
 N_MIXED_ROWS = 512
 N_WITNESSES = 32
@@ -64,7 +64,7 @@ def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: 
     parts = unwrap(model.estimator)
     reading = read_model(parts)
     check_response(model, reading["link"])
-    name = "linear" if reading["trees"] is None else "trees"
+    name = {CALLED: "black box", "linear": "linear"}.get(parts.family, "trees")
     single = parts.family == "xgboost" or (name == "linear" and _has_float32(parts, rows))
     size = max(np.abs(outputs).max(), np.abs(reading["intercept"]).max())
     if model.method in ("log_odds", "predict_proba"):
@@ -98,15 +98,18 @@ def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: 
             raise Unreadable("The arrays that were read do not give the model's own predictions.")
         return ModelPath(name, reason, ours, shortcut)
 
-    passed = f"The {type(parts.final).__name__} was read, and gives the model's own predictions."
+    final = type(parts.final).__name__
+    passed = f"The {final} was read, and gives the model's own predictions."
+    if parts.family == CALLED:
+        passed = f"The {final} is called, on inputs that skasv makes without the earlier steps."
     try:
         sources = _sources(parts, reading, rows)
         state["columns"] = np.array([source.column for source in sources])
         direct = _from_codes(Shortcut(state, model, rows.table), sources, rows)
         return checked(direct, passed)
     except Exception as error:  # running the steps may still work
-        if name == "linear" and state["columns"] is None:  # nothing is left to gain
-            raise Unreadable(f"The linear model is called as it is: {_describe(error)}") from None
+        if parts.family == CALLED or (name == "linear" and state["columns"] is None):
+            raise Unreadable(f"The {final} is called as it is: {_describe(error)}") from None
         passed += f" A table is built for every batch, because {_describe(error)}"
     return checked(state, passed.rstrip(".") + ".")
 
@@ -128,6 +131,8 @@ def _sources(parts: Any, reading: Reading, rows: Rows) -> list[Source]:
     prepared = prepare(parts, rows[:1].native())
     if len(sources) != prepared.shape[1]:
         raise Unreadable("the steps give other columns than expected")
+    if parts.family == CALLED and not (type(prepared) is np.ndarray and prepared.dtype == float):
+        raise Unreadable("the steps give something other than a dense array of float64")
     for k in coded_columns(prepared, parts.family):
         sources[k] = Source(sources[k].column, None)
     return [sources[k] for k in reading["used"]]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from .._models._model import PROBABILITY_FLOOR, Model
-from ._unwrap import Unreadable
+from ._unwrap import CALLED, Unreadable
 
 # By treelite's names. None leaves the scores as they are.
 LINKS: dict[str, Callable[[np.ndarray], np.ndarray] | None] = {
@@ -22,6 +22,8 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray] | None] = {
 
 def check_response(model: Model, link: str) -> None:
     """Refuse a response that is not a continuous function of the raw scores."""
+    if link == CALLED:
+        return
     if link not in LINKS:
         raise Unreadable(f"skasv does not know the model's link function, {link}.")
     if model.gives_labels:
@@ -33,13 +35,15 @@ def is_raw(model: Model, link: str) -> bool:
 
     Log odds that are read from a raw score are finite, so they need no floor on the probability.
     """
-    if model.method == "log_odds":
+    if model.method == "log_odds" or link == CALLED:
         return link == "sigmoid"
     return model.method == "decision_function" or LINKS[link] is None
 
 
 def outputs_of(model: Model, link: str, scores: np.ndarray) -> np.ndarray:
     """Turn scores of shape (n_rows, n_scores) into outputs of shape (n_rows, n_outputs)."""
+    if link == CALLED:
+        return scores
     if not is_raw(model, link):
         if function := LINKS[link]:
             scores = function(scores)

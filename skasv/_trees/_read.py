@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy.special import expit
 
-from ._unwrap import Parts, Unreadable
+from ._unwrap import CALLED, Parts, Unreadable
 
 # A numeric split sends an input right if it exceeds the threshold. A split with ``set_size`` above
 # zero sends it left if ``members[set_start + input]`` is set. A leaf is its own child.
@@ -46,7 +46,7 @@ class Reading(TypedDict):
 
     It reads the columns ``used`` of what the earlier steps give it, and numbers them in that
     order. ``categories`` lists the levels of each pandas category column as the model coded them.
-    Exactly one of ``trees`` and ``coefficients`` (n_used, n_scores) is set.
+    Either ``trees`` or ``coefficients`` (n_used, n_scores) is set, unless the model is ``CALLED``.
     """
 
     trees: Ensemble | None
@@ -61,6 +61,15 @@ def read_model(parts: Parts) -> Reading:
     """Return the arrays of the model at the end of the steps."""
     if parts.family == "linear":
         return _read_linear(parts.final)
+    if parts.family == CALLED:
+        return Reading(
+            trees=None,
+            coefficients=None,
+            intercept=np.zeros(1),
+            link=CALLED,
+            used=np.arange(parts.final.n_features_in_),
+            categories=None,
+        )
     loaded, categories = _LOADERS[parts.family](parts.final)
     header = loaded.get_header_accessor().get_field
     trees = _read_trees(loaded)

@@ -1,5 +1,6 @@
 """A model that was read into arrays, standing in for calls to the model itself."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -10,11 +11,12 @@ from .._models._model import Model
 from .._table import Rows, Table
 from .._utils._batches import BATCH_CELLS, batches
 from ._cells import Cells, strange_cells
+from ._folded import FoldedSteps
 from ._inputs import as_inputs, prepare
 from ._linear import LinearTerms
 from ._links import agree, outputs_of
 from ._read import Reading
-from ._unwrap import Parts, Unreadable, unwrap
+from ._unwrap import CALLED, Parts, Unreadable, unwrap
 
 N_ROWS_RECHECKED = 64  # of each batch of real rows; costs about as much as the call itself
 LATER_SLACK = 10  # a model whose rounding just passed in ``fit`` must not fail on a later row
@@ -55,7 +57,7 @@ class Shortcut:
 
     @cached_property
     def from_codes(self) -> Any:
-        """The ``BinnedTrees`` or ``LinearTerms``, or None if the steps have to be run."""
+        """The ``BinnedTrees``, ``LinearTerms`` or ``FoldedSteps``; None if steps have to be run."""
         cells, bins = self.state["cells"], self.state["bins"]
         trees, coefficients = self.reading["trees"], self.reading["coefficients"]
         if trees is not None and bins is not None:
@@ -64,6 +66,8 @@ class Shortcut:
             return BinnedTrees(trees, self._walk, **bins)
         if coefficients is not None and cells is not None:
             return LinearTerms(coefficients, cells, self.table)
+        if self.reading["link"] == CALLED and cells is not None:
+            return FoldedSteps(replace(self.model, estimator=self.parts.final), cells, self.table)
         return None
 
     @cached_property
@@ -111,6 +115,8 @@ class Shortcut:
 
     def __call__(self, X: Any) -> np.ndarray:
         """Like calling the model: run the earlier steps on a table, and then use the arrays."""
+        if self.reading["link"] == CALLED:
+            return self.model(X)
         X, trees = prepare(self.parts, X), self.reading["trees"]
         if trees is None:
             inputs = X if sparse.issparse(X) else as_inputs(self.parts, self.reading, X)
@@ -129,18 +135,22 @@ class ShortcutRows:
     def __init__(self, shortcut: Shortcut, rows: Rows):
         self.shortcut, self.rows, self.scorer = shortcut, rows, shortcut.from_codes
         cells = shortcut.state["cells"]
-        if cells is None:
-            parts = batches(len(rows), shortcut.batch_rows)
-            self.outputs = np.concatenate([shortcut(rows[part].native()) for part in parts])
-            return
-        strange = strange_cells(cells, rows)
-        inputs = shortcut.inputs_of(rows) if strange.any() else None
-        self.scorer, self.own = self.scorer.read_own(rows.codes, strange, inputs)
-        self.outputs = shortcut.outputs_of(self.scorer.score(self.own))
+        if cells is not None:
+            strange = strange_cells(cells, rows)
+            inputs = shortcut.inputs_of(rows) if strange.any() else None
+            self.scorer, self.own = self.scorer.read_own(rows.codes, strange, inputs)
+        self.builds_inputs = self.scorer is None or isinstance(self.scorer, FoldedSteps)
+        parts = batches(len(rows), self.batch_size(len(rows)))
+        self.outputs = np.concatenate([self._predict(part) for part in parts])
+
+    def _predict(self, part: slice) -> np.ndarray:
+        if self.scorer is None:
+            return self.shortcut(self.rows[part].native())
+        return self.shortcut.outputs_of(self.scorer.score(self.own[part]))
 
     def batch_size(self, usual: int) -> int:
         """Return how many rows to complete at once; a table of inputs may be far wider."""
-        return usual if self.scorer is not None else min(usual, self.shortcut.batch_rows)
+        return min(usual, self.shortcut.batch_rows) if self.builds_inputs else usual
 
     def complete(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the outputs of completed rows, of shape (n, n_masks, n_draws, n_outputs).

@@ -1,4 +1,4 @@
-"""Find the trees or the linear model inside an estimator, and the steps that lead to them."""
+"""Find the model inside an estimator, and the steps that lead to them."""
 
 from typing import Any, NamedTuple
 
@@ -24,6 +24,7 @@ FAMILIES = {
     "xgboost.Booster": "xgboost",
     **{f"sklearn.{name}": "linear" for name in _LINEAR.split()},
 }
+CALLED = "called"  # the family, and the link, of any other model that follows some steps
 
 
 class Unreadable(Exception):
@@ -61,6 +62,8 @@ def unwrap(estimator: Any) -> Parts:
             steps += [step for step in earlier if step is not None and not isinstance(step, str)]
         elif name.removeprefix("sklearn.") in SEARCHES:
             estimator = estimator.best_estimator_
+        elif steps and name.startswith("sklearn."):
+            return Parts(steps, estimator, CALLED)
         else:
             raise Unreadable(f"{name} is not a tree ensemble or linear model that skasv can read.")
     return Parts(steps, estimator, FAMILIES[name])

@@ -10,14 +10,18 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingRegressor,
     RandomForestRegressor,
 )
+from sklearn.impute import SimpleImputer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from tree_models import MAKERS, TASKS, as_numbers, fitted, hidden, lightgbm, make_table, xgboost
 
 from skasv import AsymmetricShapleyExplainer
@@ -155,6 +159,40 @@ def test_steps_that_mix_columns_are_run_before_the_trees():
     model = make_pipeline(StandardScaler(), PCA(3), GradientBoostingRegressor(n_estimators=5))
     read = assert_like_black_box(model.fit(X, X[:, 0] * X[:, 1]), X, X[:4], algorithm="auto")
     assert "PCA may mix columns" in read.model_path_reason_
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+@pytest.mark.parametrize("method", ["predict_proba", "predict", "log_odds"])
+@pytest.mark.parametrize("final", [MLPClassifier(5, max_iter=50), KNeighborsClassifier(7)])
+def test_other_models_are_called_without_their_steps(final, method, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"town": rng.choice(list("abc"), 200), "rooms": rng.integers(5, size=200)})
+    X["rent"] = np.where(rng.random(200) < 0.1, np.nan, rng.normal(size=200))
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    steps = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]), (numbers, ["rooms", "rent"])
+    )
+    model = make_pipeline(steps, final).fit(X, (X.town == "a") ^ (X.rent > 0))
+    rows = X.sort_values("rent", na_position="first").iloc[[0, 100, 150]]
+
+    def explained(some_model, some_rows):
+        return explainer(some_model, X, response_method=method).explain(some_rows)
+
+    whole = make_pipeline(
+        FunctionTransformer(lambda X: X), model
+    )  # an unknown step is never folded
+    for some_rows in (rows, rows.assign(town="new")):
+        assert_allclose(
+            explained(model, some_rows).values, explained(whole, some_rows).values, atol=1e-9
+        )
+    folded = explainer(model, X, response_method=method, max_evals=4000)
+    sizes, transform = [], OneHotEncoder.transform
+    monkeypatch.setattr(
+        OneHotEncoder, "transform", lambda self, X: sizes.append(len(X)) or transform(self, X)
+    )
+    folded.explain(rows)
+    assert folded.model_path_ == "black box"
+    assert max(sizes) <= _learn.N_WITNESSES  # only the checks still run the steps
 
 
 class Doubled(RandomForestRegressor):
