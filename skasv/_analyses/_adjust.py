@@ -36,8 +36,15 @@ class Regression:
         self.comparable = freedom > np.sqrt(ROUNDING)
         self.freedom = np.where(self.comparable, freedom, 1.0)
 
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        return (self._members @ values / self.sizes[:, None])[self.strata]
+
     def _within(self, values: np.ndarray) -> np.ndarray:
-        return values - (self._members @ values / self.sizes[:, None])[self.strata]
+        return values - self._means(values)
+
+    def _fits(self, targets: np.ndarray) -> np.ndarray:
+        """Not targets less residuals, whose rounding would show a tree each row's own target."""
+        return self._means(targets) + self._axes @ (self._axes.T @ self._within(targets))
 
     def residuals(self, targets: np.ndarray) -> np.ndarray:
         """Return the residuals of targets of shape (n_rows, n_targets)."""
@@ -100,11 +107,11 @@ class Adjustment(Regression):
         if not self._axes.size or len(targets) < 2 * N_FOLDS * MIN_LEAF_ROWS:
             return residuals  # the strata hold all that there is to know, or trees cannot split
         columns = [filled(column) for column in self._codes.T]
-        for target, left in zip(targets.T, residuals.T, strict=True):
+        for target, fit, left in zip(targets.T, self._fits(targets).T, residuals.T, strict=True):
             if left.std() <= ROUNDING * target.std():
                 continue
             # The linear fit is an input too, so that trees can bend it, as a link function does.
-            guess = self._boosted(np.column_stack([*columns, target - left]), left / left.std())
+            guess = self._boosted(np.column_stack([*columns, fit]), left / left.std())
             guess = self.residuals(guess[:, None])[:, 0]
             # Trees that found only noise get no weight.
             left -= guess * np.clip(guess @ left / (guess @ guess or 1), 0, left.std())

@@ -228,3 +228,13 @@ def test_the_page_keeps_names_as_text(staff):
     assert "&lt;b&gt;$zip$" in page
     assert "<b>" not in page
     assert "<i>" not in page
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_does_not_show_the_trees_which_rows_are_in_the_group(seed):
+    """Few distinct values, with some that occur once, bring in both the curves and the trees."""
+    rng = np.random.default_rng(seed)
+    weeks = np.r_[rng.integers(36, 42, size=495), 20, 23, 25, 28, 30]
+    inside = (rng.random(500) < 0.17).astype(float)[:, None]
+    adjustment = Adjustment(weeks[:, None].astype(float), np.array([0]), seed=0)
+    assert adjustment.refined_residuals(inside).var() > 0.9 * inside.var()
