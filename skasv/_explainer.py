@@ -268,7 +268,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             targets=None if classes is None else classes[outputs[0] if several else outputs],
             index=X.index if hasattr(X, "iloc") else None,
             settings=_local.describe(engine, self._settings()),
-            caveats=[_local.caveat_of(engine)],
+            caveats=_local.caveats_on(engine, rows),
         )
 
     def explain_paths(self, X: Any) -> PathExplanation:

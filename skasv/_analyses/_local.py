@@ -1,5 +1,6 @@
 """Each row's values, by sampling or by the surrogate, with their uncertainty."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from .._fit._settings import Settings
 from .._games._output import OutputGame
 from .._games._protocol import Cases
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
+from .._table import Rows
 from ..samplers import BlendedSampler
 
 DEFAULT_UNIT_EVALS = 300  # checked from 16 units on; smaller ones spread their draws less evenly
@@ -85,6 +87,24 @@ def caveat_of(engine: Engine) -> str:
     return NO_DOUBT if engine.sample is None else OWN_SAMPLER
 
 
+def caveats_on(engine: Engine, rows: Rows) -> list[str]:
+    """Add a caveat for levels that training did not show, which are often slips of the pen."""
+    unseen = (rows.codes < 0) & (engine.table.n_levels > 0)
+    if not unseen.any() or engine.game.background_weights is not None:
+        return [caveat_of(engine)]
+    features = np.unique(engine.features.of_column[unseen.any(axis=0)])
+    named = ", ".join(repr(engine.features.names[k]) for k in features)
+    return [
+        caveat_of(engine),
+        f"Some rows have a level of {named} that training did not show. The model reads it, but "
+        "it tells the sampler nothing about the other features.",
+    ]
+
+
+def _as_typed(ordering: Any) -> str:
+    return re.sub(r"(?<=[\[( ])Ellipsis(?=[,\])])", "...", repr(ordering))
+
+
 def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     """Return the settings that a reader of a result needs."""
     sampler = engine.conditional_game.sampler
@@ -92,6 +112,6 @@ def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     if isinstance(sampler, BlendedSampler):
         name = ", ".join(f"{member} {share:.0%}" for member, share in sampler.weights_.items())
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
-    shown |= {"sampler": name, "causal_ordering": repr(settings.causal_ordering)}
+    shown |= {"sampler": name, "causal_ordering": _as_typed(settings.causal_ordering)}
     shown["direction"] = settings.direction
     return shown | ({"confounding": repr(settings.confounding)} if engine.stages else {})

@@ -43,8 +43,6 @@ def with_direct_regressions(
     centre = np.average(outputs, axis=0, weights=weights)
     _, sizes, axes = np.linalg.svd(outputs - centre, full_matrices=False)
     chosen = np.flatnonzero(visits >= LEAST_VISITS)[:MAX_COALITIONS].tolist()
-    if not any(tables for _, tables in correction["biases"]):  # the rows show no fault to mend
-        return correction
     # Two classes' probabilities are one number. More outputs would each need their own trees.
     if weights.sum() < MIN_ROWS or not chosen or (sizes > 1e-6 * sizes[0]).sum() != 1:
         return correction

@@ -9,6 +9,7 @@ from functools import partial
 from inspect import ismethod
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -138,3 +139,22 @@ def trained_columns(model: Any) -> list[Any] | None:
         return next((names for names in found if names is not None), None)
     inner = _wrapped(model)
     return None if inner is None else trained_columns(inner)
+
+
+def column_mismatch(model: Any, X: Any) -> str | None:
+    """Name the columns that a frame has beyond the model's, or else those that it lacks."""
+    frame, trained_on = nw.from_native(X, pass_through=True), trained_columns(model)
+    if not trained_on or not isinstance(frame, nw.DataFrame):
+        return None
+    # LightGBM stores spaces as underscores, and a statsmodels formula makes its own intercept.
+    own = {str(name).replace(" ", "_"): name for name in trained_on if name != "Intercept"}
+    given = {str(name).replace(" ", "_"): name for name in frame.columns}
+    if own.keys() < given.keys():
+        extra = [name for key, name in given.items() if key not in own]
+        return f"The model was trained without {extra}. Pass a function that drops those columns."
+    if given.keys() < own.keys():
+        lacking = [name for key, name in own.items() if key not in given]
+        return (
+            f"The model was trained with {lacking}, which X lacks. Pass a function that adds them."
+        )
+    return None

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from .._table import is_missing
-from ._inspect import classes_of, is_one_vs_all, task_of
+from ._inspect import classes_of, column_mismatch, is_one_vs_all, task_of
 
 RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
 PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
@@ -34,8 +34,8 @@ def resolve_method(estimator: Any, requested: str) -> str:
     if offered and needed not in offered:
         raise ValueError(
             f"response_method={requested!r} needs {needed}, which {type(estimator).__name__} "
-            f"does not have. Choose one of {offered}, or wrap a classifier in "
-            "CalibratedClassifierCV."
+            f"does not have. Choose one of {offered}, pass a function that returns probabilities, "
+            "or wrap a scikit-learn classifier in CalibratedClassifierCV."
         )
     return requested
 
@@ -107,7 +107,8 @@ class Model:
             output = function(X)
         except Exception as error:
             error.add_note(
-                f"The model raised this when skasv called it on {len(X)} rows. Those rows mix "
+                column_mismatch(self.estimator, X)
+                or f"The model raised this when skasv called it on {len(X)} rows. Those rows mix "
                 "cells of X with cells like those of the data passed to fit, missing values "
                 "included. Check that the model accepts both tables as they are; if it rejects "
                 "missing values, put an imputer in its Pipeline."

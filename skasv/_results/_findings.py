@@ -107,6 +107,8 @@ def _error(found: Findings) -> str:
     if found.error >= 0.005 and found.error_shares:
         source = max(found.error_shares, key=found.error_shares.__getitem__)
         text += f" The largest part comes from {SOURCES[source][0]}."
+    if set(found.error_shares) == {"draws", "sampler"}:  # nothing is known of the sampler
+        text += "".join(f" {caveat}" for caveat in found.caveats)
     if found.few_rows is not None:
         text += (
             f" The training table is worth only {count(found.few_rows, 'row')}, which is too few "

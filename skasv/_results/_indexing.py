@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import narwhals as nw
 import numpy as np
 
+from .._table import is_missing
 from ._display import count, find_feature, shorten
 from ._values import LocalValues
 
@@ -65,6 +66,11 @@ def _positions(key: Any, size: int, noun: str) -> np.ndarray:
         if len(chosen) != size:
             raise IndexError(f"The mask has length {len(chosen)}, for {count(size, noun)}.")
         return np.flatnonzero(chosen)
+    if chosen.ndim == 1 and chosen.dtype == object and any(map(is_missing, chosen)):
+        raise TypeError(
+            f"The mask has missing entries. Say whether those {noun}s are wanted, with "
+            "fill_null(False) or fillna(False)."
+        )
     if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "iu"):
         raise TypeError(
             f"Pick {noun}s by position, slice of positions or mask; got {shorten(repr(key), 60)}. "
@@ -113,6 +119,11 @@ def concat(given: Iterable[Local]) -> Local:
         if _class_layout(part) != _class_layout(first):
             raise ValueError(
                 f"Part {k} explains other classes than part 0. Explain all with the same `target`."
+            )
+        if len(scales := {p.settings.get("output", "") for p in (first, part)} - {""}) > 1:
+            raise ValueError(
+                f"Parts 0 and {k} explain different outputs, {sorted(scales)}, whose values cannot "
+                "be compared. Explain all with the same `response_method`."
             )
     joined = {
         name: _stack([getattr(part, name) for part in parts]) for name in _BY_FEATURE + _BY_ROW

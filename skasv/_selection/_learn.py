@@ -97,6 +97,14 @@ def learn_chain(
     curve, n_enough = measure_curve(held, order, scorer)
     if by_margin and scorer is None:  # margins rank better, but accuracy is that of the decisions
         curve = measure_curve(judged_by(method)[1], order, None).scores
+    if scorer is not None and curve[-1] <= curve[0]:
+        warnings.warn(
+            f"By this scoring, all the features ({curve[-1]:.4g}) do no better than none "
+            f"({curve[0]:.4g}), so it cannot tell how many to keep. With a rare class, use "
+            "'roc_auc' or 'average_precision'.",
+            UserWarning,
+            stacklevel=2,
+        )
     is_squared_error = scorer is None and not held.is_classifier
     trained = models[0] if needs_training else None
     return Chain(order, curve, n_enough, is_squared_error, trained, engine.game.sampler)

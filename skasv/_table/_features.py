@@ -59,7 +59,10 @@ class Features:
     def learn(cls, column_names: list[Any] | None, shape: tuple[int, ...], groups: Any) -> Self:
         labels = column_names or [f"x{k}" for k in range(shape[0])]
         if groups is not None and not isinstance(groups, Mapping):
-            raise ValueError(f"groups must be a dict from a name to its columns; got {groups!r}.")
+            raise ValueError(
+                f"groups must be a dict from a name to its columns; got a {type(groups).__name__}. "
+                "Labels of rows go to the selector's fit(X, y, groups=...)."
+            )
         group_of: dict[int, Any] = {}
         for group, members in (groups or {}).items():
             keys = as_list(members)

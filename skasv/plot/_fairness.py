@@ -14,7 +14,8 @@ def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None
     """Draw each group's raw gap, the part that is resolved, and the mean ASV that is left.
 
     The mean ASV has its 95% interval, and is red if the group was flagged. The shaded band holds
-    the effects that are smaller than ``min_effect``.
+    the effects that are smaller than ``min_effect``. Flags allow for the number of groups that
+    were tested, and the intervals do not, so one may clear the band without being red.
 
     Parameters
     ----------

@@ -156,3 +156,18 @@ def test_names_stay_text_and_a_pickle_says_the_same(troubled):
     for page in (troubled.to_html(), troubled._repr_html_()):
         assert "&lt;b&gt;$1" in page and "<b>" not in page
     assert str(pickle.loads(pickle.dumps(troubled))) == str(troubled)
+
+
+def test_the_report_says_that_it_cannot_judge_the_users_own_sampler():
+    class Uniform:
+        def fit(self, X, *, n_levels, sample_weight):
+            self.n_noise_ = 1
+
+        def sample(self, X, known, noise):
+            return np.repeat(noise - 0.5, X.shape[1], axis=2)
+
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: np.exp(X[:, 0]), sampler=Uniform(), random_state=0
+    ).fit(X)
+    assert "your own sampler" in " ".join(repr(explainer.diagnose(X[:5])).split())

@@ -88,3 +88,15 @@ def test_a_refuted_graph_warns_only_if_it_is_taken_as_complete():
     assert "between 'b' and 'c'." in message
     explainer(causal_ordering=partial).fit(X)
     explainer(causal_ordering=whole, confounding=False).fit(X)
+
+
+def test_a_result_names_the_columns_with_unseen_levels():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"habit": rng.choice(["smoker", "nonsmoker"], 100), "age": rng.random(100)})
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X.age, causal_ordering=["habit", ...], sampler="gaussian", random_state=0
+    ).fit(X)
+    usual = explainer.explain(X[:2])
+    assert usual.settings["causal_ordering"] == "['habit', ...]"
+    assert len(usual.caveats) == 1
+    assert "level of 'habit'" in explainer.explain(X[:2].assign(habit="quit")).caveats[1]

@@ -257,3 +257,13 @@ def test_rows_of_y_keep_their_container_and_shape(y):
     taken = take_rows(y, np.array([5, 2]))
     assert type(taken) is type(y)
     assert_array_equal(np.asarray(taken), np.asarray(y)[[5, 2]], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"), [("abc", r"without \['c'\]"), ("a", r"with \['b'\]")]
+)
+def test_a_failing_model_is_told_which_columns_differ(given, message):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=list("abc"))
+    model = LogisticRegression().fit(X[["a", "b"]], X.a > 0)
+    with pytest.raises(ValueError, match=f"The model was trained {message}"):
+        explainer(model).fit(X[list(given)])

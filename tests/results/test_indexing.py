@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -114,6 +115,17 @@ def test_batches_join_to_the_explanation_of_all_rows(library):
     joined = Explanation.concat([fitted.explain(X[:2]), fitted.explain(X[2:5])])
     assert_allclose(joined.values, fitted.transform(X[:5]), atol=1e-12)
     assert joined[1:4].data.equals(X[1:4])
+
+
+def test_concat_refuses_values_on_different_scales():
+    parts = [make(settings={"output": name}) for name in ("predict_proba", "log_odds")]
+    with pytest.raises(ValueError, match="different outputs"):
+        Explanation.concat(parts)
+
+
+def test_a_mask_with_missing_entries_is_refused_with_the_remedy():
+    with pytest.raises(TypeError, match="fill_null"):
+        make()[pl.Series([True, None, False, True, True, False])]
 
 
 def test_concat_keeps_every_caveat_and_setting():

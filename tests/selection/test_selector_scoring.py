@@ -227,3 +227,12 @@ def test_bad_settings_are_refused_before_training(settings, groups, message, rec
 def test_a_scorer_that_cannot_be_served_is_refused(scorer, message):
     with pytest.raises(ValueError, match=message):
         select(LinearRegression(), scoring=scorer).fit(X, NUMBERS)
+
+
+def test_a_scoring_that_no_feature_improves_gives_a_warning():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    y = rng.random(2000) < 0.02 + 0.02 * (X[:, 0] > 0)
+    selector = AsymmetricShapleySelector(LogisticRegression(), scoring="accuracy", random_state=0)
+    with pytest.warns(UserWarning, match="no better than none"):
+        selector.fit(X, y)
