@@ -7,10 +7,10 @@ to six digits are the same person, and count once.
 import numpy as np
 
 from .._utils._noise import content_keys
+from ..samplers._evidence import HEAP
 
 RARE_BY_CHANCE = 0.1  # a tie is a repeat if chance would give fewer equal rows than this
 FEWEST_VALUES = 20  # fewer uneven values, such as doses, are more likely levels than individuals
-HEAP = 10  # a value this many times as common as the usual one is a code or a bound, such as zero
 
 
 def effective_rows(codes: np.ndarray, weights: np.ndarray) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from .._utils._noise import content_keys
 
 MAX_COLUMNS_PAIRED = 16  # those with the most values are the likeliest to tell entities apart
+HEAP = 10  # a value this many times as common as the usual one is a code or a bound, such as zero
 
 
 def find_entities(X: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
@@ -26,17 +27,31 @@ def find_entities(X: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
             surplus = _surplus_repeats(ranks[a], ranks[b])
             if surplus > best and not _named_by_a_level(X, n_levels, ranks[a]):
                 best = surplus
-                entities = np.unique(content_keys(X[:, [a, b]], 0), return_inverse=True)[1]
+                entities = _without_heaps(content_keys(X[:, [a, b]], 0))
     return entities
 
 
+def _without_heaps(keys: np.ndarray) -> np.ndarray:
+    """Number equal keys alike, but for heaps such as zero debt with zero credit.
+
+    A heap is far commoner than other keys, and would alone halve the effective number of rows.
+    """
+    _, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    heaped = counts > max(HEAP * np.median(counts), np.sqrt(len(keys)))
+    return np.unique(
+        np.where(heaped[group], -1 - np.arange(len(keys)), group), return_inverse=True
+    )[1]
+
+
 def _surplus_repeats(first: np.ndarray, second: np.ndarray) -> float:
-    """Count the repeats of a pair of values, if most ties of ``first`` are such repeats."""
+    """Count the repeats of a pair of values, if most tied values of ``first`` are such repeats."""
     order = np.argsort(first, kind="stable")
     tied, change = np.diff(first[order]) == 0, np.diff(second[order])
     # A smooth function of the first column repeats with it, but its ranks move in small steps.
     is_function = np.median(np.abs(change[~tied])) <= 2
-    surplus = (change[tied] == 0).mean() - (change[~tied] == 0).mean()
+    # Each value has one vote, so that a heap of zeros in both columns cannot carry it.
+    votes = 1 / (np.bincount(first) - 1)[first[order][1:][tied]]
+    surplus = np.average(change[tied] == 0, weights=votes) - (change[~tied] == 0).mean()
     return 0.0 if is_function or surplus < 0.5 else float(surplus * tied.sum())
 
 

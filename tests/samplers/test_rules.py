@@ -130,6 +130,19 @@ def test_dependent_columns_with_ties_are_not_taken_for_repeats():
     assert len(set(find_entities(X, np.zeros(4, dtype=int)))) == 2000
 
 
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.8])
+def test_a_heap_of_zeros_in_two_columns_is_not_one_customer(share):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(8, 1, (2000, 2)).round() * (rng.random((2000, 1)) > share)
+    assert len(set(find_entities(X, np.zeros(2, dtype=int)))) == 2000
+
+
+def test_customers_are_found_beside_a_heap_of_zeros():
+    customers = np.random.default_rng(0).lognormal(8, 1, (300, 2))
+    X = np.r_[customers.repeat(5, axis=0), np.zeros((500, 2))]
+    assert len(set(find_entities(X, np.zeros(2, dtype=int)))) == 300 + 500
+
+
 @every_sampler
 @pytest.mark.parametrize("heavy", [1e6, 1e307])
 def test_one_heavy_row_is_one_row_of_evidence(sampler, heavy):
