@@ -50,14 +50,17 @@ def on_census(folder: Path | None) -> None:
 
     rows = X_test[:N_ROWS]
     n_sent = count_evaluations(explainer, rows)
+    # Behind a function, the Pipeline's encoders cannot be folded and must run on every draw.
+    wrapped = clone(explainer).set_params(estimator=lambda X: model.predict_proba(X)).fit(X_train)
 
     # Timed in turns, so that a change in the machine's speed falls on all alike.
-    bare, serial, parts = dict.fromkeys(BATCH_SIZES, 0.0), 0.0, []
+    bare, serial, opaque, parts = dict.fromkeys(BATCH_SIZES, 0.0), 0.0, 0.0, []
     for part in np.array_split(np.arange(N_ROWS), N_TURNS):
         for size in BATCH_SIZES:
             bare[size] += timed(model.predict_proba, X_train[:size])[1] / size / N_TURNS
         values, seconds = timed(explainer.transform, rows.iloc[part])
         serial += seconds
+        opaque += timed(wrapped.transform, rows.iloc[part])[1]
         parts.append(values)
     values, best = np.concatenate(parts), min(bare, key=bare.get)
     print(
@@ -65,6 +68,7 @@ def on_census(folder: Path | None) -> None:
         f"{best:,}, {serial / (n_sent * bare[best]):.2f} times as long as on the "
         f"{n_sent // N_ROWS:,} draws a row that it was given"
     )
+    print(f"Behind a function: {opaque / (n_sent * bare[best]):.2f} times the bare model")
 
     shared, seconds = timed(explainer.set_params(n_jobs=2).transform, rows)
     print(f"n_jobs=2: {serial / seconds:.2f} times as fast on {serial:.0f} s of work, from cold")
