@@ -22,6 +22,7 @@ MIN_ROWS = 1000  # trees on half of fewer rows lose to any sampler
 LEAST_VISITS = 0.25  # of the orders; a rarer coalition's error mostly averages out
 MAX_COALITIONS = 12  # each costs two fits
 MAX_CHECKS = 30_000  # rows times coalitions, which is plenty for the one share that they set
+MIN_SHARE = 0.05  # less would gain a quarter of a percent of their squared distance
 MAX_SHARE = 0.6  # the sampler keeps a part, since trees do not follow a row out of range
 PRIOR_ROWS = 5  # that pull a level's mean output toward the overall one
 # Small trees that stop early, since they see at most half of the stored rows.
@@ -76,7 +77,7 @@ def with_direct_regressions(
         return correction
     share = weights @ gain / total
     doubt = np.sqrt(weights @ (gain - share * size) ** 2) / total
-    if share < 2 * doubt:
+    if share < 2 * doubt or share < MIN_SHARE:
         return correction
     direct = {"share": min(float(share), MAX_SHARE), "centre": centre, "axis": axes[0]}
     return correction | {"direct": direct | {"regressors": regressors}}

@@ -101,6 +101,14 @@ def test_a_calendar_part_follows_its_date_past_the_training_period(sampler):
     assert_allclose(explainer.transform(X[-14:])[:, 1], 0, atol=1e-9)
 
 
+def test_a_sampler_that_is_exact_leaves_no_doubt_and_nothing_to_regress():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1400)})
+    X["monday"] = X.day.dt.day_of_week == 0
+    found = fit(lambda X: 7.0 * X.monday, X, ["day", "monday"]).explain(X[X.monday][:3])
+    assert_allclose(found.values, [[6, 0]] * 3, atol=1e-6)
+    assert_allclose(found.uncertainty, 0, atol=1e-6)
+
+
 @every_sampler
 def test_effects_follow_a_cause_out_of_range_but_not_past_zero(sampler):
     rng = np.random.default_rng(0)
