@@ -8,6 +8,7 @@ Every process gets one thread. Each part runs in a fresh process, so that its me
 import subprocess
 import sys
 import tracemalloc
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -140,20 +141,20 @@ def causal_chain(folder: Path | None) -> None:
     X = np.cumsum(rng.normal(size=(3000, 40)), axis=1)
     weights = rng.normal(size=40) / 20
     chain = {"a graph": {k: [k + 1] for k in range(39)}, "layers": list(range(40))}
-    for form, ordering in chain.items():
+    for (form, ordering), direction in product(chain.items(), ("distal", "symmetric")):
         times = []
         for confounding in (None, False):
             explainer = AsymmetricShapleyExplainer(
                 lambda X: np.tanh(X @ weights),
                 causal_ordering=ordering,
                 confounding=confounding,
+                direction=direction,
                 random_state=0,
             )
             explainer.fit(X).transform(X[:2])
             times.append(timed(explainer.transform, X[:50])[1])
-        print(
-            f"A chain of 40 as {form}: causal values take {times[1] / times[0]:.1f} times as long"
-        )
+        ratio = times[1] / times[0]
+        print(f"A chain of 40 as {form}, {direction}: causal values take {ratio:.1f} times as long")
 
 
 def large_table(n_rows: int, n_columns: int) -> None:

@@ -33,7 +33,9 @@ Bias = tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]]
 
 def game_for(engine: Engine, known: np.ndarray) -> OutputGame:
     """Return the engine's game, with the coalition ``known`` corrected if any coalition is."""
-    if engine.stages:  # the coalition need not be one that the ordering allows
+    if (
+        engine.stages and engine.by_observing
+    ):  # the coalition need not be one that the ordering allows
         return engine.game_with(engine.conditional_game.sampler, intervene=True)
     if engine.correction is None or engine.sample is None or known.all() or not known.any():
         return engine.game

@@ -73,13 +73,18 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
     def under(members: Any, shares: dict[str, float]) -> np.ndarray:
         return values(engine.game_with(blend.with_members(members, shares)))
 
-    shares = blend.weights_
+    shares, own = blend.weights_, values(game)
+    size = (own.mean(axis=1) ** 2).mean(axis=0)
+    if engine.mechanisms:
+        first, second = (values(engine.game_by(half)) for half in engine.mechanisms["halves"])
+        of_table = SHARED_ERROR * square(first - second) / 4
+        of_form = BLENDED_SPREAD * square(own - under(blend.members_, shares))
+        return {"table": _pooled(of_table, size), "form": _pooled(of_form, size), "size": size}
     first, second = (under(half, shares) for half in blend.halves_)
     of_table = square(first - second) * blend.half_share_ / 2
     alone = {name: under(blend.members_, {name: 1.0}) for name in shares}
     mean = sum(share * alone[name] for name, share in shares.items())
     of_form = sum(share * square(alone[name] - mean) for name, share in shares.items())
-    own = values(game)
     if blend is sampler:
         plain = alone[next(iter(shares))] if len(shares) == 1 else under(blend.members_, shares)
         of_bias = square(own - plain)
@@ -89,7 +94,6 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
     else:
         # The blend's own luck with its rows is no fault of the named sampler.
         of_bias = square(own - mean) - of_table * (1 - share_of_rows)
-    size = (own.mean(axis=1) ** 2).mean(axis=0)
     of_table, of_form = (
         SHARED_ERROR * of_table * share_of_rows,
         BLENDED_SPREAD * np.maximum(of_form, 0) + of_bias.clip(0),

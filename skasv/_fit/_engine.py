@@ -14,9 +14,10 @@ from .._table import Table
 from .._table._features import Features
 from .._trees._shortcut import Shortcut
 from ..ordering._orders import Orders, load_orders
+from ..samplers._mechanisms import Mechanisms
 from ._sample import Sample
 
-LEARNED = ("sample", "correction", "doubt")
+LEARNED = ("sample", "correction", "mechanisms", "doubt")
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
 
 
@@ -33,6 +34,7 @@ class Engine:
     # Explainers of format 1 have none of these.
     sample: Sample | None = None
     correction: Correction | None = None
+    mechanisms: dict[str, Any] | None = None
     doubt: dict[str, np.ndarray] | None = None
 
     @cached_property
@@ -41,6 +43,8 @@ class Engine:
 
     @cached_property
     def game(self) -> OutputGame:
+        if self.mechanisms:
+            return self.game_by(self.mechanisms["whole"])
         return corrected(self.game_with(self.conditional_game.sampler), self.correction)
 
     @cached_property
@@ -55,6 +59,12 @@ class Engine:
         if self.stages and (intervene or not self.by_observing):
             sampler = Intervention(sampler, self.table, self.stages)
         return replace(self.conditional_game, sampler=sampler)
+
+    def game_by(self, mechanisms: Mechanisms) -> OutputGame:
+        """Return the causal game, with most stages drawn by some mechanisms."""
+        game = self.conditional_game
+        staged = Intervention(game.sampler, self.table, self.stages or [], mechanisms)
+        return replace(game, sampler=staged)
 
     @property
     def edges(self) -> np.ndarray | None:

@@ -30,6 +30,7 @@ from ._baseline import (
 from ._cautions import warn_of_refuted_graph
 from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
 from ._correction import common_coalitions, learn_correction
+from ._deep_stages import learn_mechanisms
 from ._direct import with_direct_regressions
 from ._engine import Engine
 from ._estimator import is_fitted
@@ -46,7 +47,9 @@ class Fitted(NamedTuple):
     sampler_scores: dict[str, float]
 
 
-def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any = None) -> Fitted:
+def learn_engine(
+    settings: Settings, X: Any, y: Any = None, sample_weight: Any = None, *, correct: bool = True
+) -> Fitted:
     """Fit to a checked table, with all cheap refusals ahead of any costly work."""
     every_weight = check_weights(sample_weight, len(X))
     weights = None if sample_weight is None else every_weight
@@ -128,9 +131,11 @@ def learn_engine(settings: Settings, X: Any, y: Any = None, sample_weight: Any =
     engine = Engine(table, features, ordering, stages, game, path[:2], sample)
     if sampler is settings.sampler and not is_marginal:
         check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
+    if isinstance(sampler, BlendedSampler) and not engine.by_observing:
+        engine = replace(engine, mechanisms=learn_mechanisms(engine, sample))
     if stages and causes.layers is None and not warn_of_refuted_graph(engine, rows, weights):
         check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
-    if isinstance(sampler, BlendedSampler) and engine.by_observing:
+    if isinstance(sampler, BlendedSampler) and engine.by_observing and correct:
         coalitions, visits = common_coalitions(orders, sample)
         if correction := learn_correction(game, table, sample, coalitions):
             correction = with_direct_regressions(correction, visits, game, table, sample)

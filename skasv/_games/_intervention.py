@@ -1,6 +1,7 @@
 """Draws under do(X_S = x_S), for causal Shapley values (Heskes et al., 2020)."""
 
 import warnings
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._table._features import Features
 from .._utils._noise import derive, uniforms
 from ..ordering._parse import Causes, as_list
 from ..samplers._draw import draw
+from ..samplers._mechanisms import Mechanisms, draw_forward
 
 Stage = dict[str, Any]
 MAX_NOISE = 512  # noise for every stage at once would grow as the square of the width
@@ -87,29 +89,49 @@ def is_like_observing(stages: list[Stage], before: np.ndarray, of_column: np.nda
 
 
 class Intervention:
-    """Wrap a conditional sampler so that known cells tell nothing about their causes."""
+    """Wrap a conditional sampler so that known cells tell nothing about their causes.
 
-    def __init__(self, sampler: Any, table: Table, stages: list[Stage]):
-        self.sampler, self.table, self.stages = sampler, table, stages
-        self.n_supplied = min(len(stages), max(1, MAX_NOISE // sampler.n_noise_))
-        self.n_noise_ = sampler.n_noise_ * self.n_supplied
+    Each stage is one call of the sampler, but for those that ``mechanisms`` draw in runs.
+    """
+
+    def __init__(
+        self, sampler: Any, table: Table, stages: list[Stage], mechanisms: Mechanisms | None = None
+    ):
+        self.sampler, self.table, self.mechanisms = sampler, table, mechanisms
+        served = mechanisms["columns"] if mechanisms else []
+        self.calls: list[Stage | list[int]] = []
+        for in_run, group in groupby(stages, lambda stage: stage["columns"][served].any()):
+            some = list(group)
+            self.calls += [[int(stage["columns"].argmax()) for stage in some]] if in_run else some
+        self.n_for_runs = len(table.columns) if mechanisms else 0
+        self.n_supplied = min(len(stages) - len(served), max(1, MAX_NOISE // sampler.n_noise_))
+        self.n_noise_ = sampler.n_noise_ * self.n_supplied + self.n_for_runs
 
     def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Draw the stages in turn, each given its causes as they are known or were drawn."""
         n_rows, n_draws, _ = noise.shape
         X, known = np.repeat(X, n_draws, axis=0), np.repeat(known, n_draws, axis=0)
-        noise = noise.reshape(len(X), self.n_supplied, -1)
-        for k, stage in enumerate(self.stages):
-            hidden = stage["columns"] & ~known
-            rows = np.flatnonzero(hidden.any(axis=1))
-            if not len(rows):
-                continue
-            peers = known[rows] & stage["columns"] & (not stage["confounded"])
-            own_noise = self._noise_of_stage(noise, rows, k)[:, None]
-            given = stage["causes"] | peers
-            drawn = draw(self.sampler, self.table, X[rows], given, own_noise)[:, 0]
-            X[rows] = np.where(hidden[rows], drawn, X[rows])
+        for_runs, noise = np.split(noise.reshape(len(X), -1), [self.n_for_runs], axis=1)
+        noise, numbers = noise.reshape(len(X), self.n_supplied, self.sampler.n_noise_), count()
+        for call in self.calls:
+            if isinstance(call, list):
+                assert self.mechanisms is not None
+                X = draw_forward(self.mechanisms, call, X, known, for_runs)
+            else:
+                self._draw_stage(call, next(numbers), X, known, noise)
         return X.reshape(n_rows, n_draws, -1)
+
+    def _draw_stage(
+        self, stage: Stage, number: int, X: np.ndarray, known: np.ndarray, noise: np.ndarray
+    ) -> None:
+        hidden = stage["columns"] & ~known
+        rows = np.flatnonzero(hidden.any(axis=1))
+        if not len(rows):
+            return
+        peers = known[rows] & stage["columns"] & (not stage["confounded"])
+        own_noise = self._noise_of_stage(noise, rows, number)[:, None]
+        drawn = draw(self.sampler, self.table, X[rows], stage["causes"] | peers, own_noise)[:, 0]
+        X[rows] = np.where(hidden[rows], drawn, X[rows])
 
     def _noise_of_stage(self, noise: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
         if k < self.n_supplied:

@@ -80,9 +80,7 @@ class GraphSampler(LearnedSampler):
         associations = Associations(columns, training.weights)
         order, models = associations.order(training.before), {}
         for place, k in enumerate(order):
-            models[k] = model = _fit_column(columns, k, order[:place], associations, training)
-            if isinstance(model, Regression) and model.amounts:
-                columns[k].scale = model.amounts.scale  # children are often linear in it too
+            models[k] = fit_column(columns, k, order[:place], associations, training)
         # A move reads the column itself, and each of its children.
         work = sum(model.work * (1 + len(model.parents)) for model in models.values()) / len(models)
         return {
@@ -99,10 +97,7 @@ class GraphSampler(LearnedSampler):
     ) -> np.ndarray:
         from ._graphical._kernel import draw_paths, read_rows, working_space
 
-        layout, numbers, integers, order = (
-            _read_only(self.graph_[name]) for name in ("layout", "numbers", "integers", "order")
-        )
-        graph = layout, numbers, integers
+        graph, order = read_graph(self.graph_)
         merged, own_steps = np.array(X, order="C"), np.array(steps, dtype=np.int16, order="C")
         _redundancy.merge_blocks(self.blocks_, merged, own_steps)
         rows = read_rows(graph, order, merged, own_steps, n_steps)
@@ -130,14 +125,29 @@ class GraphSampler(LearnedSampler):
             starts[:] = flat.reshape(starts.shape)
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Arrays may arrive read-only, and numba would compile again for each kind."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+def read_graph(packed: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:
+    """Return the arrays that the kernels read, and the order of the columns."""
+    views = [np.asarray(packed[name]).view() for name in ("layout", "numbers", "integers", "order")]
+    for view in views:  # they may arrive read-only, and numba would compile again for each kind
+        view.flags.writeable = False
+    return tuple(views[:3]), views[3]
 
 
-def _fit_column(
+def fit_column(
+    columns: list[Column],
+    k: int,
+    earlier: list[int],
+    associations: Associations,
+    training: Training,
+) -> Table | Regression:
+    """Learn a column from some of the ``earlier`` ones, which must be learned already."""
+    model = _choose_model(columns, k, earlier, associations, training)
+    if isinstance(model, Regression) and model.amounts:
+        columns[k].scale = model.amounts.scale  # children are often linear in it too
+    return model
+
+
+def _choose_model(
     columns: list[Column],
     k: int,
     earlier: list[int],

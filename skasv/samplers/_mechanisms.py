@@ -1,0 +1,82 @@
+"""Each column given its causes alone, so that many stages of an intervention are drawn in one pass.
+
+*Mechanisms* are a packed graph whose parents are among the causes, the ``limits`` of the table's
+range, and the ``slopes`` along which a cell past that range moves its effects.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ._base import Training
+from ._graph import fit_column, read_graph
+from ._graphical._columns import Column
+from ._graphical._pack import pack
+from ._graphical._structure import Associations
+from ._rules._chance import same
+from ._rules._range import FARTHEST, Limits, pull_inside, settle
+
+Mechanisms = dict[str, Any]
+
+
+def fit_mechanisms(training: Training, causes: dict[int, list[int]], limits: Limits) -> Mechanisms:
+    """Learn the columns that ``causes`` lists, which come in causal order."""
+    columns = [
+        Column.learn(x, training.weights, n > 0)
+        for x, n in zip(training.X.T, training.n_levels, strict=True)
+    ]
+    associations = Associations(columns, training.weights)
+    order = [k for k in range(len(columns)) if k not in causes] + list(causes)
+    models = {k: fit_column(columns, k, causes.get(k, []), associations, training) for k in order}
+    place = {k: at for at, k in enumerate(limits["amounts"].tolist())}
+    slopes, covariance = {}, limits["covariance"]
+    for k in (k for k in causes if k in place):
+        parents = [parent for parent in models[k].parents if parent in place]
+        at = np.array([place[parent] for parent in parents], dtype=np.intp)
+        slopes[k] = parents, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at, place[k]])
+    graph = pack(columns, models, order)
+    return {"graph": graph, "columns": list(causes), "slopes": slopes, "limits": limits}
+
+
+def draw_forward(
+    mechanisms: Mechanisms, run: list[int], X: np.ndarray, known: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Fill the hidden cells of the columns in ``run``, whose other causes must be filled already.
+
+    ``X``, ``known`` and ``noise`` have one shape, (n_rows, n_columns).
+    """
+    from ._graphical._kernel import draw_paths, read_rows, working_space
+
+    graph, order = read_graph(mechanisms["graph"])
+    hidden = ~known & np.isin(np.arange(X.shape[1]), run)
+    inside = pull_inside(mechanisms["limits"], X, ~hidden)
+    states, known_from, _ = read_rows(graph, order, inside, hidden.astype(np.int16), 1)
+    rows = states, known_from, np.ones_like(known_from)  # no cell is told about by its effects
+    out = np.empty((X.shape[1], len(X), 1, 1))
+    no_starts = np.zeros((X.shape[1], 0, 1, 1)), np.zeros(len(X), dtype=np.intp), 0
+    own_noise = np.ascontiguousarray(noise[:, None])
+    draw_paths(graph, order, rows, own_noise, *no_starts, working_space(X.shape[1]), out)
+    drawn = np.where(hidden, out[:, :, 0, 0].T, X)
+    if inside is not X:
+        with np.errstate(invalid="ignore", over="ignore"):
+            _follow(mechanisms, run, drawn, hidden, np.where(same(X, inside), 0, X - inside))
+    return drawn
+
+
+def _follow(
+    mechanisms: Mechanisms,
+    run: list[int],
+    drawn: np.ndarray,
+    hidden: np.ndarray,
+    taken_off: np.ndarray,
+) -> None:
+    """Move, in place, the effects of the cells that were pulled into the training range."""
+    limits = mechanisms["limits"]
+    excess = (taken_off / limits["spread"]).clip(-FARTHEST, FARTHEST)
+    for k in (k for k in run if k in mechanisms["slopes"]):
+        parents, slopes = mechanisms["slopes"][k]
+        shift = (excess[:, parents] * slopes).sum(axis=1)
+        moves = hidden[:, k] & (shift != 0) & ~np.isin(drawn[:, k], limits["codes"][k])
+        moved = settle(limits, k, drawn[moves, k] + shift[moves] * limits["spread"][k])
+        excess[moves, k] = np.nan_to_num(moved - drawn[moves, k]) / limits["spread"][k]
+        drawn[moves, k] = moved
