@@ -24,6 +24,7 @@ from ._rival import fit_rival
 
 Doubt = dict[str, np.ndarray]
 N_ROWS = 96  # explained under each sampler, which puts a mean square within about 20%
+MIN_ROWS = 12  # on a wide table, whose many features steady the common level
 CELLS = 2**22  # drawn for each sampler, which bounds the time
 MAX_PATHS = 32  # for each row, twice over
 BLENDED_SPREAD = 0.6  # of the variance among the members; their blend is closer than they are
@@ -49,11 +50,13 @@ def learn_doubt(engine: Engine, n_rows: int) -> Doubt | None:
         blend, n_kept = fit_rival(engine, sample)
         share_of_rows = n_kept / n_rows
     weights, rng = sample["weights"], np.random.default_rng(game.seed)
-    chosen = rng.choice(len(weights), min(N_ROWS, len(weights)), replace=False)
+    path_cells = orders.n_features * len(table.columns)
+    n_cases = int(np.clip(CELLS // (2 * path_cells), MIN_ROWS, N_ROWS))
+    chosen = rng.choice(len(weights), min(n_cases, len(weights)), replace=False)
     cases = for_outputs(
         Rows.from_codes(table, sample["codes"][chosen]), np.arange(game.model.n_outputs)
     )
-    cost = 8 * len(cases) * orders.n_features * len(table.columns)
+    cost = 8 * len(cases) * path_cells
     n_paths = 2 * int(np.clip(min(CELLS // cost, len(weights) // 32), 1, MAX_PATHS // 2))
     solver = PermutationSolver(orders, Replicates(2, None), n_paths, False)
 

@@ -95,7 +95,7 @@ class BlendedSampler(LearnedSampler):
             shell, products, row_weights = copy.copy(self), [], []
             shell.rules_, shell.halves_ = rules, halves
             for members, rows in zip(halves, sides[::-1], strict=True):
-                held = training[rows].at_most(min(_stacking.MAX_ROWS, most))
+                held = training[rows].at_most(min(_stacking.n_held_out(wide.X.shape[1]), most))
                 alone = [shell.with_members(members, {name: 1.0}) for name in names]
                 products.append(_stacking.error_products(alone, held))
                 row_weights.append(held.weights / held.weights.sum() / 2)

@@ -16,7 +16,7 @@ from .._utils._noise import balanced_uniforms, derive
 from ..ordering._orders import ValidOrders
 from ._base import BaseSampler, Training
 
-MAX_ROWS = 1500  # held-out rows, of each half
+MIN_ROWS, MAX_ROWS = 200, 1500  # held-out rows, of each half
 CELLS = 2**20  # drawn for one sampler on one half, which bounds the time
 N_DRAWS = 16  # for each row and coalition, in two independent halves
 MAX_COALITIONS = 6  # for each row
@@ -24,6 +24,11 @@ N_ORDERS = 32
 N_LEVELS = 8  # the commonest levels of a column, whose frequencies are guessed
 N_RESAMPLES = 32
 LEAST_WEIGHT = 0.05  # a smaller share changes the values less than it adds to their noise
+
+
+def n_held_out(n_columns: int) -> int:
+    """Return how many rows to judge on. A wide row has many cells to guess, so fewer will do."""
+    return int(np.clip(2 * CELLS // (N_DRAWS * n_columns), MIN_ROWS, MAX_ROWS))
 
 
 def error_products(samplers: Sequence[BaseSampler], held: Training) -> np.ndarray:
