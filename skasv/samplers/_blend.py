@@ -11,7 +11,7 @@ from .._utils._noise import content_keys
 from . import _stacking
 from ._base import Training
 from ._evidence import split_entities
-from ._graph import GraphSampler
+from ._graph import MAX_SWEEPS, GraphSampler
 from ._learned import LearnedSampler
 from ._mixture import GaussianSampler, MixtureSampler
 from ._rules import learn_rules, with_helper_columns
@@ -20,6 +20,7 @@ from ._tags import SamplerTags
 
 Members = dict[str, LearnedSampler]
 WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
+TIED = 0.01  # held-out errors this close, as a share of the least, show no difference
 MAX_HALF_ROWS = 8000  # enough to compare the candidates
 MAX_HALF_CELLS = 2**19
 MIN_ROWS_FOR_MIXTURE = 128  # half of fewer rows cannot show that a mixture is better
@@ -100,14 +101,17 @@ class BlendedSampler(LearnedSampler):
                 products.append(_stacking.error_products(alone, held))
                 row_weights.append(held.weights / held.weights.sum() / 2)
             pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
-            shares = dict(zip(names, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
-            shares = {name: share for name, share in shares.items() if share}
+            errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
+            kept = [
+                k for k, name in enumerate(names) if _earns_its_time(halves[0][name], errors, k)
+            ]
+            stacked = _stacking.stack(pooled[:, :, kept][..., kept], weights, rng).tolist()
+            shares = {names[k]: share for k, share in zip(kept, stacked, strict=True) if share}
             major = [name for name, share in shares.items() if share >= WORTH_REFITTING]
             members = halves[0] | _fit_members(major, wide, len(wide.X), halves[0])
             bar.update()
-        scores = -weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         return vars(shell.with_members(members, shares)) | {
-            "scores_": dict(zip(names, scores.tolist(), strict=True)),
+            "scores_": dict(zip(names, (-errors).tolist(), strict=True)),
             "second_half_": np.unique(content_keys(training.X[sides[1]], 0)),
             "half_share_": min(0.5, most / len(wide.X)),
         }
@@ -196,6 +200,12 @@ def _fit_members(
             kind = GaussianSampler if name == "gaussian" else MixtureSampler
             members[name] = kind()._fit_as_part(sample)
     return members
+
+
+def _earns_its_time(member: LearnedSampler, errors: np.ndarray, place: int) -> bool:
+    """A graph too dense to refine in full draws many times slower, so it must not predict worse."""
+    is_dense = isinstance(member, GraphSampler) and member.n_sweeps_ < MAX_SWEEPS
+    return not is_dense or errors[place] <= errors.min() + TIED * abs(errors.min())
 
 
 def _is_long_series(training: Training) -> bool:
