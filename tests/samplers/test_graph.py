@@ -79,6 +79,18 @@ def test_each_member_makes_its_share_of_the_draws():
     assert (drawn > 50).mean() == pytest.approx(0.7, abs=0.02)
 
 
+@pytest.mark.parametrize("is_dense", [False, True])
+def test_a_graph_that_predicts_worse_has_a_share_only_if_it_draws_quickly(is_dense, monkeypatch):
+    if is_dense:  # the same draws, which now count as not refined in full
+        monkeypatch.setattr("skasv.samplers._blend.MAX_SWEEPS", 100)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 8)) + rng.normal(size=(1000, 8))
+    X += rng.normal(size=(3, 8))[rng.integers(3, size=1000)]
+    blend = BlendedSampler(random_state=0).fit(X)
+    assert blend.scores_["graph"] < 1.01 * blend.scores_["mixture"]
+    assert ("graph" in blend.weights_) != is_dense
+
+
 def test_the_values_of_a_level_agree_with_its_group_by_when_the_sampler_cannot():
     """The model reads the last digit of a code, which no sampler of the code follows."""
     rng = np.random.default_rng(0)
