@@ -29,8 +29,8 @@ def check_sampler(explainer: AsymmetricShapleyExplainer, X_train, X_test) -> Non
 
     probe = AsymmetricShapleyExplainer(says_husband, sampler=explainer.sampler_).fit(X_train)
     single = X_test[X_test["marital-status"] == "Never-married"][:100]
-    share = probe.coalition_value(single, ["marital-status"]).mean()
-    print(f'Draws given "Never-married" that say "Husband": {share:.2%}')
+    chance = probe.coalition_value(single, ["marital-status"]).mean()
+    print(f'Chance of "Husband" given "Never-married": {chance:.4f}')
 
 
 def main() -> None:

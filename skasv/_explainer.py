@@ -346,6 +346,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def coalition_value(self, X: Any, features: Any) -> np.ndarray:
         """Return v(S): the model's expected output when only ``features`` are known.
 
+        The training rows correct the sampler's bias by a term that is added. So the estimate of a
+        probability near 0 or 1 can fall slightly outside that range.
+
         Parameters
         ----------
         X : table with the columns seen in ``fit``
