@@ -49,6 +49,6 @@ html_show_sourcelink = False
 html_sidebars = {page: [] for page in ("install", "glossary", "contributing")}
 html_theme_options = {
     "header_links_before_dropdown": 6,
-    # The examples' code needs the width.
-    "secondary_sidebar_items": {"**": ["page-toc"], "generated/gallery/*": []},
+    # The gallery is left out, because the examples' code needs the width.
+    "secondary_sidebar_items": {"*": ["page-toc"], "generated/reference/*": ["page-toc"]},
 }
