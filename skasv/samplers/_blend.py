@@ -101,6 +101,8 @@ class BlendedSampler(LearnedSampler):
                 products.append(_stacking.error_products(alone, held))
                 row_weights.append(held.weights / held.weights.sum() / 2)
             pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
+            if "sequence" in names:  # a series' many far-off cells would outvote the model's output
+                pooled = pooled[-1:]
             errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
             kept = [
                 k for k, name in enumerate(names) if _earns_its_time(halves[0][name], errors, k)

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
+from sklearn.base import clone
 
 from skasv import AsymmetricShapleyExplainer
 from skasv._nn._training import _tensor
-from skasv.samplers import SequenceSampler, _sequence
+from skasv.samplers import SequenceSampler, _blend, _sequence, _stacking
 from skasv.samplers._neural import _series
 
 DECAY = 0.8
@@ -60,6 +61,22 @@ def test_auto_tries_the_recurrent_sampler_on_a_series_alone():
     assert fitted.sampler_scores_["sequence"] > fitted.sampler_scores_["gaussian"]
     assert sum(fitted.sampler_.weights_.get(name, 0) for name in ("sequence", "graph")) > 0.8
     assert "sequence" not in fitted.set_params(causal_ordering=None).fit(X).sampler_scores_
+
+
+def test_the_models_output_alone_sets_the_shares_on_a_series(monkeypatch):
+    def cells_and_output_disagree(samplers, held):
+        names = np.array([next(iter(sampler.weights_)) for sampler in samplers])
+        noise = np.random.default_rng(0).normal(size=(2, len(held.X), len(names)))
+        errors = np.array(
+            [(names != "gaussian") + noise[0] / 100, (names != "sequence") + noise[1] / 5]
+        )
+        return errors[..., None] * errors[..., None, :]
+
+    monkeypatch.setattr(_stacking, "error_products", cells_and_output_disagree)
+    brief = SequenceSampler(hidden_size=4, max_steps=5)
+    monkeypatch.setattr(_blend, "SequenceSampler", lambda **_: clone(brief))
+    fitted = explainer(lambda X: X[:, -1], "auto").fit(walks(500, 16)[0])
+    assert fitted.sampler_.weights_ == {"sequence": 1.0}
 
 
 def test_a_calm_series_stays_calm():
