@@ -1,7 +1,9 @@
 """A compiled pass that completes rows and drops the repeats. Import it only when it is needed."""
 
 import numpy as np
-from numba import njit, types
+from numba import types
+
+from .._utils._compiled import compiler
 
 # Odd multipliers with well-mixed bits, from SplitMix64 (Steele, Lea and Flood, 2014).
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
@@ -21,7 +23,7 @@ _ARGUMENTS = (
 )
 
 
-@njit([_ARGUMENTS], cache=True, nogil=True)
+@compiler(_ARGUMENTS)
 def distinct_completions(
     index: np.ndarray, own: np.ndarray, known: np.ndarray, draws: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,14 +8,15 @@ a row's bins leaves one bit in each tree. Larger trees are left to ``_walk``.
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numba.cpython.unsafe import numbers
+
+from .._utils._compiled import compiled, inlined
 
 trailing_zeros: Any = numbers.trailing_zeros  # its declared signature is the compiler's
 SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
     if node.set_size == 0:
         return (value > node.threshold) | ((value != value) & node.missing_right)
@@ -24,7 +25,7 @@ def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
     return not (0 <= value < node.set_size and members[node.set_start + int(value)])
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def find_bins(
     own: np.ndarray, known: np.ndarray, drawn: np.ndarray, slots: np.ndarray, cuts: np.ndarray
 ) -> np.ndarray:
@@ -52,7 +53,7 @@ def find_bins(
     return bins
 
 
-@njit(cache=True, nogil=True, error_model="numpy", inline="always")
+@inlined
 def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
     if slot.n_levels:
         return min(max(int(code), 0), slot.n_levels - 1)
@@ -72,7 +73,7 @@ def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
     return low - slot.first_cut + (cuts[low] < value)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def build_masks(
     nodes: np.ndarray,
     members: np.ndarray,
@@ -111,7 +112,7 @@ def build_masks(
                 masks[tree, first_bin[slot] + b] &= ~barred
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def score_by_masks(
     bins: np.ndarray,
     first_bin: np.ndarray,
@@ -165,7 +166,7 @@ def score_by_masks(
     return scores
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _sum_leaves(
     reached: np.ndarray, start: int, stop: int, flat: np.ndarray, at: Any, stride: Any
 ) -> Any:

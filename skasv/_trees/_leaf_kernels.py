@@ -4,12 +4,12 @@ A *pattern* has one bit for each feature on a leaf's path, set if the row fails 
 """
 
 import numpy as np
-from numba import njit
 
+from .._utils._compiled import compiled, inlined
 from ._kernels import goes_right
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def list_paths(
     nodes: np.ndarray, roots: np.ndarray, feature_of_input: np.ndarray, longest: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +46,7 @@ def list_paths(
     return visits[:n_visits], paths[:n_leaves]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _split_patterns(
     nodes: np.ndarray, members: np.ndarray, inputs: np.ndarray, visit: np.ndarray, out: np.ndarray
 ) -> None:
@@ -66,7 +66,7 @@ def _split_patterns(
         left[row], right[row] = before | went, before | (went ^ bit)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def count_patterns(
     nodes: np.ndarray,
     members: np.ndarray,
@@ -93,7 +93,7 @@ def count_patterns(
         leaf, start = leaf + 1, start + (1 << lengths[leaf])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def weigh_subsets(
     classes: np.ndarray, sizes: np.ndarray, counts: np.ndarray, flows: np.ndarray, out: np.ndarray
 ) -> None:
@@ -133,7 +133,7 @@ def weigh_subsets(
                     out[subsets[k] | 1 << i, i] += chances[k] * is_next
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _reordered(pattern: int, old_bit: np.ndarray, length: int) -> int:
     moved = 0
     for i in range(length):
@@ -141,7 +141,7 @@ def _reordered(pattern: int, old_bit: np.ndarray, length: int) -> int:
     return moved
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _sum_over_subsets(table: np.ndarray, length: int) -> None:
     for i in range(length):
         for start in range(0, 1 << length, 2 << i):
@@ -149,7 +149,7 @@ def _sum_over_subsets(table: np.ndarray, length: int) -> None:
                 table[np.uint64(subset + (1 << i))] += table[np.uint64(subset)]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _solve_pattern(
     passed: int, length: int, reach: np.ndarray, weights: np.ndarray, out: np.ndarray, row: int
 ) -> None:
@@ -165,7 +165,7 @@ def _solve_pattern(
         subset = (subset - 1) & passed if subset else -1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def sum_leaf_values(
     nodes: np.ndarray,
     members: np.ndarray,

@@ -5,8 +5,8 @@ looked up by the result of its test, so that there is no branch to mispredict.
 """
 
 import numpy as np
-from numba import njit
 
+from .._utils._compiled import compiled
 from ._read import Ensemble
 
 BLOCK_ROWS = 256  # their inputs fit in the nearest cache
@@ -30,7 +30,7 @@ class Walker:
         return _walk(inputs, plain, *self.packed, *rest, trees["first_score"])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _walk(
     inputs: np.ndarray,
     plain: bool,
@@ -84,7 +84,7 @@ def _walk(
     return scores
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def find_distinct(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the position of each distinct row of bins, and which of those each row equals."""
     (n_rows, n_slots), size = bins.shape, 2 * len(bins) + 1

@@ -5,10 +5,9 @@ scores fix the leading standard normal terms, and noise supplies the rest.
 """
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtri
 
-from ..._utils._compiled import count_below, kernel
+from ..._utils._compiled import count_below, inlined, kernel
 from .._encoding._latent import Latent
 from ._conditioning import Mixture
 
@@ -109,7 +108,7 @@ def _condition(
             running[np.uint64(step * n_components) + c] = total
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _rescale(odds: np.ndarray, total: float) -> None:
     factor = 1 / total
     for c in range(np.uint64(len(odds))):
