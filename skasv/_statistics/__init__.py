@@ -1,0 +1,1 @@
+"""Statistics that several parts share: groups of rows, ranges, regression and held-out scores."""
