@@ -103,6 +103,28 @@ def list_lattice(positions: np.ndarray, weights: np.ndarray) -> Lattice:
     )
 
 
+def merge_lattices(lattices: list[Lattice], weights: np.ndarray) -> Lattice:
+    """Build the lattice of a weighted average of orderings. Shared coalitions are listed once."""
+    every = np.concatenate([lattice.coalitions for lattice in lattices])
+    _, first, copy_of = np.unique(
+        np.packbits(every, axis=1), axis=0, return_index=True, return_inverse=True
+    )
+    by_size = np.argsort(every[first].sum(axis=1), kind="stable")
+    number = np.argsort(by_size)[copy_of.ravel()]
+    starts = np.cumsum([0] + [len(lattice.coalitions) for lattice in lattices])
+    steps = [
+        (number[part.source + start], number[part.target + start], part.feature, part.weight * w)
+        for part, start, w in zip(lattices, starts, weights, strict=False)
+    ]
+    source, target, feature, weight = map(np.concatenate, zip(*steps, strict=True))
+    _, kept, same = np.unique(
+        source * every.shape[1] + feature, return_index=True, return_inverse=True
+    )
+    return Lattice(
+        every[first[by_size]], source[kept], target[kept], feature[kept], np.bincount(same, weight)
+    )
+
+
 def walk(lattice: Lattice, noise: np.ndarray) -> np.ndarray:
     """Draw one order, as a sequence of features, from each row of uniform ``noise``."""
     chance = lattice.weight / lattice.visit_probability()[lattice.source]

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from ._draw import UniformOrders
-from ._lattice import Lattice, count_lattice, list_lattice
+from ._lattice import Lattice, count_lattice, list_lattice, merge_lattices
 
 
 class Orders(Protocol):
@@ -66,6 +66,36 @@ class ListedOrders:
         return self.positions[np.searchsorted(np.cumsum(self.weights)[:-1], noise[:, 0])]
 
 
+class MixedOrders:
+    """Given weights on partial orders, each of which weighs its own valid orders equally."""
+
+    def __init__(self, parts: list[ValidOrders], weights: np.ndarray):
+        self.parts, self.weights = parts, weights
+        self.before: np.ndarray = np.logical_and.reduce([part.before for part in parts])
+        self.n_features = len(self.before)
+        self.is_symmetric = all(part.is_symmetric for part in parts)
+
+    def lattice(self, max_coalitions: int) -> Lattice | None:
+        lattices = []
+        for part in self.parts:
+            if (own := part.lattice(max_coalitions)) is None:
+                return None
+            lattices.append(own)
+        lattice = merge_lattices(lattices, self.weights)
+        return lattice if len(lattice.coalitions) <= max_coalitions else None
+
+    def draw(self, noise: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        # The first number picks the part, so evenly spread noise gives each part its share. Its
+        # place within that share is uniform again.
+        starts = np.cumsum(self.weights) - self.weights
+        chosen = np.searchsorted(starts[1:], noise[:, 0])
+        noise = np.c_[(noise[:, 0] - starts[chosen]) / self.weights[chosen], noise[:, 1:]]
+        positions = np.empty(noise.shape, dtype=np.intp)
+        for k in np.unique(chosen):
+            positions[chosen == k] = self.parts[k].draw(noise[chosen == k], keys[chosen == k])
+        return positions
+
+
 @lru_cache(maxsize=4)  # spares each call the counting; few are kept, since a lattice can be large
 def _valid_orders(before: bytes, n_features: int) -> ValidOrders:
     return ValidOrders(np.frombuffer(before, dtype=bool).reshape(n_features, n_features))
@@ -75,4 +105,16 @@ def load_orders(state: dict[str, np.ndarray]) -> Orders:
     """Turn the stored arrays of an ordering into the object that solvers use."""
     if "positions" in state:
         return ListedOrders(state["positions"], state["weights"])
+    if "parts" in state:
+        parts = [_valid_orders(before.tobytes(), len(before)) for before in state["parts"]]
+        return MixedOrders(parts, state["weights"])
     return _valid_orders(state["before"].tobytes(), len(state["before"]))
+
+
+def reverse_orders(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the stored arrays of the ordering whose orders all run backwards."""
+    if "positions" in state:
+        return state | {"positions": state["positions"].shape[1] - 1 - state["positions"]}
+    if "parts" in state:
+        return state | {"parts": state["parts"].swapaxes(1, 2).copy()}
+    return {"before": state["before"].T.copy()}

@@ -1,6 +1,6 @@
 """Read ``causal_ordering`` and ``direction`` into arrays over feature positions."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from numbers import Integral, Real
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ._orders import reverse_orders
 from ._weighted import WeightedOrderings
 
 DIRECTIONS = ("distal", "proximate", "symmetric")
@@ -19,7 +20,8 @@ class Causes:
     """What the user said about cause and effect.
 
     ``parents[i, j]`` says that i is a cause of j. ``layers`` is set when it was said in layers,
-    and ``listed`` (positions, weights) when it was said as weighted orders.
+    and ``listed`` when it was said as ``WeightedOrderings``: each ordering's ancestors, or for
+    whole orders each feature's position, and their weights.
     """
 
     parents: np.ndarray
@@ -41,13 +43,12 @@ class Causes:
     def _distribution(self, direction: str) -> dict[str, np.ndarray]:
         if direction == "symmetric":
             return {"before": np.zeros_like(self.parents)}
-        if self.listed is not None:
-            positions, weights = self.listed
-            if direction == "proximate":
-                positions = positions.shape[1] - 1 - positions
-            return {"positions": positions, "weights": weights}
-        before = self.ancestors()
-        return {"before": before if direction == "distal" else before.T.copy()}
+        if self.listed is None:
+            distal = {"before": self.ancestors()}
+        else:
+            parts, weights = self.listed
+            distal = {"positions" if parts.ndim == 2 else "parts": parts, "weights": weights}
+        return distal if direction == "distal" else reverse_orders(distal)
 
 
 def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Causes:
@@ -174,29 +175,49 @@ def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate)
     return Causes(parents)
 
 
-def _parse_weighted(orders: Mapping[Any, float], names: Sequence[str], locate: Locate) -> Causes:
-    if not isinstance(orders, Mapping) or not all(isinstance(w, Real) for w in orders.values()):
+def _parse_weighted(given: Any, names: Sequence[str], locate: Locate) -> Causes:
+    pairs = list(given.items()) if isinstance(given, Mapping) else given
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[1], Real)
+        for pair in pairs
+    ):
         raise ValueError(
-            f"WeightedOrderings must be a dict from each order to its weight; got {orders!r}."
+            "WeightedOrderings must be a dict from each ordering to its weight, or a list of "
+            f"(ordering, weight) pairs; got {given!r}."
         )
-    weights = np.array(list(orders.values()), dtype=float)
+    weights = np.array([weight for _, weight in pairs], dtype=float)
     if not (weights >= 0).all() or not np.isclose(weights.sum(), 1.0):
         raise ValueError(
             f"The weights of WeightedOrderings must not be negative and must sum to 1; got "
             f"{weights.tolist()}."
         )
-    positions = []
-    for order in orders:
-        sequence = [locate(name) for name in as_list(order)]
+    is_key = isinstance(given, Mapping)
+    read = [_parse_part(ordering, is_key, names, locate) for ordering, _ in pairs]
+    parts = [part for part, weight in zip(read, weights, strict=True) if weight > 0]
+    if any(part.ndim == 2 for part in parts):
+        parts = [part if part.ndim == 2 else part[:, None] < part for part in parts]
+    return Causes(
+        np.zeros((len(names), len(names)), dtype=bool),
+        listed=(np.array(parts), weights[weights > 0] / weights.sum()),
+    )
+
+
+def _parse_part(ordering: Any, is_key: bool, names: Sequence[str], locate: Locate) -> np.ndarray:
+    """Return the positions in a whole order, or the ancestors under any other ordering."""
+    if isinstance(ordering, WeightedOrderings):
+        raise ValueError("WeightedOrderings cannot hold another. List all the orderings in one.")
+    if isinstance(ordering, tuple | range) and all(
+        str(item) in names or (item is not ... and not isinstance(item, list | tuple | Set))
+        for item in ordering
+    ):
+        sequence = [locate(name) for name in ordering]
         _refuse_repeats(sequence, names)
         if left_out := [names[k] for k in np.setdiff1d(range(len(names)), sequence)]:
             raise ValueError(
-                f"The order {order!r} in WeightedOrderings leaves out {left_out}. Every order "
-                "must list every feature."
+                f"The order {ordering!r} in WeightedOrderings leaves out {left_out}. A tuple of "
+                "names must list every feature. Add `...` for the rest, or write layers."
             )
-        positions.append(np.argsort(sequence))
-    used = weights > 0
-    return Causes(
-        np.zeros((len(names), len(names)), dtype=bool),
-        listed=(np.array(positions)[used], weights[used] / weights.sum()),
-    )
+        return np.argsort(sequence)
+    if is_key and isinstance(ordering, tuple):  # a key's layers can only be written as tuples
+        ordering = [as_list(layer) for layer in ordering]
+    return parse_ordering(ordering, names, locate).ancestors()

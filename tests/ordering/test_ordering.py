@@ -19,7 +19,7 @@ from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._solvers._exact import weigh_steps
 from skasv.ordering import _draw, _gibbs
 from skasv.ordering._lattice import Lattice, count_lattice
-from skasv.ordering._orders import ValidOrders
+from skasv.ordering._orders import ValidOrders, load_orders
 from skasv.ordering._parse import Causes
 
 NAMES = ["age", "sex", "job", "pay"]
@@ -67,8 +67,8 @@ def assert_uniform(sequences, expected):
 
 
 @st.composite
-def dags(draw):
-    n_features = draw(st.integers(1, 7))
+def dags(draw, fewest=1, most=7):
+    n_features = draw(st.integers(fewest, most))
     pairs = list(combinations(draw(st.permutations(range(n_features))), 2))
     return n_features, [pair for pair in pairs if draw(st.integers(0, 2)) == 0]
 
@@ -138,6 +138,45 @@ def test_weighted_orderings_match_enumeration(algorithm, direction):
     assert (np.abs(found.values - expected) <= 4 * found.std_errors + 1e-12).all()
 
 
+@settings(max_examples=25)
+@given(st.data(), st.integers(2, 5), st.sampled_from(["distal", "proximate"]))
+def test_weighted_graphs_give_the_weighted_average_of_their_values(data, n_features, direction):
+    graphs = [data.draw(dags(n_features, n_features))[1] for _ in range(3)]
+    weights, game = [0.5, 0.2, 0.3], random_game(n_features)
+    views = WeightedOrderings(list(zip(map(as_graph, graphs), weights, strict=True)))
+    found = explain_game(game, n_features, causal_ordering=views, direction=direction)
+    step = 1 if direction == "distal" else -1
+    each = [brute_force(game, valid_orders(n_features, [e[::step] for e in g])) for g in graphs]
+    assert_allclose(found.values[0], np.average(each, axis=0, weights=weights), atol=1e-12)
+
+
+def test_keys_of_weighted_orderings_take_every_hashable_form():
+    forms = {
+        (("age", "sex"), ("job", "pay")): layer_edges([[0, 1], [2, 3]]),
+        ("pay", ...): layer_edges([[3], [0, 1, 2]]),
+        (("job",), ("sex",)): [(2, 1)],
+        ("sex", "age", "pay", "job"): [(1, 0), (0, 3), (3, 2)],
+        nx.DiGraph([("age", "job"), ("sex", "job"), ("sex", "pay")]): ZIGZAG,
+        None: [],
+    }
+    game, weights = random_game(4), np.arange(1, 7) / 21
+    views = WeightedOrderings(dict(zip(forms, weights, strict=True)))
+    expected = weights @ [brute_force(game, valid_orders(4, edges)) for edges in forms.values()]
+    assert_allclose(explain_game(game, 4, NAMES, causal_ordering=views).values[0], expected)
+
+
+def test_weighted_orderings_draw_each_order_with_its_weight():
+    parts, weights = [ZIGZAG, [(3, 0)], layer_edges([[1], [0, 2, 3]])], np.array([0.2, 0.5, 0.3])
+    orders = load_orders({"parts": np.array([closure(4, e) for e in parts]), "weights": weights})
+    expected = Counter()
+    for edges, weight in zip(parts, weights, strict=True):
+        valid = valid_orders(4, edges)
+        expected.update(dict.fromkeys(valid, 30_000 * weight / len(valid)))
+    counts = Counter(map(tuple, draw_positions(orders, 30_000).argsort().tolist()))
+    assert set(counts) == set(expected)
+    assert chisquare([counts[order] for order in expected], list(expected.values())).pvalue > 1e-3
+
+
 @pytest.mark.parametrize(
     ("ordering", "message"),
     [
@@ -168,6 +207,11 @@ def test_weighted_orderings_match_enumeration(algorithm, direction):
         (WeightedOrderings([tuple(NAMES)]), "must be a dict from"),
         (WeightedOrderings({("age", "sex", "job"): 1}), r"leaves out \['pay'\]"),
         (WeightedOrderings({(*NAMES, "age"): 1}), "repeats 'age'"),
+        (WeightedOrderings([(None, 0.5), ({"age": "job", "job": "age"}, 0.5)]), "cycle: age"),
+        (WeightedOrderings([(None, 1), (["agee", ...], 0)]), "Did you mean 'age'"),
+        (WeightedOrderings([([("age", "job"), ("sex", "pay")], 1)]), "2-tuples"),
+        (WeightedOrderings([(WeightedOrderings({None: 1}), 1)]), "cannot hold another"),
+        (WeightedOrderings([]), "sum to 1"),
         ({tuple(NAMES): 1.0}, "Wrap it in WeightedOrderings"),
         (pd.DataFrame(np.eye(4, k=1), NAMES, NAMES), "adjacency matrix"),
         (np.eye(4, k=1, dtype=int), "adjacency matrix"),
