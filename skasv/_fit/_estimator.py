@@ -15,6 +15,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._models._inspect import is_fitted
+from .._storage._fitted_parameters import restore_fitted_parameters
 from .._storage._versioned import Versioned
 from .._table import as_frame, check_container
 
@@ -128,10 +129,7 @@ class KeepsFitted(Versioned, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._fixed_by_fit and "n_features_in_" in state and "_fitted_with_" not in state:
-            # Format 1 kept only the name of a parameter that set_params had changed.
-            self._remember_parameters()
-            self._fitted_with_.pop(state.get("_changed_", ""), None)
+        restore_fitted_parameters(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -157,8 +155,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         """Leave the estimator unfitted, not half fitted, if the block does not finish."""
         self._forget()
         try:
-            with interrupts_get_through():
-                yield
+            yield
             self._remember_parameters()
         except BaseException:
             self._forget()

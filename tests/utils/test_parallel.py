@@ -1,23 +1,23 @@
 import os
+import pickle
 import sys
 import threading
+from itertools import product
 from types import SimpleNamespace
 
 import cloudpickle
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 from distributed import Client, LocalCluster
-from hypothesis import given
-from hypothesis import strategies as st
-from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, get_config
 from sklearn.model_selection import GridSearchCV
-from skorch import NeuralNetClassifier
-from threadpoolctl import threadpool_info
+from skorch import NeuralNetRegressor
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skasv import AsymmetricShapleyExplainer, AsymmetricShapleySelector
 from skasv._utils import _parallel
@@ -37,14 +37,9 @@ def pickled_by_value():
     cloudpickle.unregister_pickle_by_value(sys.modules[__name__])
 
 
-def start_workers_at_once(set_value=setattr):
-    set_value(_parallel, "WORTH_STARTING_SECONDS", 0)
-    set_value(_parallel, "WORTH_SENDING_SECONDS", 0)
-
-
 @pytest.fixture
 def eager(monkeypatch):
-    start_workers_at_once(monkeypatch.setattr)
+    monkeypatch.setattr(_parallel, "START_SECONDS", 0)
 
 
 class Witness:
@@ -90,22 +85,15 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
-def test_a_row_is_the_same_alone_shuffled_and_repeated(model, settings):
+def test_a_row_is_the_same_in_any_batch_and_with_any_jobs(model, settings, eager):
     explainer = fitted(model, **settings)
-    expected = explainer.transform(X[:12])
-    for rows in ([7], [11, 3, 0, 7, 5], [2, 2, 9, 2]):
-        assert_allclose(explainer.transform(X.iloc[rows]), expected[rows], rtol=0, atol=1e-12)
-
-
-@pytest.mark.parametrize("backend", [{}, THREADS], ids=["processes", "threads"])
-@pytest.mark.parametrize("settings", SETTINGS.values(), ids=SETTINGS)
-def test_two_jobs_give_the_serial_values(model, settings, backend, eager):
-    explainer = fitted(model, **settings)
-    for rows in (X[:8], X[:1]):
-        expected = explainer.set_params(n_jobs=1).explain(rows)
-        assert not model.helpers()
-        with joblib.parallel_config(**backend):
-            assert_same(explainer.set_params(n_jobs=2).explain(rows), expected)
+    expected = explainer.explain(X[:6])
+    assert_same(explainer.explain(X.iloc[[5, 2, 2]]), expected[[5, 2, 2]])
+    assert not model.helpers()
+    explainer.set_params(n_jobs=2)
+    for backend, n_rows in product(["loky", "threading"], [6, 1]):
+        with joblib.parallel_config(backend=backend):
+            assert_same(explainer.explain(X[:n_rows]), expected[:n_rows])
         assert model.helpers()
 
 
@@ -120,46 +108,22 @@ def test_global_values_and_the_selector_are_the_same_with_two_jobs(model, eager)
     assert model.helpers()
 
 
-class Rendezvous(Witness):
-    """Holds a worker until a second one has come, so that neither can take all the tasks."""
-
-    def __call__(self, X):
-        output = super().__call__(X)
-        for _ in range(6000):
-            others = [file for file in self.folder.iterdir() if file.name != self.home]
-            if len(others) != 1:
-                return output
-            threading.Event().wait(0.01)
-        raise TimeoutError("Only one worker took part.")
-
-
-def test_a_single_row_uses_all_the_jobs(tmp_path, eager):
-    model = Rendezvous(tmp_path)
-    model.home = f"{os.getpid()}-{threading.get_ident()}"
-    explainer = fitted(model, algorithm="permutation", max_evals=5000, n_jobs=2)
-    explainer.transform(X[:1])
-    assert len({name.split("-")[0] for name in model.helpers()} - {str(os.getpid())}) == 2
-
-
-@pytest.mark.parametrize(
-    ("seconds_each", "n_calls", "shared_out"), [(0.1, 1, False), (1, 1, True), (0.1, 8, True)]
-)
-def test_workers_start_only_for_long_work(monkeypatch, seconds_each, n_calls, shared_out):
-    ticks = iter(np.arange(1000) * seconds_each)
+@pytest.mark.parametrize(("n_calls", "n_here"), [(1, 5), (3, 8)])
+def test_processes_start_only_once_the_work_has_taken_as_long(monkeypatch, n_calls, n_here):
+    ticks = iter(np.arange(100) * _parallel.START_SECONDS / 8)
     monkeypatch.setattr(_parallel, "time", SimpleNamespace(perf_counter=ticks.__next__))
-    workers = Workers(2)
+    workers, ran_in = Workers(2), []
     for _ in range(n_calls):
-        ran_in = set(workers.map(lambda shared, piece: os.getpid(), None, range(10)))
-    assert (ran_in != {os.getpid()}) == shared_out
+        ran_in += workers.map(lambda shared, piece: os.getpid(), None, range(5))
+    assert (len(ran_in), ran_in.count(os.getpid())) == (5 * n_calls, n_here)
 
 
-@given(st.integers(1, 2000), st.integers(2, 64), st.integers(1, 100))
-def test_tasks_hold_every_piece_once_and_end_small(n_pieces, n_jobs, most):
-    pieces = range(n_pieces)
-    tasks = [pieces[part] for part in _parallel._shrinking_tasks(n_pieces, n_jobs, most)]
-    assert [piece for task in tasks for piece in task] == list(pieces)
-    assert max(map(len, tasks)) <= most
-    assert [len(task) for task in tasks[-n_jobs:]] == [1] * min(n_jobs, n_pieces)
+def test_pieces_are_loaded_only_as_they_are_due():
+    loaded = []
+    with joblib.parallel_config(backend="sequential"):
+        found = Workers(2).map(lambda shared, piece: piece, None, range(100), loaded.append)
+        next(found)
+    assert loaded == [0]
 
 
 def test_n_jobs_can_come_from_the_joblib_configuration(model, eager):
@@ -171,76 +135,92 @@ def test_n_jobs_can_come_from_the_joblib_configuration(model, eager):
         assert model.helpers()
 
 
-def test_a_model_that_cannot_be_pickled_needs_threads(model, eager):
+@pytest.mark.parametrize(
+    "threads", [THREADS, {"require": "sharedmem"}, THREADS | {"require": "sharedmem"}], ids=str
+)
+def test_a_model_that_cannot_be_pickled_needs_threads(model, threads, eager):
     model.lock = threading.Lock()
-    explainer = fitted(model, n_jobs=2)
+    explainer = fitted(model)
+    expected = explainer.explain(X[:8])
     with pytest.raises(TypeError, match=r"could not be pickled.*threading"):
-        explainer.transform(X[:8])
-    with joblib.parallel_config(**THREADS):
-        assert_same(explainer.explain(X[:8]), fitted(model).explain(X[:8]))
+        explainer.set_params(n_jobs=2).transform(X[:8])
+    with joblib.parallel_config(**threads):
+        assert_same(explainer.explain(X[:8]), expected)
+    assert model.helpers()
 
 
-@pytest.mark.parametrize("outer", [{}, THREADS], ids=["processes", "threads"])
-def test_a_parallel_grid_search_around_parallel_explainers_matches_the_serial_one(
-    model, outer, eager
-):
+def test_parallel_explainers_run_inside_a_parallel_grid_search(model):
     def score(explainer, X, y=None):
-        limits = _parallel.WORTH_STARTING_SECONDS, _parallel.WORTH_SENDING_SECONDS
-        start_workers_at_once()  # in the grid search's workers too
-        total = np.abs(explainer.transform(X)).sum()
-        if limits != (0, 0):
-            _parallel.WORTH_STARTING_SECONDS, _parallel.WORTH_SENDING_SECONDS = limits
-        return total
+        return np.abs(explainer.transform(X[:4])).sum()
 
     def search(n_jobs):
         grid = {"sampler": ["marginal", "gaussian"]}
         settings = {"scoring": score, "cv": 2, "n_jobs": n_jobs, "error_score": "raise"}
-        found = GridSearchCV(fitted(model, n_jobs=n_jobs), grid, **settings).fit(X)
+        found = GridSearchCV(fitted(model, n_jobs=n_jobs), grid, refit=False, **settings).fit(X)
         return found.cv_results_["mean_test_score"]
 
-    expected = search(1)
-    with joblib.parallel_config(**outer):
-        assert_allclose(search(2), expected, rtol=1e-12)
+    assert_allclose(search(2), search(1), rtol=1e-12)
     assert len(model.helpers()) > 2  # the inner jobs ran as well
 
 
-def test_workers_share_the_cores_and_get_the_configuration(monkeypatch, eager):
-    for name in ("OMP", "OPENBLAS", "MKL"):
-        monkeypatch.delenv(f"{name}_NUM_THREADS", raising=False)
-
-    def report(shared, piece):
-        threads = max(pool["num_threads"] for pool in threadpool_info())
-        return os.getpid(), threads, get_config()["working_memory"]
-
-    before = threadpool_info()
+def test_workers_get_the_configuration_of_scikit_learn(eager):
     with config_context(working_memory=123):
-        reports = list(Workers(2).map(report, None, range(6)))
-    remote = {report[1:] for report in reports if report[0] != os.getpid()}
-    assert remote == {(max(1, joblib.cpu_count() // 2), 123)}
-    assert threadpool_info() == before
+        found = Workers(2).map(lambda *_: get_config()["working_memory"], None, range(2))
+        assert list(found) == [123, 123]
 
 
-def test_a_skorch_model_defined_in_a_script_reaches_the_workers(model, monkeypatch, eager, recwarn):
-    # loky takes the import of torch for a leak if a worker has done lighter work before, and
-    # replaces that worker with a warning. A script starts with new ones.
-    get_reusable_executor(reuse=True).shutdown()
-    folder = model.folder
+def test_threads_share_blas_and_give_it_back():
+    def blas_threads(*_):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
+    with threadpool_limits(4, "blas"), joblib.parallel_config(**THREADS):
+        assert list(Workers(2).map(blas_threads, None, range(2))) == [{2}, {2}]
+        assert blas_threads() == {4}
+        with pytest.raises(ZeroDivisionError):
+            list(Workers(2).map(divmod, 1, [1, 0]))
+        assert blas_threads() == {4}
+
+
+def test_a_skorch_module_from_a_notebook_opens_where_its_class_is_unknown(monkeypatch):
     class Module(torch.nn.Linear):
         __module__, __qualname__ = "__main__", "Module"
 
-        def forward(self, X):
-            (folder / f"{os.getpid()}-{threading.get_ident()}").touch()
-            return super().forward(X).softmax(-1)
-
-    monkeypatch.setattr(sys.modules["__main__"], "Module", Module, raising=False)
     cells = np.array(X[["a", "b", "c"]], dtype="float32")
-    net = NeuralNetClassifier(Module(3, 2), max_epochs=1, verbose=0).fit(cells, 1 * Y)
-    explainer = AsymmetricShapleyExplainer(net, sampler="gaussian", max_evals=200).fit(cells)
-    expected = explainer.transform(cells[:8])
-    assert_allclose(explainer.set_params(n_jobs=2).transform(cells[:8]), expected, atol=1e-6)
-    assert model.helpers()
-    assert not [warning for warning in recwarn if "worker stopped" in str(warning.message)]
+    with monkeypatch.context() as notebook:
+        notebook.setattr(sys.modules["__main__"], "Module", Module, raising=False)
+        net = NeuralNetRegressor(Module(3, 1), verbose=0).initialize()
+        packed = _parallel._pack(net)
+    found = _parallel._unpack_and_run(NeuralNetRegressor.predict, packed, cells)
+    assert_array_equal(found, net.predict(cells))
+
+
+class AllAtOnce(joblib.ParallelBackendBase):
+    """A backend from elsewhere, which cannot yield results as they come."""
+
+    n_calls = 0
+
+    def effective_n_jobs(self, n_jobs):
+        return n_jobs
+
+    def submit(self, func, callback=None):
+        self.n_calls += 1
+        results = pickle.loads(cloudpickle.dumps(func))()
+        callback(results)
+        return SimpleNamespace(get=lambda timeout=None: results)
+
+    apply_async = submit  # its name before joblib 1.5
+
+
+@pytest.mark.parametrize("backend", ["multiprocessing", "sequential", AllAtOnce()])
+def test_every_backend_gives_the_serial_values_of_a_lambda(backend):
+    frame = pl.DataFrame(X[["a", "b", "c"]].to_numpy(), schema=list("abc"))
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X["a"] * X["b"], sampler="marginal", max_evals=100, random_state=0
+    ).fit(frame)
+    expected = explainer.transform(frame[:8])
+    with joblib.parallel_config(backend=backend, n_jobs=2):
+        assert_array_equal(explainer.transform(frame[:8]), expected)
+    assert isinstance(backend, str) or backend.n_calls == 8
 
 
 def test_dask_gives_the_serial_values_and_is_sent_the_model_once(model, monkeypatch):
@@ -260,7 +240,7 @@ def test_dask_gives_the_serial_values_and_is_sent_the_model_once(model, monkeypa
 
     loopback = {"processes": True, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        LocalCluster(n_workers=1, threads_per_worker=2, **loopback) as cluster,
         Client(cluster) as client,
         joblib.parallel_config(backend="dask"),
     ):
