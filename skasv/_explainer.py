@@ -1,6 +1,6 @@
 """The explainer: validate, assemble, call, label."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
@@ -12,11 +12,9 @@ from ._analyses import _local
 from ._analyses._diagnose import diagnose
 from ._analyses._paths import trace_paths
 from ._fit import _cautions
-from ._fit._correction import game_for
-from ._fit._doubt import learn_doubt
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
-from ._fit._learn import learn_engine
+from ._fit._learn import learn_engine, with_model_variance
 from ._fit._scoring import score_rows
 from ._fit._settings import Settings
 from ._games._goals import (
@@ -36,9 +34,11 @@ from ._results._path_explanation import PathExplanation
 from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
+from ._storage._explainers import upgrade_explainer
 from ._surrogate._distil import distil
 from ._surrogate._network import Surrogate
-from ._table import Rows, check_index_unread, upgrade_table
+from ._table import Rows, check_index_unread
+from .samplers import get_sampler_tags
 
 COALITION_DRAWS = 4096  # their noise is then 2% of the spread of the output, or less
 IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
@@ -66,14 +66,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     sampler : str or sampler, default="auto"
         What fills in hidden features: "graph", "gaussian", "mixture", "autoregressive", "vae",
         "sequence", "marginal", or an object (see :mod:`skasv.samplers`), which is reused if it
-        is fitted. "auto" blends those that predict held-out rows best, and corrects the result
-        from the training rows.
+        is fitted. "auto" blends those that predict held-out rows best.
     groups : dict of name to list of columns, optional
         Each group is one feature, in the place of its first column.
     categorical_features : "from_dtype", or list of names, positions or bools, default="from_dtype"
         Columns of numbers to treat as labels. Text, bool and category columns always are.
-    target : class label or list of labels, optional
-        The class to explain. None means ``classes_[1]`` for two classes, and each row's
+    target : class label, list of labels or "all", optional
+        The classes to explain. None means ``classes_[1]`` for two classes, and each row's
         predicted class for more.
     response_method : str, default="auto"
         "predict_proba", "decision_function", "predict" or "log_odds", which is taken before
@@ -85,7 +84,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     max_evals : int or "auto", default="auto"
         The most model evaluations for one row; each call also spends 16 on checking that the
         model has not changed. "auto" is at most 16,000, unless
-        ``algorithm="exact"`` needs more; with ``sampler="auto"`` it stops sooner, once the noise
+        ``algorithm="exact"`` needs more; it stops sooner, once the noise
         is small beside the row's uncertainty.
         With room for only one order, standard errors are NaN.
     tol : float, optional
@@ -140,6 +139,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     array([[1., 0.]])
     """
 
+    estimator_: Any
+    sampler_: Any
     _fixed_by_fit = frozenset(field.name for field in fields(Settings)) - READ_AFTER_FIT
 
     def __init__(
@@ -179,7 +180,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn the sampler, and train the model if it is not fitted.
 
         Parameters
@@ -189,16 +190,22 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         y : array-like of shape (n_rows,), optional
             Needed to train an unfitted model, and for ``feature_importances_``.
         sample_weight : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), optional
+            Labels of rows that belong together, such as a customer's. Without them, ``fit`` looks
+            for such rows in X.
 
         Returns
         -------
         self
         """
         with self._fitting():
-            engine, rows, weights = self._learn(X, y, sample_weight)
-            self._summary_ = _cautions.summarise_training(engine, rows, weights)
-            if self.sampler_ is not self.sampler:  # a fitted one learned from other rows
-                _cautions.warn_of_few_rows(engine, self._summary_)
+            settings, X = self._settings(), self._check_table(X, reset=True)
+            engine, rows, weights, trainer = learn_engine(settings, X, y, sample_weight, groups)
+            if engine.sampler is not self.sampler:  # a fitted one learned from other rows
+                _cautions.warn_of_few_rows(engine)
+            engine = with_model_variance(settings, engine, trainer)
+            self._publish(engine, settings)
+            weights = weights / weights.max()
             if y is not None:
                 self.feature_importances_ = self._importances(engine, rows, y, weights)
             if self.surrogate:
@@ -327,8 +334,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def diagnose(self, X: Any) -> Diagnosis:
         """Say how far the values can be trusted on these rows, and what would help.
 
-        It explains up to 50 of the rows. If there is an ordering, it also fits a second sampler
-        without it, on a few thousand training rows, to show what the ordering changes.
+        It explains up to 50 of the rows, with the ordering, without it, and with it reversed.
 
         Parameters
         ----------
@@ -340,14 +346,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Diagnosis
             It prints as a short report.
         """
-        (engine, rows), summary = self._read(X), getattr(self, "_summary_", None)
-        return diagnose(engine, self._settings(), summary, rows, self.explain)
+        engine, rows = self._read(X)
+        return diagnose(engine, self._settings(), rows, self.explain)
 
     def coalition_value(self, X: Any, features: Any) -> np.ndarray:
         """Return v(S): the model's expected output when only ``features`` are known.
-
-        The training rows correct the sampler's bias by a term that is added. So the estimate of a
-        probability near 0 or 1 can fall slightly outside that range.
 
         Parameters
         ----------
@@ -364,7 +367,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         enumerable = weights is not None and len(weights) < budget
         n_draws = max(1, budget - 1) if enumerable or self.max_evals != "auto" else COALITION_DRAWS
         values = coalition_values(
-            game_for(engine, known), self._targeted(engine, rows), known[None], n_draws, self.n_jobs
+            engine.game_of_any_coalition,
+            self._targeted(engine, rows),
+            known[None],
+            n_draws,
+            self.n_jobs,
         )[0]
         return values if is_list(self.target) else values[:, 0]
 
@@ -384,7 +391,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         known = engine.features.mask(features, "features")
-        game, cases, _ = global_goal(game_for(engine, known), rows, y, None, self.target)
+        game, cases, _ = global_goal(engine.game_of_any_coalition, rows, y, None, self.target)
         return float(accuracies(game, cases, known[None], self.n_jobs)[0])
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -402,7 +409,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         cases = self._targeted(engine, rows).salted()
-        return float(score_rows(engine.conditional_game, engine.orders, cases).mean())
+        return float(score_rows(engine.observed_game, engine.orders, cases).mean())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the columns of ``transform``.
@@ -424,36 +431,49 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
             names[features.of_label[alone]] = given[alone]
         if is_list(self.target):
-            return np.array(
-                [f"{name}_{label}" for label in self.target for name in names], dtype=object
+            model = self._engine().model
+            labels = (
+                [0] if model.classes is None else model.classes[target_columns(model, self.target)]
             )
+            labels = labels if isinstance(self.target, str) else self.target
+            return np.array([f"{name}_{label}" for label in labels for name in names], dtype=object)
         return names
 
-    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        if fitted := state.get("_state_"):
-            return state | {"_state_": fitted | {"table": upgrade_table(fitted["table"])}}
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if engine := state.pop("_engine_", None):
+            state["_state_"] = engine.state()
         return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if stored := self.__dict__.pop("_state_", None):
+            self._engine_ = Engine.restore(stored, self.estimator_, self.sampler_)
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if "_state_" not in state:
+            return state
+        return upgrade_explainer(state, get_sampler_tags(state["sampler_"]).marginal)
 
     def _settings(self) -> Settings:
         """Return the parameters, having checked them."""
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
-    def _learn(self, X: Any, y: Any, sample_weight: Any) -> tuple[Engine, Rows, np.ndarray]:
-        settings, X = self._settings(), self._check_table(X, reset=True)
-        engine, rows, weights, self.sampler_scores_ = learn_engine(settings, X, y, sample_weight)
-        engine = replace(engine, doubt=learn_doubt(engine, len(rows)))
-        self.estimator_, self.sampler_ = engine.model.estimator, engine.conditional_game.sampler
-        self.response_method_, self.algorithm_ = (
-            engine.model.method,
-            _local.plan(engine, settings).name,
+    def _publish(self, engine: Engine, settings: Settings) -> None:
+        """Set the fitted attributes."""
+        self._engine_, self.estimator_, self.sampler_ = (
+            engine,
+            engine.model.estimator,
+            engine.sampler,
         )
+        self.sampler_scores_ = dict(getattr(engine.sampler, "scores_", {}))
+        self.response_method_ = engine.model.method
+        self.algorithm_ = _local.plan(engine, settings).name
         columns, base = target_columns(engine.model, self.target), engine.game.base
         if columns is None:
             self.expected_value_: Any = base.copy()
         else:
             self.expected_value_ = base[columns] if is_list(self.target) else base[columns].item()
-        self._state_ = engine.state()
-        return engine, rows, weights
 
     def _importances(self, engine: Engine, rows: Rows, y: Any, weights: np.ndarray) -> np.ndarray:
         game, cases, _ = global_goal(engine.game, rows, y, None, self.target)
@@ -470,7 +490,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     def _engine(self) -> Engine:
         check_is_fitted(self)
-        return Engine.restore(self._state_, self.estimator_, self.sampler_)
+        return self._engine_
 
     def _read(self, X: Any) -> tuple[Engine, Rows]:
         self._settings()
@@ -486,7 +506,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     def _solve(self, engine: Engine, game: OutputGame, cases: Cases) -> Solution:
         sample = partial(_local.sample_values, engine, self._settings(), game)
-        _cautions.warn_of_far_rows(engine, getattr(self, "_summary_", None), cases.rows)
+        _cautions.warn_of_far_rows(engine, cases.rows)
         if not self.surrogate or game.model is not engine.model:
             return sample(cases)
         check_is_fitted(self, "_surrogate_", msg="surrogate was set after fit. Fit %(name)s again.")

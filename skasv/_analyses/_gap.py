@@ -200,10 +200,7 @@ def _folds(
     for fold in range(n_folds):
         weights = None if is_given else (of_reference != fold).astype(float)
         seeded = replace(settings, random_state=int(rng.integers(2**31)))
-        # With one fold, a correction would be learned on the rows whose residuals are weighed.
-        engine, reference = learn_engine(seeded, X_reference, None, weights, correct=not is_given)[
-            :2
-        ]
+        engine, reference = learn_engine(seeded, X_reference, None, weights)[:2]
         both = reference, _read_other(engine, X_other)
         ours, theirs = (for_outputs(rows, column).salted() for rows in both)
         folds.append(Fold(engine.game, ours, theirs, of_reference == fold, of_other == fold))

@@ -16,9 +16,8 @@ from .._results._explanation import Explanation
 from .._results._path_explanation import PathExplanation
 from .._results._uncertain import shown_errors
 from .._solvers import DEFAULT_EVALS, Solution, plan_local, solve, unit_for_tol
-from .._utils._noise import balanced_uniforms, derive, uniforms
+from .._utils._noise import derive, uniforms
 from ..ordering._orders import Orders, load_orders
-from ..samplers._draw import draw
 from ..samplers._marginal import MarginalSampler
 from ..samplers._tags import get_sampler_tags
 from ._balance import balance
@@ -26,13 +25,9 @@ from ._balance import balance
 MAX_FEATURES = 200  # an order costs the square of this in model evaluations
 BUDGET_FACTOR = 4  # with the ASVs and the marginal values, 6 times the budget of `explain`
 FEWEST_ORDERS, MOST_ORDERS = 32, 2048  # enough for standard errors; more than anyone can see
-N_DRAWN_BACKGROUND = 4096  # puts the background's mean within 1.6% of a standard deviation
 N_ROUGH = 256  # orders that are drawn only to apportion errors
 ROUNDING = 64 * np.finfo(float).eps  # of the largest output; means of many draws gather this much
-DRAWN_BACKGROUND = (
-    "The marginal values use a background drawn from the sampler, as this explainer holds no "
-    "training rows."
-)
+DRAWN_BACKGROUND = "The marginal values use a background that is drawn from the sampler."
 SHARED_UNCERTAINTY = (
     "The sampler's error is estimated for each ASV, and shared among its paths by the influence "
     "of their inputs. Errors that cancel between two paths are not counted."
@@ -134,32 +129,20 @@ def _marginal(
             values, errors, *_ = run(engine.game, any_order, "auto", max_evals, cases)
         return Marginal(values, errors, 0 * values, tags.background, tags.background_weights, [])
 
-    codes, given_weights, caveats = _background(engine)
+    codes, given_weights = engine.background()
     sampler = MarginalSampler().fit(
         codes, n_levels=engine.table.n_levels, sample_weight=given_weights
     )
     game = MarginalGame.learn(engine.conditional_game, engine.table, sampler)
     found = run(game, any_order, "permutation", max_evals, cases)
     spread, weights = np.moveaxis(game.spread[:, found.outputs], 0, 1), sampler.background_weights_
-    # If the background is only a sample of the training rows, its mean output misses the base
-    # value by more than float32 rounding. The inputs then share that gap, and have its error.
+    # The drawn rows' mean output misses the base value. The inputs share that gap.
     sizes = game.spread.sum(axis=1, keepdims=True) + (not game.spread.any())
     values = found.values + (asvs - found.values).sum(axis=1, keepdims=True) * sizes / sizes.sum()
-    is_sample = (np.abs(game.outputs.base - engine.game.base) > 1e-6 * sizes.sum()).any()
-    by_sample = spread * np.linalg.norm(given_weights / given_weights.sum())
-    errors = np.hypot(found.std_errors, is_sample * by_sample)
-    return Marginal(values, errors, spread, sampler.background_, weights, caveats)
-
-
-def _background(engine: Engine) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return the codes and weights of the stored training rows, or else of drawn ones."""
-    if (sample := engine.sample) is not None:
-        return sample["codes"], sample["weights"], []
-    game, table = engine.conditional_game, engine.table
-    nothing = np.zeros((1, len(table.columns)))
-    noise = balanced_uniforms(_keys(game, 1), N_DRAWN_BACKGROUND, game.n_noise)
-    codes = table.clip(draw(game.sampler, table, nothing, nothing > 0, noise)[0])
-    return codes, np.ones(len(codes)), [DRAWN_BACKGROUND]
+    # The drawn rows stand for the training rows, and those for the population.
+    n_rows = min(len(codes), engine.summary["effective_rows"])
+    errors = np.hypot(found.std_errors, spread / np.sqrt(n_rows))
+    return Marginal(values, errors, spread, sampler.background_, weights, [DRAWN_BACKGROUND])
 
 
 def _keys(game: OutputGame, n: int) -> np.ndarray:

@@ -1,15 +1,10 @@
-"""From the ``sampler`` parameter to a fitted sampler."""
+"""From the ``sampler`` parameter to the kind of sampler, and what it needs of the table."""
 
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from .._table import Rows, Table
-from .._table._features import Features
+from .._table import Table
 from ..samplers import (
     AutoregressiveSampler,
     BlendedSampler,
@@ -85,47 +80,3 @@ def table_for(sampler: Any, table: Table, declared: np.ndarray) -> Table:
         f"{own.names or own.shape}) than X ({table.library}, columns {table.names or table.shape})"
         ". Pass X with the same columns, dtypes and categorical_features, or an unfitted sampler."
     )
-
-
-@dataclass(frozen=True)
-class SamplerTrainer:
-    """Fits samplers to the training rows. ``before`` and ``edges`` are over features."""
-
-    rows: Rows
-    weights: np.ndarray
-    features: Features
-    before: np.ndarray
-    edges: np.ndarray | None
-    seed: int
-    verbose: int
-
-    def fit(self, sampler: Any, predict: Callable[[np.ndarray], np.ndarray] | None = None) -> Any:
-        """Return a fitted sampler from a name or an object; a fitted one is returned as it is."""
-        if not isinstance(sampler, str) and is_fitted(sampler):
-            return sampler
-        sampler = SAMPLERS[sampler]() if isinstance(sampler, str) else clone(sampler, safe=False)
-        if getattr(sampler, "random_state", 0) is None:
-            sampler.random_state = self.seed
-        if getattr(sampler, "verbose", 1) == 0:
-            sampler.verbose = self.verbose
-        of_column = self.features.of_column
-        hints = {
-            "groups": [np.flatnonzero(of_column == k) for k in self.features.group_names.values()],
-            "before": self.before[np.ix_(of_column, of_column)],
-            "edges": None if self.edges is None else self.edges[np.ix_(of_column, of_column)],
-            "dates": self.rows.table.dates,
-            "predict": predict,
-        }
-        accepted = inspect.signature(sampler.fit).parameters
-        codes = self.rows.codes.view()
-        codes.flags.writeable = False
-        sampler.fit(
-            codes,
-            n_levels=self.rows.table.n_levels,
-            sample_weight=self.weights,
-            **{name: hint for name, hint in hints.items() if name in accepted},
-        )
-        if not getattr(sampler, "n_noise_", 0) >= 1:
-            raise ValueError(f"{type(sampler).__name__}.fit must set n_noise_ to at least 1.")
-        sampler.table_ = self.rows.table.state
-        return sampler

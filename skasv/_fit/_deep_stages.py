@@ -1,25 +1,26 @@
 """Mechanisms for an ordering so deep that one call of the sampler for each stage would be slow."""
 
-from typing import Any
-
 import numpy as np
 
 from ..samplers._base import Training
-from ..samplers._evidence import find_entities, split_entities
 from ..samplers._mechanisms import Mechanisms, fit_mechanisms
 from ..samplers._rules import Rules
+from ..samplers._tags import get_sampler_tags
 from ._engine import Engine
-from ._sample import Sample
+from ._trainer import SamplerTrainer
 
 MOST_CALLS = 5  # up to here the whole blend is worth its time
+MAX_ROWS = 10_000  # a column with few causes gains little from more
 
 
-def learn_mechanisms(engine: Engine, sample: Sample) -> dict[str, Any] | None:
-    """Return the mechanisms of the ``whole`` sample and of its ``halves``, unless few would serve.
+def learn_mechanisms(engine: Engine, trainer: SamplerTrainer) -> list[Mechanisms]:
+    """Return a list of the trainer's mechanisms, which is empty if few stages would have one.
 
-    A stage of several columns, or one that a rule of the table bears on, is left to the blend.
+    A stage of several columns, or one that a rule of the table bears on, is left to the sampler.
     """
-    rules, n_columns = engine.conditional_game.sampler.rules_, len(engine.table.columns)
+    rules, n_columns = getattr(engine.sampler, "rules_", None), len(engine.table.columns)
+    if engine.by_observing or not (rules and get_sampler_tags(engine.sampler).matches_group_means):
+        return []
     ruled, dates = _ruled_columns(rules), [rule["date"] for rule in rules["calendar"]]
     causes, given = {}, np.zeros((n_columns, n_columns), dtype=bool)
     for stage in engine.stages or []:
@@ -30,17 +31,13 @@ def learn_mechanisms(engine: Engine, sample: Sample) -> dict[str, Any] | None:
                 stage["causes"],
             )
     if len(causes) <= MOST_CALLS:
-        return None
-    codes, n_levels = sample["codes"], engine.table.n_levels
-    rng, entities = np.random.default_rng(engine.game.seed), find_entities(codes, n_levels)
+        return []
+    rows, rng = trainer.rows, np.random.default_rng(trainer.seed)
     edges = None if engine.edges is None else given
-    training = Training(codes, n_levels, sample["weights"], [], given, rng, entities, edges)
-
-    def fit(rows: Training) -> Mechanisms:
-        return fit_mechanisms(rows, causes, rules["limits"])
-
-    sides = split_entities(entities, 0.5, len(codes), rng)
-    return {"whole": fit(training), "halves": [fit(training[np.sort(rows)]) for rows in sides]}
+    training = Training(
+        rows.codes, rows.table.n_levels, trainer.weights, [], given, rng, trainer.groups, edges
+    )
+    return [fit_mechanisms(training.at_most(MAX_ROWS), causes, rules["limits"])]
 
 
 def _ruled_columns(rules: Rules) -> set[int]:

@@ -1,70 +1,81 @@
 """The fitted parts behind an explainer, and how they are stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from .._games._corrected import Correction, corrected
+from .._games._corrected import Correction, GroupMeans, LevelTable, corrected
 from .._games._intervention import Intervention, Stage, is_like_observing
 from .._games._output import OutputGame
 from .._models._model import Model
+from .._statistics._range import Range
 from .._table import Table
 from .._table._features import Features
-from .._trees._shortcut import Shortcut
+from .._trees._shortcut import Shortcut, ShortcutState
+from .._utils._batches import BATCH_CELLS
+from .._utils._noise import balanced_uniforms, derive
 from ..ordering._orders import Orders, load_orders
+from ..samplers._draw import draw
 from ..samplers._mechanisms import Mechanisms
-from ._sample import Sample
+from ..samplers._tags import get_sampler_tags
+from ._variance import ModelVariance
 
-LEARNED = ("sample", "correction", "mechanisms", "doubt")
-NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
+N_BACKGROUND = 4096  # drawn rows, whose mean is within 1.6% of a standard deviation
+
+
+class TrainingSummary(TypedDict):
+    """What is kept of the training rows. ``effective_rows`` is that of the weakest column."""
+
+    n_rows: int
+    effective_rows: float
+    range: Range
+
+
+class EngineState(TypedDict):
+    """Everything but the model and the samplers, as arrays and plain containers.
+
+    ``table``, ``features``, ``model`` and ``game`` are the arguments that build those again.
+    """
+
+    table: dict[str, Any]
+    features: dict[str, Any]
+    model: dict[str, Any]
+    game: dict[str, Any]
+    shortcut: ShortcutState | None
+    ordering: dict[str, np.ndarray]
+    stages: list[Stage] | None
+    model_path: tuple[str, str]
+    summary: TrainingSummary
+    correction: list[LevelTable] | Correction
+    mechanisms: list[Mechanisms]
+    samplers_of_halves: list[Any]
+    variance: ModelVariance | None
 
 
 @dataclass(frozen=True)
 class Engine:
-    """A table, its features, their orders, and the game that is played on them."""
+    """A table, its features, their orders, and the game that is played on them.
+
+    ``mechanisms`` are those of all the rows and then of each half, or none.
+    """
 
     table: Table
     features: Features
     ordering: dict[str, np.ndarray]
     stages: list[Stage] | None
-    conditional_game: OutputGame
-    model_path: tuple[str, str] = NOT_READ  # how the model is evaluated, and why
-    # Explainers of format 1 have none of these.
-    sample: Sample | None = None
+    conditional_game: OutputGame  # with no correction and no intervention
+    model_path: tuple[str, str]  # how the model is evaluated, and why
+    summary: TrainingSummary
     correction: Correction | None = None
-    mechanisms: dict[str, Any] | None = None
-    doubt: dict[str, np.ndarray] | None = None
+    mechanisms: list[Mechanisms] = field(default_factory=list)
+    samplers_of_halves: list[Any] = field(default_factory=list)
+    variance: ModelVariance | None = None
 
     @cached_property
     def orders(self) -> Orders:
         return load_orders(self.ordering)
-
-    @cached_property
-    def game(self) -> OutputGame:
-        if self.mechanisms:
-            return self.game_by(self.mechanisms["whole"])
-        return corrected(self.game_with(self.conditional_game.sampler), self.correction)
-
-    @cached_property
-    def by_observing(self) -> bool:
-        """Whether the conditional game gives the values, as it may even with ``confounding``."""
-        if not self.stages or self.sample is None:  # format 1 always drew stage by stage
-            return not self.stages
-        return is_like_observing(self.stages, self.orders.before, self.features.of_column)
-
-    def game_with(self, sampler: Any, intervene: bool = False) -> OutputGame:
-        """Return the game under any sampler, without the correction that belongs to our own."""
-        if self.stages and (intervene or not self.by_observing):
-            sampler = Intervention(sampler, self.table, self.stages)
-        return replace(self.conditional_game, sampler=sampler)
-
-    def game_by(self, mechanisms: Mechanisms) -> OutputGame:
-        """Return the causal game, with most stages drawn by some mechanisms."""
-        game = self.conditional_game
-        staged = Intervention(game.sampler, self.table, self.stages or [], mechanisms)
-        return replace(game, sampler=staged)
 
     @property
     def edges(self) -> np.ndarray | None:
@@ -75,31 +86,114 @@ class Engine:
     def model(self) -> Model:
         return self.conditional_game.model
 
-    def state(self) -> dict[str, Any]:
-        """Return everything but the model and sampler, as arrays and plain containers."""
-        game = self.conditional_game
-        return {
-            "table": self.table.state,
-            "features": dict(vars(self.features)),
-            "ordering": self.ordering,
-            "stages": self.stages,
-            "model_path": self.model_path,
-            **{name: getattr(self, name) for name in LEARNED},
-            "shortcut": game.shortcut and game.shortcut.state,
-            "model": {
-                name: value for name, value in vars(game.model).items() if name != "estimator"
-            },
-            "game": {
+    @property
+    def sampler(self) -> Any:
+        return self.conditional_game.sampler
+
+    @cached_property
+    def is_marginal(self) -> bool:
+        return get_sampler_tags(self.sampler).marginal
+
+    @cached_property
+    def game(self) -> OutputGame:
+        """The one source of v(S), for the coalitions that the ordering allows."""
+        return self.observed_game if self.by_observing else self.uncorrected_game
+
+    @cached_property
+    def observed_game(self) -> OutputGame:
+        """The game in which known features are observed, even if ``confounding`` is set."""
+        return corrected(self.conditional_game, self.correction)
+
+    @cached_property
+    def game_of_any_coalition(self) -> OutputGame:
+        """Setting features is like observing them only in the coalitions that orders visit."""
+        return (
+            self.game_with(self.sampler, True, *self.mechanisms[:1]) if self.stages else self.game
+        )
+
+    @property
+    def uncorrected_game(self) -> OutputGame:
+        return self.game_with(self.sampler, False, *self.mechanisms[:1])
+
+    def games_of_halves(self) -> list[OutputGame]:
+        """Return ``uncorrected_game`` as it would be with each half of the training rows."""
+        return [
+            self.game_with(sampler, False, *self.mechanisms[1 + k : 2 + k])
+            for k, sampler in enumerate(self.samplers_of_halves)
+        ]
+
+    @cached_property
+    def by_observing(self) -> bool:
+        """Whether the conditional game gives the values, as it may even with ``confounding``."""
+        return not self.stages or is_like_observing(
+            self.stages, self.orders.before, self.features.of_column
+        )
+
+    def observed_with(self, sampler: Any) -> OutputGame:
+        return replace(self.conditional_game, sampler=sampler)
+
+    def game_with(
+        self, sampler: Any, intervene: bool = False, mechanisms: Mechanisms | None = None
+    ) -> OutputGame:
+        """Return the game under any sampler, without the correction that belongs to our own."""
+        if self.stages and (intervene or not self.by_observing):
+            sampler = Intervention(sampler, self.table, self.stages, mechanisms)
+        return self.observed_with(sampler)
+
+    def draw_rows(self, n_rows: int, salt: int = 0) -> np.ndarray:
+        """Return the codes of whole rows from the sampler, which stand in for training rows."""
+        game, nothing = self.conditional_game, np.zeros((1, len(self.table.columns)))
+        size = min(n_rows, max(1, BATCH_CELLS // game.n_noise))
+        keys = derive(derive(np.array([game.seed], np.uint64), salt), np.arange(-(-n_rows // size)))
+        noises = (balanced_uniforms(key, size, game.n_noise) for key in keys[:, None])
+        drawn = [draw(self.sampler, self.table, nothing, nothing > 0, own)[0] for own in noises]
+        return self.table.clip(np.concatenate(drawn)[:n_rows])
+
+    def background(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return codes and weights: the marginal sampler's own rows, or else drawn ones."""
+        tags = get_sampler_tags(self.sampler)
+        if tags.background is not None and tags.background_weights is not None:
+            return tags.background, tags.background_weights
+        return self.draw_rows(N_BACKGROUND), np.full(N_BACKGROUND, 1 / N_BACKGROUND)
+
+    def state(self) -> EngineState:
+        game, correction = self.conditional_game, self.correction
+        return EngineState(
+            table=self.table.state,
+            features=dict(vars(self.features)),
+            model={name: value for name, value in vars(game.model).items() if name != "estimator"},
+            game={
                 name: getattr(game, name) for name in ("base", "seed", "gap_shares", "reads_all")
             },
-        }
+            shortcut=game.shortcut.state if game.shortcut else None,
+            ordering=self.ordering,
+            stages=self.stages,
+            model_path=self.model_path,
+            summary=self.summary,
+            correction=correction.tables
+            if isinstance(correction, GroupMeans)
+            else correction or [],
+            mechanisms=self.mechanisms,
+            samplers_of_halves=self.samplers_of_halves,
+            variance=self.variance,
+        )
 
     @classmethod
-    def restore(cls, state: dict[str, Any], estimator: Any, sampler: Any) -> Self:
-        features = Features(**state["features"])
+    def restore(cls, state: EngineState, estimator: Any, sampler: Any) -> Self:
+        features, stored = Features(**state["features"]), state["correction"]
         model, table = Model(estimator, **state["model"]), Table(**state["table"])
-        shortcut = Shortcut(state["shortcut"], model, table) if state.get("shortcut") else None
-        game = OutputGame(model, sampler, features.of_column, **state["game"], shortcut=shortcut)
-        learned = {name: state.get(name) for name in LEARNED}
-        path = state.get("model_path", NOT_READ)
-        return cls(table, features, state["ordering"], state["stages"], game, path, **learned)
+        shortcut = Shortcut(state["shortcut"], model, table) if state["shortcut"] else None
+        correction = GroupMeans(stored, len(features)) if isinstance(stored, list) else stored
+        return cls(
+            table,
+            features,
+            state["ordering"],
+            state["stages"],
+            OutputGame(model, sampler, features.of_column, **state["game"], shortcut=shortcut),
+            state["model_path"],
+            state["summary"],
+            correction if stored else None,
+            state["mechanisms"],
+            state["samplers_of_halves"],
+            state["variance"],
+        )

@@ -1,4 +1,4 @@
-"""The one fitting function: settings and training rows in, an engine out."""
+"""The one way to fit: settings and training rows in, an engine out."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._games._corrected import GroupMeans
 from .._games._goals import target_columns
-from .._games._intervention import plan_interventions
+from .._games._intervention import Stage, plan_interventions
 from .._games._output import OutputGame, predict
 from .._models._adapter import read_model
 from .._models._changes import with_stored_rows
+from .._models._model import Model
 from .._models._training import train
 from .._solvers import check_feasible
+from .._statistics._groups import check_row_groups, effective_rows, find_groups
+from .._statistics._range import learn_range
 from .._table import Rows, Table, check_training_index, check_weights
 from .._table._features import Features
 from .._trees._learn import learn_path
 from ..ordering._orders import load_orders
-from ..ordering._parse import parse_ordering
+from ..ordering._parse import Causes, parse_ordering
 from ..samplers import BlendedSampler
 from ..samplers._base import draw_seed
 from ._baseline import (
@@ -28,116 +32,212 @@ from ._baseline import (
     influence_shares,
 )
 from ._cautions import warn_of_refuted_graph
-from ._choice import SamplerTrainer, check_prefixes, in_column_order, table_for, tags_of
-from ._correction import common_coalitions, learn_correction
+from ._choice import check_prefixes, in_column_order, table_for, tags_of
 from ._deep_stages import learn_mechanisms
-from ._direct import with_direct_regressions
-from ._engine import Engine
+from ._engine import Engine, TrainingSummary
 from ._estimator import is_fitted
-from ._sample import keep_sample
+from ._group_means import learn_group_means
+from ._resampling import measure_variance
 from ._settings import Settings
+from ._trainer import SamplerTrainer
+
+N_WITNESS_CANDIDATES = 256  # drawn rows, among which a class of 1% is likely to be
 
 
 class Fitted(NamedTuple):
-    """An engine, with all the rows of X, their weights, and the scores of the samplers compared."""
+    """An engine, with all the rows of X and their weights, and what fitted its sampler."""
 
     engine: Engine
     rows: Rows
     weights: np.ndarray
-    sampler_scores: dict[str, float]
+    trainer: SamplerTrainer
+
+
+class _Question(NamedTuple):
+    """The checked table and ordering. ``groups`` is None unless the user has named them."""
+
+    rows: Rows
+    weights: np.ndarray
+    groups: np.ndarray | None
+    features: Features
+    causes: Causes
+    ordering: dict[str, np.ndarray]
+    stages: list[Stage] | None
 
 
 def learn_engine(
-    settings: Settings, X: Any, y: Any = None, sample_weight: Any = None, *, correct: bool = True
+    settings: Settings, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
 ) -> Fitted:
     """Fit to a checked table, with all cheap refusals ahead of any costly work."""
-    every_weight = check_weights(sample_weight, len(X))
-    weights = None if sample_weight is None else every_weight
-    if y is not None and len(y := y if hasattr(y, "__len__") else np.asarray(y)) != len(X):
-        raise ValueError(f"X has {len(X)} rows but y has {len(y)}: their lengths are inconsistent.")
+    question = _read_table(settings, X, y, sample_weight, groups)
+    _check_solvable(settings, question)
+    model = _read_model(settings, question, X, y, sample_weight is not None)
+    trainer = _prepare_training(settings, question)
+    engine, outputs = _start_engine(settings, question, model, trainer)
+    if not engine.is_marginal:
+        trainer = replace(trainer, predict=partial(_predict_codes, engine, settings.target))
+        engine = _learn_sampler(settings, engine, trainer)
+        _check_against_rows(settings, question, engine, trainer, outputs)
+        engine = _correct_group_means(engine, trainer, outputs)
+    return Fitted(_with_witnesses(engine), question.rows, question.weights, trainer)
+
+
+def with_model_variance(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Engine:
+    """Measure the sampler's error, with copies of it that are fitted to halves of the rows."""
+    if engine.is_marginal:
+        return engine
+    halves = getattr(engine.sampler, "copies_on_halves_", None)
+    halves = halves or trainer.fit_to_halves(engine.sampler)
+    if (
+        engine.sampler is not settings.sampler
+    ):  # so that passing it on to others saves them the work
+        engine.sampler.copies_on_halves_ = halves
+    mechanisms = list(engine.mechanisms)
+    for seen, _ in trainer.halves() if mechanisms and halves else ():
+        mechanisms += learn_mechanisms(engine, trainer[seen])
+    engine = replace(engine, samplers_of_halves=halves, mechanisms=mechanisms)
+    return replace(engine, variance=measure_variance(engine, trainer))
+
+
+def _read_table(settings: Settings, X: Any, y: Any, sample_weight: Any, groups: Any) -> _Question:
+    weights = check_weights(sample_weight, len(X))
+    if y is not None and (n_labels := len(y if hasattr(y, "__len__") else np.asarray(y))) != len(X):
+        raise ValueError(
+            f"X has {len(X)} rows but y has {n_labels}: their lengths are inconsistent."
+        )
+    named = None if groups is None else check_row_groups(groups, len(X), "the groups of fit")
     features = Features.learn(Table.names_of(X), X.shape[1:], settings.groups)
     locate = partial(features.locate, parameter="causal_ordering")
     causes = parse_ordering(settings.causal_ordering, features.names, locate)
-    ordering = causes.orders(settings.direction)
-    stages = None
+    ordering, stages = causes.orders(settings.direction), None
     if settings.confounding is not None:
         stages = plan_interventions(causes, settings.confounding, features)
     declared = features.categorical_columns(settings.categorical_features)
-    table = table_for(settings.sampler, Table.learn(X, declared), declared)
-    every_row = rows = Rows.read(table, X)
+    rows = Rows.read(table_for(settings.sampler, Table.learn(X, declared), declared), X)
+    return _Question(rows, weights, named, features, causes, ordering, stages)
 
-    is_marginal = tags_of(settings.sampler).marginal
-    if stages and is_marginal:
+
+def _check_solvable(settings: Settings, question: _Question) -> None:
+    is_marginal, orders = tags_of(settings.sampler).marginal, load_orders(question.ordering)
+    if question.stages and is_marginal:
         raise ValueError(
             "confounding needs a sampler that learns how features depend on each other, which "
             "the marginal one does not. Use sampler='auto', or confounding=None."
         )
-    orders = load_orders(ordering)
     # A model that can be read is exact with no list of coalitions; ``plan_local`` checks others.
     may_be_read = is_marginal and is_fitted(settings.estimator) and not callable(settings.estimator)
     algorithm = "auto" if may_be_read else settings.algorithm
-    check_feasible(orders, algorithm, settings.max_evals, bool(stages) or is_marginal)
+    check_feasible(orders, algorithm, settings.max_evals, bool(question.stages) or is_marginal)
+    if not question.stages:
+        check_prefixes(settings.sampler, orders.before, question.features.of_column)
 
-    if not stages:
-        check_prefixes(settings.sampler, orders.before, features.of_column)
 
-    estimator = settings.estimator
+def _read_model(settings: Settings, question: _Question, X: Any, y: Any, weighted: bool) -> Model:
+    estimator, rows, weights = settings.estimator, question.rows, question.weights
     if not is_fitted(estimator):
-        estimator = train(estimator, rows.native(), y, weights)
-    model = read_model(estimator, settings.response_method, X, rows, every_weight, settings.target)
-    if weights is None:
-        weights = np.ones(len(rows))
-    elif not weights.all():
-        rows, weights = rows[np.flatnonzero(weights)], weights[weights > 0]
-    weights = weights / weights.max()  # only their ratios matter, and their sum must not overflow
-    columns = target_columns(model, settings.target)
+        y = y if y is None or hasattr(y, "__len__") else np.asarray(y)
+        estimator = train(estimator, rows.native(), y, weights if weighted else None)
+    model = read_model(estimator, settings.response_method, X, rows, weights, settings.target)
+    target_columns(model, settings.target)  # which refuses a class that the model lacks
+    return model
 
-    seed = draw_seed(settings.random_state)
+
+def _prepare_training(settings: Settings, question: _Question) -> SamplerTrainer:
+    rows, groups, ordering = question.rows, question.groups, question.ordering
+    if groups is None:
+        groups = find_groups(rows.codes, rows.table.n_levels)
     # Interventions draw each feature given its causes, whichever way the features are revealed.
-    known_first = causes.ancestors() if stages else orders.before
+    before = question.causes.ancestors() if question.stages else load_orders(ordering).before
+    weights = question.weights / question.weights.max()  # so that their sum cannot overflow
+    seed = draw_seed(settings.random_state)
     trainer = SamplerTrainer(
-        rows, weights, features, known_first, ordering.get("edges"), seed, settings.verbose
+        rows,
+        weights,
+        groups,
+        question.features,
+        before,
+        ordering.get("edges"),
+        seed,
+        settings.verbose,
     )
-    if is_marginal:  # its own rows are the background, even if it was fitted on others
-        sampler = trainer.fit(settings.sampler)
-        tags = tags_of(sampler)
+    return trainer if weights.all() else trainer[np.flatnonzero(weights)]
+
+
+def _start_engine(
+    settings: Settings, question: _Question, model: Model, trainer: SamplerTrainer
+) -> tuple[Engine, np.ndarray]:
+    """Run the model on the rows that set the base value, and return its outputs on them too.
+
+    The engine has no sampler yet, but for a marginal one, whose own rows those are.
+    """
+    rows, weights, sampler = trainer.rows, trainer.weights, None
+    table, of_column = rows.table, question.features.of_column
+    evidence = effective_rows(rows.codes, table.n_levels, weights, trainer.groups).min()
+    seen = learn_range(rows.codes, table.n_levels)
+    summary = TrainingSummary(n_rows=len(rows), effective_rows=float(evidence), range=seen)
+    if is_marginal := tags_of(settings.sampler).marginal:
+        tags = tags_of(sampler := trainer.fit(settings.sampler))
         assert tags.background is not None and tags.background_weights is not None
         rows, weights = Rows.from_codes(table, tags.background), tags.background_weights
     outputs = predict(model, rows)
-    check_training_index(model, every_row, outputs if rows is every_row else None)
+    check_training_index(model, question.rows, outputs if rows is question.rows else None)
     check_repeatable(model, rows, outputs)
-    model = with_stored_rows(model.having_returned(outputs), rows, outputs)
-    path = learn_path(model, rows, outputs, features.of_column, weights if is_marginal else None)
+    model = model.having_returned(outputs)
+    path = learn_path(model, rows, outputs, of_column, weights if is_marginal else None)
     base = np.average(path.outputs, axis=0, weights=weights)
-    game = OutputGame(model, None, features.of_column, base, seed, shortcut=path.shortcut)
-    if stages or is_marginal:
-        shares, reads_all = influence_shares(model, rows, outputs, features.of_column)
+    game = OutputGame(model, sampler, of_column, base, trainer.seed, shortcut=path.shortcut)
+    if question.stages or is_marginal:
+        shares, reads_all = influence_shares(model, rows, outputs, of_column)
         game = replace(game, gap_shares=shares, reads_all=reads_all)
+    parts = question.features, question.ordering, question.stages
+    return Engine(table, *parts, game, (path.name, path.reason), summary), path.outputs
 
-    def predict_codes(codes: np.ndarray) -> np.ndarray:
-        drawn = Rows.from_codes(table, table.clip(codes))
-        fast = game.current_shortcut and game.current_shortcut.on(drawn)
-        found = fast.outputs if fast else predict(model, drawn)
-        return found if columns is None else found[:, columns]
 
-    if not is_marginal:
-        wanted = settings.sampler
-        if isinstance(wanted, str) and wanted == "auto":
-            series = not stages and in_column_order(orders.before, features.of_column)
-            wanted = BlendedSampler(series=series)
-        sampler = trainer.fit(wanted, predict_codes)
-    scores = dict(sampler.scores_) if isinstance(sampler, BlendedSampler) else {}
-    game, sample = replace(game, sampler=sampler), keep_sample(rows, weights, path.outputs)
-    engine = Engine(table, features, ordering, stages, game, path[:2], sample)
-    if sampler is settings.sampler and not is_marginal:
-        check_mean_output(engine.conditional_game, rows, outputs, weights, OTHER_POPULATION)
-    if isinstance(sampler, BlendedSampler) and not engine.by_observing:
-        engine = replace(engine, mechanisms=learn_mechanisms(engine, sample))
-    if stages and causes.layers is None and not warn_of_refuted_graph(engine, rows, weights):
-        check_mean_output(engine.game, rows, outputs, weights, INCOMPLETE_GRAPH)
-    if isinstance(sampler, BlendedSampler) and engine.by_observing and correct:
-        coalitions, visits = common_coalitions(orders, sample)
-        if correction := learn_correction(game, table, sample, coalitions):
-            correction = with_direct_regressions(correction, visits, game, table, sample)
-        engine = replace(engine, correction=correction)
-    return Fitted(engine, every_row, every_weight / every_weight.max(), scores)
+def _predict_codes(engine: Engine, target: Any, codes: np.ndarray) -> np.ndarray:
+    drawn, columns = (
+        Rows.from_codes(engine.table, engine.table.clip(codes)),
+        target_columns(engine.model, target),
+    )
+    shortcut = engine.conditional_game.current_shortcut
+    fast = shortcut and shortcut.on(drawn)
+    found = fast.outputs if fast else predict(engine.model, drawn)
+    return found if columns is None else found[:, columns]
+
+
+def _learn_sampler(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Engine:
+    wanted = settings.sampler
+    if isinstance(wanted, str) and wanted == "auto":
+        in_order = in_column_order(engine.orders.before, engine.features.of_column)
+        wanted = BlendedSampler(series=in_order and not engine.stages)
+    engine = replace(engine, conditional_game=engine.observed_with(trainer.fit(wanted)))
+    return replace(engine, mechanisms=learn_mechanisms(engine, trainer))
+
+
+def _check_against_rows(
+    settings: Settings,
+    question: _Question,
+    engine: Engine,
+    trainer: SamplerTrainer,
+    outputs: np.ndarray,
+) -> None:
+    """Warn if the rows refute a sampler that came fitted, or a graph that is taken as complete."""
+    real = trainer.rows, outputs, trainer.weights
+    if engine.sampler is settings.sampler:
+        check_mean_output(engine.conditional_game, *real, OTHER_POPULATION)
+    is_graph = engine.stages and question.causes.layers is None
+    if is_graph and not warn_of_refuted_graph(engine, trainer):
+        check_mean_output(engine.game, *real, INCOMPLETE_GRAPH)
+
+
+def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.ndarray) -> Engine:
+    if not (engine.by_observing and tags_of(engine.sampler).matches_group_means):
+        return engine
+    tables = learn_group_means(engine.conditional_game, engine.orders, trainer, outputs)
+    return replace(engine, correction=GroupMeans(tables, len(engine.features)) if tables else None)
+
+
+def _with_witnesses(engine: Engine) -> Engine:
+    """Keep the model's outputs on a few drawn rows, which will show if it changes."""
+    rows = Rows.from_codes(engine.table, engine.draw_rows(N_WITNESS_CANDIDATES))
+    model = with_stored_rows(engine.model, rows, predict(engine.model, rows))
+    return replace(engine, conditional_game=replace(engine.conditional_game, model=model))

@@ -7,8 +7,8 @@ to six digits are the same person, and count once.
 import numpy as np
 
 from .._utils._noise import content_keys
-from ..samplers._evidence import HEAP
 
+HEAP = 10
 RARE_BY_CHANCE = 0.1  # a tie is a repeat if chance would give fewer equal rows than this
 FEWEST_VALUES = 20  # fewer uneven values, such as doses, are more likely levels than individuals
 

@@ -1,115 +1,118 @@
-"""v(S) plus the sampler's bias, as the training rows show it.
+"""v(S) with a few coalitions corrected by what the training rows showed of them."""
 
-On a real row, f(x) - v(S) has conditional mean zero if the sampler is right, and otherwise its
-conditional mean is exactly the bias. ``_fit/_correction.py`` regresses it on the known columns.
-"""
-
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import product
-from typing import Any
+from typing import NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
 from ._output import OutputGame, OutputPlay
 from ._protocol import Cases
-from ._regressed import regress
-
-Correction = dict[str, Any]
 
 
-@dataclass(frozen=True)
+class Correction(Protocol):
+    """For some coalitions, a draw of v(S) becomes ``kept * draw + added``."""
+
+    @property
+    def coalitions(self) -> np.ndarray:
+        """Masks of shape (n_coalitions, n_features)."""
+
+    @property
+    def stays_in_range(self) -> bool:
+        """Whether a corrected draw of a probability is one too."""
+
+    def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return ``kept`` (n_rows, n_coalitions) and ``added`` (the same, by n_outputs)."""
+
+
+class LevelTable(TypedDict):
+    """v({feature}) for the sorted ``levels`` of its only column, as (n_levels, n_outputs)."""
+
+    feature: int
+    column: int
+    levels: np.ndarray
+    worths: np.ndarray
+
+
+class GroupMeans(NamedTuple):
+    """Looks v(S) up where S is one categorical feature. Other levels are left to the sampler."""
+
+    tables: list[LevelTable]
+    n_features: int
+
+    @property
+    def stays_in_range(self) -> bool:
+        return True
+
+    @property
+    def coalitions(self) -> np.ndarray:
+        return np.array([table["feature"] for table in self.tables])[:, None] == np.arange(
+            self.n_features
+        )
+
+    def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kept, added = [], []
+        for table in self.tables:
+            cells, levels = codes[:, table["column"]], table["levels"]
+            place = np.searchsorted(levels, cells).clip(max=len(levels) - 1)
+            listed = levels[place] == cells
+            kept.append(~listed)
+            added.append(table["worths"][place] * listed[:, None])
+        return np.stack(kept, axis=1), np.stack(added, axis=1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class CorrectedGame(OutputGame):
-    """``correction`` has each column's ``cells``, and the ``biases`` of some ``coalitions``."""
-
-    correction: Correction = field(default_factory=dict)
+    correction: Correction
 
     def on(self, cases: Cases) -> "CorrectedPlay":
         return CorrectedPlay(self, cases)
 
 
 def corrected(game: OutputGame, correction: Correction | None) -> OutputGame:
-    if correction is None:
-        return game
-    return CorrectedGame(**_parts(game), correction=correction)
+    return game if correction is None else CorrectedGame(**_parts(game), correction=correction)
 
 
-def uncorrected(game: OutputGame) -> OutputGame:
-    return OutputGame(**_parts(game)) if isinstance(game, CorrectedGame) else game
+def within_range(game: OutputGame) -> OutputGame:
+    """Return the game without any correction that could take a probability past 0 or 1."""
+    if isinstance(game, CorrectedGame) and not game.correction.stays_in_range:
+        return OutputGame(**_parts(game))
+    return game
 
 
-def _parts(game: OutputGame) -> dict[str, Any]:
+def _parts(game: OutputGame) -> dict:
     return {field.name: getattr(game, field.name) for field in fields(OutputGame)}
 
 
 class CorrectedPlay(OutputPlay):
     def __init__(self, game: CorrectedGame, cases: Cases):
         super().__init__(game, cases)
-        self.correction, coalitions = game.correction, game.correction["coalitions"]
+        self.correction, coalitions = game.correction, game.correction.coalitions
         # A coalition is identified by the sum of its members' tags.
         self.tags = np.random.default_rng(0).integers(2**50, size=coalitions.shape[1])
         self.by_id = np.argsort(coalitions @ self.tags)
-        self.ids = np.r_[(coalitions @ self.tags)[self.by_id], -1]
-        self.kept = np.r_[shares_kept(self.correction)[self.by_id], 1.0]
+        self.ids = (coalitions @ self.tags)[self.by_id]
 
     @cached_property
-    def biases(self) -> np.ndarray:
-        """Shape (n_cases, n_coalitions + 1, n_targets), by id; the last is for all others."""
-        found = biases_of(self.correction, self.rows.codes)[:, self.by_id]
-        if found.shape[2] < self.all_outputs.shape[1]:  # one probability, read as two classes
+    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """``kept`` and ``added``, by id, and with the cases' targets in place of the outputs."""
+        kept, added = (part[:, self.by_id] for part in self.correction.terms(self.rows.codes))
+        if added.shape[2] < self.all_outputs.shape[1]:  # one probability, read as two classes
             both = 0.0 if self.game.model.method == "log_odds" else 1.0  # what the two add up to
-            found = np.dstack([both * (1 - self.kept[:-1, None]) - found, found])
-        return np.pad(np.take_along_axis(found, self.outputs[:, None], 2), [(0, 0), (0, 1), (0, 0)])
+            added = np.dstack([both * (1.0 - kept[..., None]) - added, added])
+        return kept, np.take_along_axis(added, self.outputs[:, None], 2)
 
     def _correct(self, drawn: np.ndarray, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        place = np.searchsorted(self.ids[:-1], ids)
-        place = np.where(self.ids[place] == ids, place, -1)
-        return drawn * self.kept[place][..., None, None] + self.biases[index, place][..., None, :]
+        place: np.ndarray = np.asarray(np.searchsorted(self.ids[:-1], ids))
+        hits: tuple[np.ndarray, ...] = np.nonzero(self.ids[place] == ids)
+        if len(hits[0]):
+            kept, added = (part[index[hits[0]], place[hits]] for part in self.terms)
+            drawn[hits] = drawn[hits] * kept[:, None, None] + added[:, None]
+        return drawn
 
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return self._correct(super().at(index, known, noise), index, known @ self.tags)
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
         ids = self.tags[np.argsort(positions, axis=1)].cumsum(axis=1)[:, :-1]
-        return self._correct(super().along(index, positions, noise), index[:, None], ids)
-
-
-def shares_kept(correction: Correction) -> np.ndarray:
-    """Return the sampler's share of each coalition's v(S); a direct regression has the rest."""
-    kept = np.ones(len(correction["coalitions"]))
-    if direct := correction.get("direct"):
-        kept[list(direct["regressors"])] -= direct["share"]
-    return kept
-
-
-def biases_of(correction: Correction, X: np.ndarray) -> np.ndarray:
-    """Return what is added to the sampler's share, of shape (n_rows, n_coalitions, n_outputs)."""
-    places = {k: _locate(X[:, k], *cells) for k, cells in correction["cells"].items()}
-    found = []
-    for intercept, tables in correction["biases"]:
-        found.append(bias := np.tile(intercept, (len(X), 1)))
-        for columns, table in tables.items():
-            for corner in product(*(places[k] for k in columns)):
-                cells, shares = zip(*corner, strict=True)
-                bias += table[cells] * np.prod(shares, axis=0)[:, None]
-    if direct := correction.get("direct"):
-        for number, regressors in direct["regressors"].items():
-            guess = np.mean([regress(regressor, X) for regressor in regressors], axis=0)
-            outputs = direct["centre"] + guess[:, None] * direct["axis"]
-            found[number] += direct["share"] * (outputs - found[number])
-    return np.stack(found, axis=1)
-
-
-def _locate(x: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> list[tuple[np.ndarray, Any]]:
-    """Return the cells that each code lies between, and its share of each; none if it is new."""
-    label = np.searchsorted(labels, x).clip(max=max(0, len(labels) - 1))
-    is_label = np.zeros(len(x), dtype=bool)
-    if len(labels):
-        is_label = (labels[label] == x) | np.isnan(labels[label]) & np.isnan(x)
-    if not len(knots):
-        return [(label, is_label)]
-    is_amount = np.isfinite(x) & ~is_label
-    position = np.interp(np.where(is_amount, x, knots[0]), knots, np.arange(len(knots)))
-    below = position.astype(np.intp).clip(max=len(knots) - 2)
-    share, below = (position - below) * is_amount, below + len(labels)
-    return [(np.where(is_label, label, below), is_label + is_amount - share), (below + 1, share)]
+        return self._correct(super().along(index, positions, noise), index, ids)

@@ -9,7 +9,7 @@ import numpy as np
 from .._models._model import SEVERAL_LABELS, Model
 from .._table import Rows, check_labels
 from ..ordering._parse import as_list
-from ._corrected import uncorrected
+from ._corrected import within_range
 from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
 from ._output import OutputGame
 from ._protocol import Cases, Game
@@ -21,11 +21,23 @@ SCALES = {
 
 
 def is_list(target: Any) -> bool:
-    return isinstance(target, list | tuple | range) or np.ndim(target) > 0
+    """Tell whether ``target`` asks for a block of values for each of several classes."""
+    return _is_all(target) or isinstance(target, list | tuple | range) or np.ndim(target) > 0
+
+
+def _is_all(target: Any) -> bool:
+    return isinstance(target, str) and target == "all"
 
 
 def target_columns(model: Model, target: Any) -> np.ndarray | None:
     """Return the outputs that ``target`` names; None stands for each row's predicted class."""
+    if _is_all(target):
+        if model.classes is not None and "all" in model.classes.tolist():
+            raise ValueError(
+                "target='all' is ambiguous, since a class has that name. Pass target=['all'] for "
+                "that class, or list every class."
+            )
+        return np.arange(model.n_outputs)
     if target is not None:
         columns = model.columns_of(as_list(target), "target")
         if not len(columns) or len(set(columns)) < len(columns):
@@ -100,8 +112,8 @@ def global_goal(
     chosen: Loss = LogLoss() if loss == "log_loss" else SquaredError()
     if callable(loss):
         chosen = UserLoss(loss)
-    if not isinstance(chosen, SquaredError):  # a corrected probability may leave [0, 1]
-        game = uncorrected(game)
+    if not isinstance(chosen, SquaredError):
+        game = within_range(game)
     return LossGame(game, chosen), cases, f"{chosen.name} reduction"
 
 

@@ -20,7 +20,7 @@ SOURCES = {
         "Fit on more rows, which need no labels: four times as many halve their error.",
     ),
     "form": (
-        "doubt about the sampler's form",
+        "the sampler's bias",
         "Merge closely related columns with `groups`, which leaves the sampler less to learn.",
     ),
     "sampler": (

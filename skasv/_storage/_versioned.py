@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "_skasv_format"
 
 

@@ -99,7 +99,8 @@ def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -
             kind == "integer" and not (np.abs(numbers) >= EXACT_INTEGERS).any()
         )
     if castable:
-        example = ops.take(column, np.array([np.isnan(numbers).argmax()]))
+        # The least or a missing cell, since the first of every column would make up a whole row.
+        example = ops.take(column, np.array([numbers.argmin()]))
         return Column(name=name, decoding="cast", holds=holds, support=example, keys=None)
     distinct, first = np.unique(numbers, return_index=True)
     support = ops.take(column, first)

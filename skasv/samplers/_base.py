@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,10 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from .._statistics._groups import effective_rows, find_groups
 from .._storage._versioned import Versioned
 from .._table import Rows, Table, check_container, check_weights, upgrade_table
-from ._evidence import as_evidence, find_entities
-from ._tags import SamplerTags, tags_from_attributes
+from ._tags import SamplerTags
 
 
 class Sampler(Protocol):
@@ -64,8 +65,8 @@ class Sampler(Protocol):
 class Training:
     """Checked training codes, and the explainer's hints.
 
-    Rows that repeat one entity share a number in ``entities``, and ``weights`` sum to the
-    effective number of those.
+    Rows that belong together, such as a customer's, share a number in ``entities``. ``weights``
+    are scaled to sum to the effective number of rows, of the column that has the fewest.
     """
 
     X: np.ndarray
@@ -79,10 +80,23 @@ class Training:
     dates: dict[int, str | None] = field(default_factory=dict)
     predict: Callable[[np.ndarray], np.ndarray] | None = None
 
+    def __post_init__(self) -> None:
+        weights = self.weights / self.weights.max()
+        object.__setattr__(self, "weights", weights * (self.evidence.min() / weights.sum()))
+
+    @cached_property
+    def evidence(self) -> np.ndarray:
+        """The effective number of rows behind each pair of columns."""
+        return effective_rows(self.X, self.n_levels, self.weights, self.entities)
+
+    def weights_for(self, column: int, parents: list[int]) -> np.ndarray:
+        """Return weights that sum to the evidence for how a column depends on some others."""
+        return self.weights * (self.evidence[column, parents or column].max() / self.weights.sum())
+
     def __getitem__(self, rows: np.ndarray) -> Self:
-        entities = self.entities[rows]
-        weights = as_evidence(self.weights[rows], entities)
-        return replace(self, X=self.X[rows], weights=weights, entities=entities)
+        return replace(
+            self, X=self.X[rows], weights=self.weights[rows], entities=self.entities[rows]
+        )
 
     def at_most(self, n_rows: int) -> Self:
         """Return a random sample of the rows, if there are more than ``n_rows``."""
@@ -103,6 +117,7 @@ class BaseSampler(Versioned, BaseEstimator):
         *,
         n_levels: np.ndarray | None = None,
         sample_weight: Any = None,
+        row_groups: np.ndarray | None = None,
         groups: list[np.ndarray] | None = None,
         before: np.ndarray | None = None,
         edges: np.ndarray | None = None,
@@ -119,6 +134,8 @@ class BaseSampler(Versioned, BaseEstimator):
         n_levels : ndarray of shape (n_columns,), optional
             The number of levels of each column, or 0 for a numeric one.
         sample_weight : array-like of shape (n_rows,), optional
+        row_groups : int ndarray of shape (n_rows,), optional
+            Rows that belong together share a number. By default they are looked for in X.
         groups : list of arrays of column positions, optional
             Columns that are always known or hidden together.
         before : bool ndarray of shape (n_columns, n_columns), optional
@@ -146,15 +163,15 @@ class BaseSampler(Versioned, BaseEstimator):
             if before is None and len(table.shape) == 2:  # steps of several channels
                 step = np.arange(X.shape[1]) // table.shape[1]
                 before = step[:, None] < step
-        if not weights.all():
-            X, weights = X[weights > 0], weights[weights > 0]
         seed = draw_seed(getattr(self, "random_state", 0))
         X, n_levels = np.asarray(X, dtype=float), np.asarray(n_levels)
-        entities = find_entities(X, n_levels)
+        entities = find_groups(X, n_levels) if row_groups is None else np.asarray(row_groups)
+        if not weights.all():
+            X, weights, entities = (part[weights > 0] for part in (X, weights, entities))
         training = Training(
             X=X,
             n_levels=n_levels,
-            weights=as_evidence(weights, entities),
+            weights=weights,
             groups=groups or [],
             before=np.zeros((X.shape[1],) * 2, dtype=bool) if before is None else before,
             rng=np.random.default_rng(seed),
@@ -171,7 +188,7 @@ class BaseSampler(Versioned, BaseEstimator):
         return state | {"table_": upgrade_table(state["table_"])} if "table_" in state else state
 
     def __sampler_tags__(self) -> SamplerTags:
-        return tags_from_attributes(self)  # which is how older subclasses declare them
+        return SamplerTags(draws_paths=True)
 
     def _fit(self, training: Training) -> dict[str, Any]:
         """Return the fitted attributes, as arrays and plain containers."""

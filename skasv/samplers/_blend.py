@@ -5,27 +5,28 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from tqdm.auto import tqdm
 
-from .._utils._noise import content_keys
+from .._statistics._groups import split_groups
+from .._storage._samplers import upgrade_blend
 from . import _stacking
 from ._base import Training
-from ._evidence import split_entities
-from ._graph import MAX_SWEEPS, GraphSampler
+from ._graph import GraphSampler
 from ._learned import LearnedSampler
 from ._mixture import GaussianSampler, MixtureSampler
-from ._rules import learn_rules, with_helper_columns
+from ._rules import Rules, learn_rules, with_helper_columns
 from ._sequence import SequenceSampler
 from ._tags import SamplerTags
 
 Members = dict[str, LearnedSampler]
 WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
-TIED = 0.01  # held-out errors this close, as a share of the least, show no difference
 MAX_HALF_ROWS = 8000  # enough to compare the candidates
 MAX_HALF_CELLS = 2**19
 MIN_ROWS_FOR_MIXTURE = 128  # half of fewer rows cannot show that a mixture is better
 # The sequence sampler trains for minutes, which only a long series with many rows repays.
 MIN_ROWS_FOR_SEQUENCE, MIN_STEPS_FOR_SEQUENCE = 500, 16
+TRIAL_STEPS = 500  # of its training on a half, which only has to show whether it takes part
 
 
 class BlendedSampler(LearnedSampler):
@@ -39,6 +40,10 @@ class BlendedSampler(LearnedSampler):
     series : bool, default=False
         Whether the columns are only ever revealed from first to last. The sequence sampler is then
         a candidate too, given at least 16 steps and 500 rows. "auto" sets this from the ordering.
+    members : dict of str to sampler, optional
+        Other candidates: unfitted samplers of this module, but not the marginal one.
+    weights : dict of str to float, optional
+        The members' shares of the draws, if they are not to be learned.
     random_state : int, RandomState or None, default=None
     verbose : int, default=0
         1 shows a progress bar.
@@ -51,113 +56,100 @@ class BlendedSampler(LearnedSampler):
     scores_ : dict of str to float
         Minus each candidate's held-out squared error: on the model's output inside an explainer,
         and otherwise on the hidden columns.
-    halves_ : list of two dicts of str to sampler
-        The candidates as fitted to each half. How far they disagree sets ``uncertainty``.
-    half_share_ : float
-        The share of the rows behind each half.
     """
 
     weights_: dict[str, float]
     members_: Members
-    halves_: list[Members]
-    half_share_: float
-    second_half_: np.ndarray
 
-    def __init__(self, *, series: bool = False, random_state: Any = None, verbose: int = 0):
+    def __init__(
+        self,
+        *,
+        series: bool = False,
+        members: Members | None = None,
+        weights: dict[str, float] | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ):
         self.series = series
+        self.members = members
+        self.weights = weights
         self.random_state = random_state
         self.verbose = verbose
 
     def __sampler_tags__(self) -> SamplerTags:
-        weights = getattr(self, "weights_", {})
+        members = getattr(self, "members_", {})
+        tags = {name: member.__sampler_tags__() for name, member in members.items()}
+        smooth = sum(self.weights_[name] for name in tags if tags[name].smooth_along_paths)
         return replace(
             super().__sampler_tags__(),
-            prefixes_only=weights.get("sequence", 0) > 0,
-            smooth_along_paths=weights.get("graph", 0) > 0.5,
+            prefixes_only=any(own.prefixes_only for own in tags.values()),
+            smooth_along_paths=smooth > 0.5,
+            matches_group_means=True,
         )
 
-    def _fit(self, training: Training) -> dict[str, Any]:
-        takes_part = {
-            "gaussian": True,
-            "mixture": len(training.X) >= MIN_ROWS_FOR_MIXTURE,
-            "graph": True,
-            "sequence": self.series and _is_long_series(training),
-        }
-        names = [name for name, wanted in takes_part.items() if wanted]
-        rules = learn_rules(training, add_helpers="sequence" not in names)
-        wide, rng = with_helper_columns(rules, training), training.rng
-        most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
-        sides = [np.sort(rows) for rows in split_entities(training.entities, 0.5, len(wide.X), rng)]
-        with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
-            halves = []
-            for rows in sides:
-                halves.append(_fit_members(names, wide[rows], most))
-                bar.update()
-            shell, products, row_weights = copy.copy(self), [], []
-            shell.rules_, shell.halves_ = rules, halves
-            for members, rows in zip(halves, sides[::-1], strict=True):
-                held = training[rows].at_most(min(_stacking.n_held_out(wide.X.shape[1]), most))
-                alone = [shell.with_members(members, {name: 1.0}) for name in names]
-                products.append(_stacking.error_products(alone, held))
-                row_weights.append(held.weights / held.weights.sum() / 2)
-            pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
-            if "sequence" in names:  # a series' many far-off cells would outvote the model's output
-                pooled = pooled[-1:]
-            errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
-            kept = [
-                k for k, name in enumerate(names) if _earns_its_time(halves[0][name], errors, k)
-            ]
-            stacked = _stacking.stack(pooled[:, :, kept][..., kept], weights, rng).tolist()
-            shares = {names[k]: share for k, share in zip(kept, stacked, strict=True) if share}
-            major = [name for name, share in shares.items() if share >= WORTH_REFITTING]
-            members = halves[0] | _fit_members(major, wide, len(wide.X), halves[0])
-            bar.update()
-        return vars(shell.with_members(members, shares)) | {
-            "scores_": dict(zip(names, (-errors).tolist(), strict=True)),
-            "second_half_": np.unique(content_keys(training.X[sides[1]], 0)),
-            "half_share_": min(0.5, most / len(wide.X)),
-        }
-
-    def in_second_half(self, X: np.ndarray) -> np.ndarray:
-        """Tell which training rows the first of ``halves_`` has not seen.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_rows, n_columns)
-            The codes of training rows.
-
-        Returns
-        -------
-        bool ndarray of shape (n_rows,)
-        """
-        return np.isin(content_keys(X, 0), self.second_half_)
-
-    def with_members(self, members: Members, weights: dict[str, float]) -> Self:
-        """Return a copy that draws from other members, or in other shares.
-
-        Parameters
-        ----------
-        members : dict of str to sampler
-            ``members_``, or one of ``halves_``.
-        weights : dict of str to float
-            The shares of the members to use, which sum to one.
+    def same_form(self) -> Self:
+        """Return an unfitted copy with the members and the shares that ``fit`` chose.
 
         Returns
         -------
         BlendedSampler
         """
+        members = {name: _same_form(member) for name, member in self.members_.items()}
+        for member in self.members_.values():
+            if starter := getattr(member, "starter_", None):
+                name = "mixture" if isinstance(starter, MixtureSampler) else "gaussian"
+                members = {name: _same_form(starter)} | members
+        return clone(self).set_params(members=members, weights=self.weights_)
+
+    def _fit(self, training: Training) -> dict[str, Any]:
+        candidates = self.members or _usual_members(training, self.series)
+        # A sampler that reads columns in their order has no place for helper columns.
+        reads_in_order = any(own.__sampler_tags__().prefixes_only for own in candidates.values())
+        rules = learn_rules(training, add_helpers=not reads_in_order)
+        wide = with_helper_columns(rules, training)
+        scores: dict[str, float] = {}
+        with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
+            if self.weights is None:
+                shares, scores, members = self._compare(candidates, rules, training, bar)
+                major = {k: own for k, own in candidates.items() if shares[k] >= WORTH_REFITTING}
+                members |= _fit_members(major, wide, members)
+            else:
+                shares, members = _checked(self.weights, candidates), _fit_members(candidates, wide)
+            bar.update(bar.total - bar.n)
+        return vars(self._drawing_from(rules, members, shares)) | {"scores_": scores}
+
+    def _compare(
+        self, candidates: Members, rules: Rules, training: Training, bar: tqdm
+    ) -> tuple[dict[str, float], dict[str, float], Members]:
+        """Return the candidates' shares and scores, and their fits to one half of the rows."""
+        wide, rng = with_helper_columns(rules, training), training.rng
+        most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
+        sides = [np.sort(rows) for rows in split_groups(training.entities, 0.5, len(wide.X), rng)]
+        trials = {name: _for_a_trial(member) for name, member in candidates.items()}
+        products, row_weights = [], []
+        for seen, unseen in (sides, sides[::-1]):
+            members = _fit_members(trials, wide[seen].at_most(most))
+            held = training[unseen].at_most(min(_stacking.n_held_out(wide.X.shape[1]), most))
+            alone = [self._drawing_from(rules, members, {name: 1.0}) for name in members]
+            products.append(_stacking.judge(alone, held))
+            row_weights.append(held.weights / held.weights.sum() / 2)
+            bar.update()
+        pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
+        if any(own.__sampler_tags__().prefixes_only for own in alone):
+            pooled = pooled[-1:]  # a series has so many cells that they would drown the output
+        errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
+        shares = dict(zip(members, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
+        return shares, dict(zip(members, (-errors).tolist(), strict=True)), members
+
+    def _drawing_from(self, rules: Rules, members: Members, shares: dict[str, float]) -> Self:
         twin = copy.copy(self)
-        twin.members_, twin.weights_ = {name: members[name] for name in weights}, weights
-        # One size for every variant, so that a solver pairs the same noise with the same orders.
-        everyone = [
-            *members.values(),
-            *(m for part in getattr(self, "halves_", []) for m in part.values()),
-        ]
-        n_noise = max(
-            member.n_noise_ for member in [*everyone, *getattr(self, "members_", {}).values()]
-        )
-        twin.n_noise_ = 1 + n_noise + (self.rules_["n_noise"] if self.rules_ else 0)
+        twin.rules_, twin.weights_ = rules, {name: own for name, own in shares.items() if own > 0}
+        twin.members_ = {name: members[name] for name in twin.weights_}
+        twin.n_noise_ = 1 + max(own.n_noise_ for own in twin.members_.values()) + rules["n_noise"]
         return twin
+
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return upgrade_blend(super()._migrate(state, version))
 
     def _draw_columns(
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
@@ -183,34 +175,40 @@ class BlendedSampler(LearnedSampler):
         return np.moveaxis(drawn, 0, -1)
 
 
-def _fit_members(
-    names: list[str], training: Training, most_rows: int, earlier: Members | None = None
-) -> Members:
-    """Fit the named candidates. The graph starts from the mixture, or from an ``earlier`` one."""
-    members: Members = {}
-    sample = training.at_most(most_rows)
-    for name in names:
-        if name == "graph":
-            starters = (earlier or {}) | members
-            starter = starters.get("mixture") or starters["gaussian"]
-            members[name] = GraphSampler()._fit_as_part(sample, starter=starter)
-        elif name == "sequence":
-            # The halves only decide whether it takes part, for which a shorter training will do.
-            network = SequenceSampler() if earlier else SequenceSampler(max_steps=500)
-            members[name] = network._fit_as_part(training)
-        else:
-            kind = GaussianSampler if name == "gaussian" else MixtureSampler
-            members[name] = kind()._fit_as_part(sample)
+def _usual_members(training: Training, series: bool) -> Members:
+    members: Members = {"gaussian": GaussianSampler()}
+    if len(training.X) >= MIN_ROWS_FOR_MIXTURE:
+        members["mixture"] = MixtureSampler()
+    members["graph"] = GraphSampler()
+    n_steps = len(np.unique(training.before.sum(axis=0)))
+    if series and n_steps >= MIN_STEPS_FOR_SEQUENCE and len(training.X) >= MIN_ROWS_FOR_SEQUENCE:
+        members["sequence"] = SequenceSampler()
     return members
 
 
-def _earns_its_time(member: LearnedSampler, errors: np.ndarray, place: int) -> bool:
-    """A graph too dense to refine in full draws many times slower, so it must not predict worse."""
-    is_dense = isinstance(member, GraphSampler) and member.n_sweeps_ < MAX_SWEEPS
-    return not is_dense or errors[place] <= errors.min() + TIED * abs(errors.min())
+def _checked(weights: dict[str, float], members: Members) -> dict[str, float]:
+    if not weights or weights.keys() - members.keys() or not min(weights.values()) > 0:
+        raise ValueError(f"weights must give positive shares to some of {list(members)}.")
+    return {name: share / sum(weights.values()) for name, share in weights.items()}
 
 
-def _is_long_series(training: Training) -> bool:
-    """Tell whether there are enough steps and rows for the sequence sampler."""
-    n_steps = len(np.unique(training.before.sum(axis=0)))
-    return n_steps >= MIN_STEPS_FOR_SEQUENCE and len(training.X) >= MIN_ROWS_FOR_SEQUENCE
+def _same_form(member: LearnedSampler) -> LearnedSampler:
+    return member.same_form() if isinstance(member, MixtureSampler) else _for_a_trial(member)
+
+
+def _for_a_trial(member: LearnedSampler) -> LearnedSampler:
+    steps = {"max_steps": TRIAL_STEPS} if isinstance(member, SequenceSampler) else {}
+    return clone(member).set_params(**steps)
+
+
+def _fit_members(
+    candidates: Members, training: Training, earlier: Members | None = None
+) -> Members:
+    """Fit copies of the candidates. A graph starts from the mixture, or from an ``earlier`` one."""
+    members: Members = {}
+    for name, candidate in candidates.items():
+        known = (earlier or {}) | members
+        starter = known.get("mixture") or known.get("gaussian")
+        options = {"starter": starter} if isinstance(candidate, GraphSampler) else {}
+        members[name] = clone(candidate)._fit_as_part(training, **options)
+    return members

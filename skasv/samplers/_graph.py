@@ -77,7 +77,7 @@ class GraphSampler(LearnedSampler):
         columns = [
             Column.learn(x, training.weights, c) for x, c in zip(X.T, categorical, strict=True)
         ]
-        associations = Associations(columns, training.weights)
+        associations = Associations(columns, training.weights, training.evidence)
         order, models = associations.order(training.before), {}
         for place, k in enumerate(order):
             models[k] = fit_column(columns, k, order[:place], associations, training)
@@ -154,7 +154,7 @@ def _choose_model(
     associations: Associations,
     training: Training,
 ) -> Table | Regression:
-    weights, edges = training.weights, training.edges
+    edges = training.edges
     if edges is not None and (edges & ~training.before).any():
         edges = None  # a graph's parents suffice only if the columns are drawn in its direction
 
@@ -172,6 +172,7 @@ def _choose_model(
         else []
     )
     shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
+    weights = training.weights_for(k, shortlist)
     if edges is None or shortlist == stated:
         return best_model(shortlist)
     plain, extended = best_model(stated), best_model(shortlist)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._storage._samplers import upgrade_learned_sampler
 from ._base import BaseSampler, Training
 from ._rules import Rules, draw_within_rules, learn_rules, with_helper_columns
 
@@ -48,4 +49,4 @@ class LearnedSampler(BaseSampler):
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         state = super()._migrate(state, version)
-        return state | {"rules_": None} if "n_noise_" in state else state
+        return upgrade_learned_sampler(state)

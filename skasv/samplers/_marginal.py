@@ -37,7 +37,12 @@ class MarginalSampler(BaseSampler):
     cumulative_weights_: np.ndarray
 
     def __sampler_tags__(self) -> SamplerTags:
-        return replace(super().__sampler_tags__(), marginal=True)
+        return replace(
+            super().__sampler_tags__(),
+            marginal=True,
+            background=getattr(self, "background_", None),
+            background_weights=getattr(self, "background_weights_", None),
+        )
 
     def _fit(self, training: Training) -> dict[str, Any]:
         _, first, copy_of = np.unique(

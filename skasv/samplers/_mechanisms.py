@@ -25,7 +25,7 @@ def fit_mechanisms(training: Training, causes: dict[int, list[int]], limits: Lim
         Column.learn(x, training.weights, n > 0)
         for x, n in zip(training.X.T, training.n_levels, strict=True)
     ]
-    associations = Associations(columns, training.weights)
+    associations = Associations(columns, training.weights, training.evidence)
     order = [k for k in range(len(columns)) if k not in causes] + list(causes)
     models = {k: fit_column(columns, k, causes.get(k, []), associations, training) for k in order}
     place = {k: at for at, k in enumerate(limits["amounts"].tolist())}

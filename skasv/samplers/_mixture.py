@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import check_scalar
 
 from ._base import Training
@@ -72,6 +73,15 @@ class MixtureSampler(_ExactConditionals):
         self.max_components = max_components
         self.random_state = random_state
         self.verbose = verbose
+
+    def same_form(self) -> "MixtureSampler":
+        """Return an unfitted copy with the number of components that ``fit`` chose.
+
+        Returns
+        -------
+        MixtureSampler
+        """
+        return clone(self).set_params(n_components=getattr(self, "n_components_", 1))
 
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training

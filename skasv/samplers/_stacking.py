@@ -1,9 +1,7 @@
-"""Judge samplers on held-out rows, and find the blend of them that predicts best.
+"""Find the blend of some samplers that predicts held-out rows best.
 
-A conditional mean has the least squared error of any guess. So each sampler guesses the hidden
-cells, and the model's output, from the known ones. The squared error of a blend is a quadratic
-form in its weights (Breiman's stacked regressions, 1996). Its entries are products of errors from
-independent draws, which leaves out the variance of the draws.
+Each sampler guesses the hidden cells, and the model's output, from the known ones. The squared
+error of a blend is a quadratic form in its weights (Breiman's stacked regressions, 1996).
 """
 
 from collections.abc import Sequence
@@ -11,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
+from .._statistics._held_out import N_ORDERS, coalitions_to_judge, error_products, paired_noise
 from .._utils._batches import BATCH_CELLS, batches
-from .._utils._noise import balanced_uniforms, derive
 from ..ordering._orders import ValidOrders
 from ._base import BaseSampler, Training
 
@@ -20,7 +18,6 @@ MIN_ROWS, MAX_ROWS = 200, 1500  # held-out rows, of each half
 CELLS = 2**20  # drawn for one sampler on one half, which bounds the time
 N_DRAWS = 16  # for each row and coalition, in two independent halves
 MAX_COALITIONS = 6  # for each row
-N_ORDERS = 32
 N_LEVELS = 8  # the commonest levels of a column, whose frequencies are guessed
 N_RESAMPLES = 32
 LEAST_WEIGHT = 0.05  # a smaller share changes the values less than it adds to their noise
@@ -31,7 +28,7 @@ def n_held_out(n_columns: int) -> int:
     return int(np.clip(2 * CELLS // (N_DRAWS * n_columns), MIN_ROWS, MAX_ROWS))
 
 
-def error_products(samplers: Sequence[BaseSampler], held: Training) -> np.ndarray:
+def judge(samplers: Sequence[BaseSampler], held: Training) -> np.ndarray:
     """Return products of errors, of shape (n_criteria, n_rows, n_samplers, n_samplers).
 
     The first criterion is the hidden columns, and the second the model's output, if there is one.
@@ -50,35 +47,18 @@ def error_products(samplers: Sequence[BaseSampler], held: Training) -> np.ndarra
     outputs = held.predict(X) if held.predict else None
     for part in batches(len(row), BATCH_CELLS // (4 * N_DRAWS * n_columns)):
         real, mask = X[row[part]], known[part]
-        keys = derive(np.arange(part.start, part.stop, dtype=np.uint64)[:, None], np.arange(2))
+        keys = np.arange(part.start, part.stop, dtype=np.uint64)
         drawn = np.array(
-            [
-                sampler.sample(
-                    real,
-                    mask,
-                    balanced_uniforms(keys, N_DRAWS // 2, sampler.n_noise_).reshape(
-                        len(real), N_DRAWS, -1
-                    ),
-                )
-                for sampler in samplers
-            ]
+            [own.sample(real, mask, paired_noise(keys, N_DRAWS, own.n_noise_)) for own in samplers]
         )
         for k in np.flatnonzero(variances * ~mask.all(axis=0)).tolist():
             own = ~mask[:, k]
-            found = _products(describe(k, drawn[..., k][:, own]), describe(k, real[own, k]))
+            found = error_products(describe(k, drawn[..., k][:, own]), describe(k, real[own, k]))
             products[0, part][own] += found / variances[k]
         if held.predict and outputs is not None:
             guesses = held.predict(drawn.reshape(-1, n_columns)).reshape(*drawn.shape[:3], -1)
-            products[1, part] = _products(guesses, outputs[row[part]])
+            products[1, part] = error_products(guesses, outputs[row[part]])
     return products.reshape(len(products), n_rows, -1, len(samplers), len(samplers)).mean(axis=2)
-
-
-def _products(guesses: np.ndarray, real: np.ndarray) -> np.ndarray:
-    """``guesses`` has shape (n_samplers, n, N_DRAWS, n_targets), and ``real`` (n, n_targets)."""
-    halves = guesses.reshape(*guesses.shape[:2], 2, N_DRAWS // 2, -1).mean(axis=3)
-    errors = halves - real[:, None]
-    products = np.einsum("ant,bnt->nab", errors[:, :, 0], errors[:, :, 1])
-    return (products + products.swapaxes(1, 2)) / 2
 
 
 def _tasks(held: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -88,16 +68,12 @@ def _tasks(held: Training) -> tuple[np.ndarray, np.ndarray]:
     for group in held.groups:
         leader[group] = group[0]
     leaders, feature = np.unique(leader, return_inverse=True)
-    orders, rng = ValidOrders(held.before[np.ix_(leaders, leaders)]), held.rng
-    keys = rng.integers(2**63, size=N_ORDERS).astype(np.uint64)
-    positions = orders.draw(rng.random((N_ORDERS, len(leaders))), keys)
     n_sizes = np.clip(
         CELLS // (n_rows * n_columns * N_DRAWS), 1, min(MAX_COALITIONS, max(1, len(leaders) - 1))
     )
-    offsets = rng.permutation(N_ORDERS)[:, None] / N_ORDERS
-    sizes = 1 + ((np.arange(n_sizes) + offsets) * (len(leaders) - 1) / n_sizes).astype(int)
+    coalitions = coalitions_to_judge(ValidOrders(held.before[np.ix_(leaders, leaders)]), n_sizes)
     row, turn = np.divmod(np.arange(n_rows * n_sizes), n_sizes)
-    return row, (positions[:, None] < sizes[:, :, None])[row % N_ORDERS, turn][:, feature]
+    return row, coalitions[row % N_ORDERS, turn][:, feature]
 
 
 def stack(products: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

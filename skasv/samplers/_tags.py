@@ -23,6 +23,12 @@ class SamplerTags:
         The same noise gives nearly the same draws when one more column is known.
     marginal : bool, default=False
         It ignores the known cells, and copies the hidden ones from a background row.
+    matches_group_means : bool, default=False
+        The explainer may correct v(S) for a categorical feature that is known alone, where it
+        clearly misses the mean output of a level's training rows.
+    refittable : bool, default=True
+        Copies of it can be fitted to halves of the rows, which gives its ``uncertainty``. If it
+        has a method ``same_form``, that returns the unfitted copy.
     background, background_weights : ndarray or None, default=None
         The codes of a fitted marginal sampler's rows, and their weights, which sum to one. The
         first number of a draw's noise picks a row, by the running sum of the weights.
@@ -32,6 +38,8 @@ class SamplerTags:
     prefixes_only: bool = False
     smooth_along_paths: bool = False
     marginal: bool = False
+    matches_group_means: bool = False
+    refittable: bool = True
     background: np.ndarray | None = None
     background_weights: np.ndarray | None = None
 
@@ -51,10 +59,6 @@ def get_sampler_tags(sampler: Any) -> SamplerTags:
     """
     if hasattr(sampler, "__sampler_tags__"):
         return sampler.__sampler_tags__()
-    return tags_from_attributes(sampler)
-
-
-def tags_from_attributes(sampler: Any) -> SamplerTags:
     weights = getattr(sampler, "background_weights_", None)
     return SamplerTags(
         draws_paths=hasattr(sampler, "sample_path"),

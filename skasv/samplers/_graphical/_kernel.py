@@ -7,9 +7,8 @@ regression's scale. ``graph`` is the tuple (layout, numbers, integers) of ``_pac
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from ..._utils._compiled import count_below, fresh_uniform, kernel
+from ..._utils._compiled import compiled, count_below, fresh_uniform, inlined, kernel
 from ._pack import (
     CHANCES,
     CHILDREN,
@@ -41,7 +40,7 @@ INDEX, POSITION, AMOUNT = range(3)
 Graph = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def _add(out: np.ndarray, numbers: np.ndarray, at: int, width: int, share: float) -> None:
     if share:  # a level has no share in the next cell
         for j in range(np.uint64(width)):  # unsigned, so that the loop can be vectorised
@@ -194,7 +193,7 @@ def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def read_rows(
     graph: Graph, order: np.ndarray, X: np.ndarray, steps: np.ndarray, n_steps: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

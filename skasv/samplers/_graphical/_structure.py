@@ -16,8 +16,9 @@ FALSE_LATE_PARENT = 1e-3
 class Associations:
     """The correlations among a few functions of each column, orthonormal within the column."""
 
-    def __init__(self, columns: list[Column], weights: np.ndarray):
-        self.n_rows, root = weights.sum(), np.sqrt(weights / weights.sum())[:, None]
+    def __init__(self, columns: list[Column], weights: np.ndarray, evidence: np.ndarray):
+        """``evidence`` is the effective number of rows behind each pair of columns."""
+        self.n_rows, root = evidence, np.sqrt(weights / weights.sum())[:, None]
         blocks = []
         for column in columns:
             shapes = [column.label_shapes(N_LEVELS_TESTED)]
@@ -61,7 +62,7 @@ class Associations:
         free[given] = False
         while own.any() and free.any() and len(chosen) < max(MAX_PARENTS, len(given) + 2):
             level = np.where(ancestors, FALSE_PARENT, FALSE_LATE_PARENT) / free.sum()
-            chance, strength = self._test(factors, own)
+            chance, strength = self._test(factors, column)
             passes = free & (chance < level)
             if not passes.any():
                 break
@@ -76,11 +77,12 @@ class Associations:
         partial = self.correlations[:, own] - factors @ factors[own].T
         return np.hstack([factors, partial @ _inverse_root(partial[own])])
 
-    def _test(self, factors: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _test(self, factors: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's p-value and strength, by Pillai's trace of partial correlations."""
+        own = self.owner == column
         partial = self.correlations[:, own] - factors @ factors[own].T
         left = (1 - (factors**2).sum(axis=1)).clip(1e-4)
-        n_rows = max(self.n_rows - factors.shape[1], 0)
+        n_rows = (self.n_rows[column] - factors.shape[1]).clip(0)
         whitened = partial @ _inverse_root(partial[own])
         total = np.bincount(self.owner, (whitened**2).sum(axis=1) / left, len(self.sizes)) * n_rows
         freedom = (self.sizes * whitened.shape[1]).clip(1)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..._statistics._groups import split_groups
 from .._encoding import _warps
 from .._encoding._buckets import main_axis
 from .._encoding._latent import NEVER, Encoding, Latent
-from .._evidence import split_entities
 from . import _em
 from ._conditioning import Mixture, log_density
 from ._sparse import sparse_covariance
@@ -175,7 +175,7 @@ def _search(
     rng: np.random.Generator,
     verbose: int,
 ) -> _Fit:
-    train, held = split_entities(entities, 0.2, 5000, rng)
+    train, held = split_groups(entities, 0.2, 5000, rng)
     fit = _Fit(encoding, latent, weights * np.isin(np.arange(len(weights)), train), rng)
     fit.shrinkage = _choose_shrinkage(fit, held, weights)
     fit.settle(40, rng)

@@ -1,0 +1,88 @@
+"""The model variance: how far the sampler's values are from the true ones, apart from the draws."""
+
+from typing import TypedDict
+
+import numpy as np
+
+from .._statistics._range import FAR, Range, distance_outside, unseen_cells
+
+NOISE_BESIDE_VARIANCE = 0.65  # which adds at most a fifth to the whole error
+NOISE_BESIDE_VALUES = 0.075  # more would show between two runs, however large the rest
+
+
+class ModelVariance(TypedDict):
+    """Mean squares over typical rows, each of shape (n_features, n_outputs).
+
+    ``rows`` is the error from having a finite table, ``bias`` that of the sampler's form, and
+    ``size`` the values themselves. The first two are NaN if they were never measured.
+    """
+
+    rows: np.ndarray
+    bias: np.ndarray
+    size: np.ndarray
+
+
+def _for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Go from (n_features, n_outputs) to (n_rows, n_features, n_targets).
+
+    One probability may be read as two classes, which then share its errors.
+    """
+    return by_output.T[outputs.clip(max=by_output.shape[1] - 1)].swapaxes(1, 2)
+
+
+def scale_to_rows(
+    level: np.ndarray, size: np.ndarray, values: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
+    """Return each value's variance, from its feature's typical one.
+
+    A third is the same in all rows, a third grows with the row's values, and a third with this one.
+    """
+    level, size = _for_targets(level, outputs), _for_targets(size, outputs)
+    typical = size.mean(axis=1, keepdims=True) + 1e-300
+    of_row = (values**2).mean(axis=1, keepdims=True) / typical
+    of_value = (values**2 + level) / (size + level + 1e-300)
+    return level * (1 + of_row + of_value) / 3
+
+
+def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return the model variance of values of shape (n_rows, n_features, n_targets)."""
+    return scale_to_rows(variance["rows"] + variance["bias"], variance["size"], values, outputs)
+
+
+def is_settled(
+    variance: ModelVariance, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
+    """Mark the rows whose noise is small beside their model variance, and beside their values."""
+    noise, of_model = (errors**2).sum(axis=1), variance_of(variance, values, outputs).sum(axis=1)
+    size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
+    allowed = np.minimum(NOISE_BESIDE_VARIANCE**2 * of_model, NOISE_BESIDE_VALUES**2 * size)
+    return (noise - allowed).max(axis=1) <= 0
+
+
+def extrapolation_variance(
+    variance: ModelVariance,
+    seen: Range,
+    codes: np.ndarray,
+    of_column: np.ndarray,
+    before: np.ndarray,
+    values: np.ndarray,
+    outputs: np.ndarray,
+) -> np.ndarray:
+    """Return the variance that comes from cells unlike any in training.
+
+    Such a cell leaves open how credit is shared between its feature and those that may follow it.
+    A new level might have earned what levels usually do. A number past the range might have earned
+    all that they were given, the more so the further out it lies.
+    """
+    distance, unseen = distance_outside(seen, codes), unseen_cells(seen, codes)
+    found = np.zeros_like(values)
+    for column in np.flatnonzero((unseen | (distance > 0)).any(axis=0)):
+        feature, size = of_column[column], _for_targets(variance["size"], outputs)
+        later = (~before[:, feature] & (np.arange(len(before)) != feature))[:, None]
+        guessed = (1 - FAR / (FAR + distance[:, column]))[:, None, None]
+        shares = later * size / ((later * size).sum(axis=1, keepdims=True) + 1e-300)
+        at_stake = guessed**2 * later * (values**2 + values[:, [feature]] ** 2 * shares)
+        at_stake += unseen[:, column, None, None] * size[:, [feature]] * shares
+        at_stake[:, feature] = at_stake.sum(axis=1)
+        found = np.maximum(found, at_stake)
+    return found

@@ -1,0 +1,94 @@
+"""What held-out rows show of a sampler's error.
+
+Along an order, true conditional means form a martingale: a feature's credit has mean zero, whatever
+the earlier features are. So any *drift*, or mean credit given the earlier features, is an error.
+The feature gets it wrongly, and the earlier ones that foretell it lose as much.
+
+Two rows that are alike in the earlier features have the same drift, and independent noise. So the
+mean product of their credits is the mean squared drift, even where rows are too few to learn it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.stats import rankdata
+
+N_NEIGHBOURS = 8
+N_NEAREST_COLUMNS = 4  # in more dimensions, a thousand rows have no near neighbours
+N_BINS = 8  # of each column, when dependence is measured
+MAX_ROWS = 2000  # on which dependence is measured
+
+
+class Relevance(NamedTuple):
+    """``strength[j, k]`` says how much column k tells about feature j, from 0 to 1."""
+
+    strength: np.ndarray
+    is_categorical: np.ndarray
+    of_column: np.ndarray
+
+
+def relevance(codes: np.ndarray, n_levels: np.ndarray, of_column: np.ndarray) -> Relevance:
+    """Measure dependence by Cramér's V, on common levels and on ranges of equal size."""
+    codes, n_columns = codes[:: 1 + len(codes) // MAX_ROWS], codes.shape[1]
+    n_bins = N_BINS if n_columns * N_BINS <= MAX_ROWS else 2
+    bins = np.where(n_levels > 0, codes, _ranks(codes) * n_bins).clip(0, n_bins - 1).astype(int)
+    inside = np.eye(n_bins, dtype=np.float32)[bins].reshape(len(codes), -1)
+    inside = (inside - inside.mean(axis=0)) / np.sqrt(inside.sum(axis=0).clip(1))
+    squares = ((inside.T @ inside) ** 2).reshape(n_columns, n_bins, -1, n_bins).sum(axis=(1, 3))
+    strength = np.zeros((of_column.max() + 1, n_columns))
+    np.maximum.at(strength, of_column, np.sqrt(squares / (squares + 1)))
+    return Relevance(strength, n_levels > 0, of_column)
+
+
+def _ranks(codes: np.ndarray) -> np.ndarray:
+    return (rankdata(np.nan_to_num(codes, nan=np.inf), axis=0) - 0.5) / len(codes)
+
+
+def drift(
+    credits: np.ndarray,
+    positions: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    related: Relevance,
+) -> np.ndarray:
+    """Return the mean squared error that the drift gives each feature, as (n_features, n_outputs).
+
+    ``credits`` has shape (n_rows, n_features, n_outputs), along the one order ``positions``.
+    """
+    rng, errors, ranks = np.random.default_rng(0), np.zeros(credits.shape[1:]), _ranks(codes)
+    for feature, position in enumerate(positions):
+        strength = related.strength[feature] * (positions[related.of_column] < position)
+        columns = np.argsort(-strength, kind="stable")[
+            : min(N_NEAREST_COLUMNS, np.count_nonzero(strength))
+        ]
+        # The jitter shares the neighbours out among equal rows.
+        points = [1e-6 * rng.random((len(codes), 1))]
+        for k in columns:
+            own = _spread_levels(codes[:, k], rng) if related.is_categorical[k] else ranks[:, [k]]
+            points.append(strength[k] * own)
+        own = credits[:, feature]
+        squared = _neighbour_product(own, np.hstack(points), weights, groups)
+        errors[feature] += squared
+        if len(columns):
+            shares = strength[columns] ** 2 / (strength[columns] ** 2).sum()
+            np.add.at(errors, related.of_column[columns], shares[:, None] * squared)
+    return errors
+
+
+def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Put the levels at random points of a cube, since none lies between two others."""
+    level = np.unique(column, return_inverse=True)[1]
+    return rng.random((level.max() + 1, 3))[level]
+
+
+def _neighbour_product(
+    values: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
+    """Return the mean product of near rows' values. Rows of one group share their noise too."""
+    nearest = KDTree(points).query(points, list(range(1, min(N_NEIGHBOURS + 1, len(points)) + 1)))[
+        1
+    ]
+    pairs = weights[:, None] * weights[nearest] * (groups[nearest] != groups[:, None])
+    return np.einsum("nk,nt,nkt->t", pairs, values, values[nearest]) / (pairs.sum() or 1.0)

@@ -1,0 +1,120 @@
+"""The state of explainers in formats 1 and 2."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._table import upgrade_table
+
+State = dict[str, Any]
+NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
+
+
+def upgrade_explainer(state: State, is_marginal: bool) -> State:
+    """Return a fitted explainer's attributes in format 3. Its training rows are dropped."""
+    old, state = state["_state_"], dict(state)
+    table = upgrade_table(old["table"])
+    assert table is not None
+    mechanisms, correction = old.get("mechanisms"), old.get("correction")
+    state["_state_"] = {name: old[name] for name in ("features", "model", "game", "ordering")} | {
+        "table": table,
+        "stages": old["stages"],
+        "shortcut": old.get("shortcut"),
+        "model_path": old.get("model_path", NOT_READ),
+        "summary": _summary(state.pop("_summary_", None), table["columns"]),
+        "correction": AdditiveCorrection(correction) if correction else [],
+        "mechanisms": [mechanisms["whole"]] if mechanisms else [],
+        "samplers_of_halves": [],
+        "variance": None if is_marginal else _variance(old),
+    }
+    return state
+
+
+def _summary(old: State | None, columns: list[State]) -> State:
+    """Format 1 kept no range, so no number counts as outside it."""
+    is_categorical = np.array([column["decoding"] == "levels" for column in columns])
+    old = old or {
+        "n_rows": 0,
+        "effective_rows": np.inf,
+        "ends": np.tile([[-np.inf], [np.inf]], len(columns)),
+        "tails": np.ones((2, len(columns))),
+        "has_missing": np.ones(len(columns), dtype=bool),
+    }
+    with np.errstate(invalid="ignore", over="ignore"):
+        least = np.nan_to_num(old["ends"][1] - old["ends"][0], posinf=0) / 8
+    seen = {"ends": old["ends"], "tails": np.maximum(old["tails"], least)}
+    seen |= {"has_missing": old["has_missing"], "is_categorical": is_categorical}
+    seen["logged"] = np.zeros(len(columns), dtype=bool)
+    return {"n_rows": old["n_rows"], "effective_rows": old["effective_rows"], "range": seen}
+
+
+def _variance(old: State) -> State | None:
+    if doubt := old.get("doubt"):
+        return {"rows": doubt["table"], "bias": doubt["form"], "size": doubt["size"]}
+    if "sample" in old:  # format 2 could not judge a user's own sampler
+        return None
+    unknown = np.full((len(old["features"]["names"]), len(old["game"]["base"])), np.nan)
+    return {"rows": unknown, "bias": unknown, "size": unknown}
+
+
+@dataclass(frozen=True)
+class AdditiveCorrection:
+    """Format 2 added a sum of curves to v(S), and could blend it with boosted trees.
+
+    An explainer that is saved again names this class, so it must not move.
+    """
+
+    stored: State
+    stays_in_range = False
+
+    @property
+    def coalitions(self) -> np.ndarray:
+        return self.stored["coalitions"]
+
+    def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        places = {k: _locate(codes[:, k], *cells) for k, cells in self.stored["cells"].items()}
+        kept, added = np.ones((len(codes), len(self.coalitions))), []
+        for intercept, tables in self.stored["biases"]:
+            added.append(bias := np.tile(intercept, (len(codes), 1)))
+            for columns, table in tables.items():
+                for corner in product(*(places[k] for k in columns)):
+                    cells, shares = zip(*corner, strict=True)
+                    bias += table[cells] * np.prod(shares, axis=0)[:, None]
+        direct = self.stored.get("direct", {"regressors": {}})
+        for number, regressors in direct["regressors"].items():
+            guess = np.mean([_regress(regressor, codes) for regressor in regressors], axis=0)
+            outputs = direct["centre"] + guess[:, None] * direct["axis"]
+            added[number] += direct["share"] * (outputs - added[number])
+            kept[:, number] -= direct["share"]
+        return kept, np.stack(added, axis=1)
+
+
+def _locate(x: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+    """Return the cells that each code lies between, and its share of each; none if it is new."""
+    label = np.searchsorted(labels, x).clip(max=max(0, len(labels) - 1))
+    is_label = np.zeros(len(x), dtype=bool)
+    if len(labels):
+        is_label = (labels[label] == x) | np.isnan(labels[label]) & np.isnan(x)
+    if not len(knots):
+        return [(label, is_label)]
+    is_amount = np.isfinite(x) & ~is_label
+    position = np.interp(np.where(is_amount, x, knots[0]), knots, np.arange(len(knots)))
+    below = position.astype(np.intp).clip(max=len(knots) - 2)
+    share, below = (position - below) * is_amount, below + len(labels)
+    return [(np.where(is_label, label, below), is_label + is_amount - share), (below + 1, share)]
+
+
+def _regress(regressor: State, codes: np.ndarray) -> np.ndarray:
+    """Walk the trees, which only compare numbers. A level is its rows' mean output."""
+    inputs = codes[:, regressor["columns"]]
+    for place, means in regressor["level_means"].items():
+        inputs[:, place] = np.r_[means, np.nan][inputs[:, place].astype(np.intp)]
+    trees, row = regressor["trees"], np.arange(len(codes))[:, None]
+    at = np.tile(trees["roots"][:-1], (len(codes), 1))
+    while ((nodes := trees["nodes"][at])["left"] != at).any():
+        cells = inputs[row, nodes["input"]]
+        right = np.where(np.isfinite(cells), cells > nodes["threshold"], nodes["missing_right"])
+        at = np.where(right, nodes["right"], nodes["left"])
+    return regressor["intercept"] + trees["values"][at, 0].sum(axis=1)
