@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypedDict
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def within_range(game: OutputGame) -> OutputGame:
     return game
 
 
-def _parts(game: OutputGame) -> dict:
+def _parts(game: OutputGame) -> dict[str, Any]:
     return {field.name: getattr(game, field.name) for field in fields(OutputGame)}
 
 
@@ -103,7 +103,7 @@ class CorrectedPlay(OutputPlay):
         return kept, np.take_along_axis(added, self.outputs[:, None], 2)
 
     def _correct(self, drawn: np.ndarray, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        place: np.ndarray = np.asarray(np.searchsorted(self.ids[:-1], ids))
+        place: Any = self.ids[:-1].searchsorted(ids)
         hits: tuple[np.ndarray, ...] = np.nonzero(self.ids[place] == ids)
         if len(hits[0]):
             kept, added = (part[index[hits[0]], place[hits]] for part in self.terms)
