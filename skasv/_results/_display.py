@@ -3,6 +3,7 @@
 import datetime
 import html
 import numbers
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from difflib import get_close_matches
@@ -34,6 +35,44 @@ def shorten(text: str, width: int = 40) -> str:
     return f"{text[: width - 3 - tail]}...{text[-tail:]}"
 
 
+def shorten_all(texts: Sequence[str], width: int = 40) -> list[str]:
+    """Shorten texts so that those which differ still do, even if that leaves some too long."""
+    short = {text: shorten(text, width) for text in texts}
+    for alike in _merged(short):
+        short |= _around_difference(alike, width)
+    for alike in _merged(short):
+        short |= {text: shorten(text, len(text)) for text in alike}
+    return [short[text] for text in texts]
+
+
+def _merged(short: dict[str, str]) -> list[list[str]]:
+    sources = defaultdict(list)
+    for text, shown in short.items():
+        sources[shown].append(text)
+    return [texts for texts in sources.values() if len(texts) > 1]
+
+
+def _shared_start(texts: list[str]) -> int:
+    differs = (len(set(letters)) > 1 for letters in zip(*texts, strict=False))
+    return [*differs, True].index(True)
+
+
+def _around_difference(texts: list[str], width: int) -> dict[str, str]:
+    """Keep the start that the texts share, and the stretch in which they differ."""
+    start = _shared_start(texts)
+    n_after = _shared_start([text[start:][::-1] for text in texts])
+    head, shown = texts[0][: min(width // 3, start)], {}
+    for text in texts:
+        end = len(text) - n_after
+        room = max(width - len(head) - 6, 8)
+        context = max(room - (end - start), 0) // 2
+        first, last = max(start - context, len(head)), end + context
+        stretch = shorten(text[first:last], room)
+        shown[text] = shorten(head, width) + "..." * (first > len(head)) + stretch
+        shown[text] += "..." * (last < len(text))
+    return shown
+
+
 def format_number(value: float, *, signed: bool = False) -> str:
     """Write an estimate to four decimals, or to four digits if it is very large or small."""
     if np.isnan(value):
@@ -51,6 +90,23 @@ def format_estimate(value: float, error: float, *, signed: bool = True) -> str:
     return f"{text} ± {format_number(error)}" if error > 1e-12 * abs(value) else text
 
 
+def format_to_error(value: float, error: float, *, signed: bool = False) -> str:
+    """Write a value as far as the second digit of its error, or as usual if it has none."""
+    if not 1e-12 * abs(value) < error < np.inf:
+        return format_number(value, signed=signed)
+    sign, decimals = "+" if signed else "", 1 - int(f"{error:.1e}".partition("e")[2])
+    if decimals <= 6 and max(abs(value), error) < 1e9:
+        return f"{round(float(value), decimals):{sign}z,.{max(decimals, 0)}f}"
+    digits = decimals + int(f"{abs(value) or error:e}".partition("e")[2])
+    return f"{value:{sign}z.{min(max(digits, 0), 5)}e}"
+
+
+def format_rounded(value: float, error: float, *, signed: bool = True) -> str:
+    """As ``format_estimate``, but with no more digits than the error leaves any meaning."""
+    text = format_to_error(value, error, signed=signed)
+    return f"{text} ± {format_to_error(error, error)}" if error > 1e-12 * abs(value) else text
+
+
 def format_value(value: Any) -> str:
     """Write one cell of the user's table."""
     if is_missing(value):
@@ -63,9 +119,15 @@ def format_value(value: Any) -> str:
     return str(value)
 
 
+def shorten_table(header: Sequence[str], rows: Rows, width: int) -> list[list[str]]:
+    """Return the header and the rows, with cells that are short and still distinct."""
+    cells = iter(shorten_all([cell for row in [header, *rows] for cell in row], width))
+    return [[next(cells) for _ in row] for row in [header, *rows]]
+
+
 def text_table(header: Sequence[str], rows: Rows, *, title: str = "", note: str = "") -> str:
     """Lay out a table for a terminal: labels in the first column, numbers in the others."""
-    cells = [[shorten(cell) for cell in row] for row in [header, *rows]]
+    cells = shorten_table(header, rows, 40)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [
         "  ".join([label.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
@@ -78,13 +140,14 @@ def html_table(header: Sequence[str], rows: Rows, *, title: str = "", note: str 
     """Lay out the same table for a notebook. Every argument is plain text, escaped here."""
 
     def line(cells: Sequence[str], tag: str) -> str:
-        label, *rest = (html.escape(shorten(cell, 200)) for cell in cells)
+        label, *rest = map(html.escape, cells)
         others = "".join(f'<{tag} style="text-align: right">{cell}</{tag}>' for cell in rest)
         return f'<tr><th style="text-align: left">{label}</th>{others}</tr>'
 
     def paragraph(text: str) -> str:
         return f'<p style="white-space: pre-line">{html.escape(text)}</p>' if text else ""
 
+    header, *rows = shorten_table(header, rows, 200)
     body = "".join(line(row, "td") for row in rows)
     # The classes stop a notebook from typesetting whatever lies between two dollar signs.
     return (
@@ -212,10 +275,10 @@ def merge_rare_levels(column: Column, limit: int) -> Column:
 
 
 def rank_values(column: Column) -> np.ndarray:
-    """Rank values from 0 to 1. Missing values, and categories that have no order, get NaN."""
+    """Rank values from 0 to 1. Missing values, and three or more unordered levels, get NaN."""
     ranks = np.full(len(column.numbers), np.nan)
     present = ~np.isnan(column.numbers)
-    if present.any() and (column.ordered or set(column.levels) <= {"False", "True"}):
+    if present.any() and (column.ordered or len(column.levels) <= 2):
         rank = rankdata(column.numbers[present])
         ranks[present] = (rank - rank.min()) / np.ptp(rank) if np.ptp(rank) else 0.5
     return ranks

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from . import _frames, _indexing, _tables
+from ._by_group import group_frame
 from ._display import format_value
 from ._frames import require
 from ._page import Chart, Page, Paged
+from ._reasons import Wording
 from ._uncertain import shown_errors
 from ._values import GlobalValues, LocalValues
 
@@ -44,7 +46,8 @@ class Explanation(LocalValues, Paged):
     feature_names : list of str
         One name per feature. A group of columns is one feature.
     data : array-like or dataframe
-        The explained rows, as they were given.
+        The explained rows, in the container in which they were given. Categories keep only the
+        levels of these rows, so a saved result tells nothing of the rest of their table.
     feature_values : ndarray of shape (n_rows, n_features)
         The value of each feature, for display.
     targets : ndarray of shape (n_rows,) or (n_targets,), or None
@@ -62,6 +65,8 @@ class Explanation(LocalValues, Paged):
     n_omitted : int
         How many features were left out by indexing. The base values and predictions stay as
         they were, so the remaining ASVs no longer add up to their difference.
+    feature_of_column : ndarray of shape (n_columns,) or None
+        The feature to which each column of ``data`` belongs. None means one column each, in order.
     """
 
     def __getitem__(self, key: Any) -> Self:
@@ -114,28 +119,63 @@ class Explanation(LocalValues, Paged):
         *,
         by: Literal["absolute", "positive", "negative"] = "absolute",
         level: float = 0.95,
+        wording: Wording | None = None,
     ) -> "pd.DataFrame":
-        """Return each row's leading reasons.
+        """Return each row's leading reasons, among the values that can be told from zero.
+
+        A row may have fewer than ``k`` reasons, or none. Where ``uncertainty`` is NaN,
+        ``std_errors`` take its place. A value with neither is listed, with a warning.
 
         Parameters
         ----------
         k : int, default=3
             The most reasons for one row.
         by : {"absolute", "positive", "negative"}, default="absolute"
-            Rank all the ASVs by size, or only those that raise, or lower, the prediction. A row
-            may have fewer than ``k`` of those.
+            Rank all the ASVs by size, or only those that raise, or lower, the prediction.
         level : float, default=0.95
-            The level of the intervals behind ``tied_with_next``.
+            The chance that a row lists no feature whose true value is zero. All of a row's
+            features are tested together, so this asks more than ``interval(level)`` does.
+        wording : dict, optional
+            From a feature's name to the text for it, or to a pair of texts for when it raises and
+            when it lowers the prediction. They fill a column ``reason``, which has the plain name
+            of any other feature.
 
         Returns
         -------
         pandas.DataFrame
             The lines of the long frame for these reasons, with two more columns. ``rank``
-            starts at 1. ``tied_with_next`` is true if the reason cannot be told from the one
-            that ranks next, listed or not: their intervals overlap, or are unknown. Where
-            ``uncertainty`` is NaN, the intervals come from ``std_errors``.
+            starts at 1. ``tied_with_next`` is true if the lead over the reason that ranks next,
+            within ``k`` or not, cannot be told from zero at ``level``.
         """
-        return _frames.top_frame(self, k, by, level)
+        return _frames.top_frame(self, k, by, level, wording)
+
+    def by_group(
+        self, labels: Any, *, reference: Any = None, level: float = 0.95
+    ) -> "pd.DataFrame":
+        """Return each group's mean values, and their differences from those of one group.
+
+        The errors count the choice of rows, which are taken to be independent, and the part of
+        ``uncertainty`` that does not average out over them.
+
+        Parameters
+        ----------
+        labels : array-like of shape (n_rows,), or str
+            Each row's group, or the name of the feature that holds it. Rows with a missing label
+            form a group too.
+        reference : label, optional
+            The group with which the others are compared. By default the first in sorted order.
+        level : float, default=0.95
+            The share of the intervals that should hold the true difference, each on its own.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One line per group and feature, and per class if there are several. The columns are
+            ``group``, ``rows``, ``target`` (for a classifier), ``feature``, ``mean``, its
+            ``uncertainty``, the ``difference`` from the reference, and that difference's interval,
+            ``low`` to ``high``. A group of one row has NaN for its errors.
+        """
+        return group_frame(self, labels, reference, level)
 
     def to_shap(self) -> "shap.Explanation":
         """Convert to the result type of the shap package, for use in its plots.

@@ -44,11 +44,18 @@ def mean_signed(
     """Return the mean along the first axis, and its standard error."""
     if len(values) == 1:
         return values[0], uncertainty[0]
+    return values.mean(axis=0), np.sqrt(sum(variances_of_mean(values, std_errors, uncertainty)))
+
+
+def variances_of_mean(
+    values: np.ndarray, std_errors: np.ndarray, uncertainty: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a mean's variance from the choice of rows, NaN for one, and from the sampler."""
     # Each row has its own noise, so the spread between rows already includes it.
-    by_rows = values.std(axis=0, ddof=1) / np.sqrt(len(values))
+    spread = values.var(axis=0, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan)
     # The sampler errs in the same way on similar rows, so its error need not average out.
     by_sampler = np.sqrt(np.nan_to_num(uncertainty**2 - np.nan_to_num(std_errors) ** 2).clip(0))
-    return values.mean(axis=0), np.hypot(by_rows, by_sampler.mean(axis=0))
+    return spread / len(values), by_sampler.mean(axis=0) ** 2
 
 
 def _signal_share(mean_square: np.ndarray) -> np.ndarray:

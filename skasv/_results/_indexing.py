@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from .._table import is_missing
 from ._display import count, find_feature, shorten
+from ._own_rows import take_cells, untrimmed_data, width_of
 from ._values import LocalValues
 
 Local = TypeVar("Local", bound=LocalValues)
@@ -27,11 +29,11 @@ def take(result: Local, key: Any) -> Local:
     parts |= {name: getattr(result, name)[rows] for name in _BY_ROW}
     if result.targets is not None and result.values.ndim == 2:
         parts["targets"] = result.targets[rows]
+    parts["data"], parts["feature_of_column"] = _take_data(result, rows, features)
     return replace(
         result,
         **parts,
         feature_names=[result.feature_names[j] for j in features],
-        data=_take_data(result.data, rows),
         index=None if result.index is None else result.index[rows],
         n_omitted=result.n_omitted + len(result.feature_names) - len(features),
     )
@@ -42,7 +44,7 @@ def row_positions(result: LocalValues, key: Any) -> np.ndarray:
     rows, labels = _positions(key, len(result), "row"), result.index
     has_labels = labels is not None and nw.dependencies.is_pandas_series(key)
     # pandas would match such a mask by label, so reading it by position would surprise.
-    if has_labels and key.dtype.kind == "b" and _is_reordered(key.index, labels):
+    if has_labels and key.dtype.kind == "b" and is_reordered(key.index, labels):
         raise IndexError(
             "The mask lists the rows in another order than the explanation. Reorder it with "
             "mask.loc[explanation.index]."
@@ -50,7 +52,7 @@ def row_positions(result: LocalValues, key: Any) -> np.ndarray:
     return rows
 
 
-def _is_reordered(index: Any, other: Any) -> bool:
+def is_reordered(index: Any, other: Any) -> bool:
     return not index.equals(other) and set(index) == set(other)
 
 
@@ -93,15 +95,20 @@ def _feature_positions(result: LocalValues, key: Any) -> np.ndarray:
     return positions
 
 
-def _take_data(data: Any, rows: np.ndarray) -> Any:
-    if data is None:
-        return None
-    if nw.dependencies.is_pandas_dataframe(data):
-        return data.iloc[rows]
-    if isinstance(data, list | tuple):
-        return [data[row] for row in rows]
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    return frame[rows].to_native() if isinstance(frame, nw.DataFrame) else np.asarray(data)[rows]
+def _take_data(result: LocalValues, rows: np.ndarray, features: np.ndarray) -> tuple[Any, Any]:
+    """Return the cells of these rows and features, and the new feature of each column."""
+    data, n_features = untrimmed_data(result), len(result.feature_names)
+    if data is None or not len(result):
+        return None, None
+    of_column, width = result.feature_of_column, width_of(data)
+    if of_column is None and width != n_features:  # groups, whose columns were not recorded
+        is_whole = len(features) == n_features
+        return take_cells(data, rows, np.arange(width)) if is_whole else None, None
+    place = np.full(n_features, -1)
+    place[features] = np.arange(len(features))
+    of_column = place if of_column is None else place[of_column]
+    columns = np.flatnonzero(of_column >= 0)  # in the table's order, which the model expects
+    return take_cells(data, rows, columns), of_column[columns]
 
 
 def concat(given: Iterable[Local]) -> Local:
@@ -138,7 +145,7 @@ def concat(given: Iterable[Local]) -> Local:
     return replace(
         first,
         **joined,  # type: ignore[arg-type]
-        data=_join_data([part.data for part in parts]),
+        data=_join_data([untrimmed_data(part) for part in parts]),
         index=None if any(index is None for index in indexes) else indexes[0].append(indexes[1:]),
         settings=settings,
         caveats=list(dict.fromkeys(caveat for part in parts for caveat in part.caveats)),
@@ -163,11 +170,30 @@ def _join_data(tables: list[Any]) -> Any:
     if first is None or any(type(table) is not type(first) for table in tables):
         return None
     if nw.dependencies.is_pandas_dataframe(first):
-        return nw.dependencies.get_pandas().concat(tables)
+        return _join_pandas(tables)
     if isinstance(first, list | tuple):
         return [row for table in tables for row in table]
+    if sparse.issparse(first):
+        return sparse.vstack(tables)
     frames = [nw.from_native(table, eager_only=True, pass_through=True) for table in tables]
     if not isinstance(frames[0], nw.DataFrame):
         return _stack([np.asarray(table) for table in tables])
+    for name in frames[0].columns:
+        if _levels_differ([frame.schema.get(name) for frame in frames], nw.Enum):
+            frames = [f.with_columns(f[name].cast(nw.String).cast(nw.Categorical)) for f in frames]
     same_columns = all(frame.schema == frames[0].schema for frame in frames)
     return nw.concat(frames).to_native() if same_columns else None
+
+
+def _join_pandas(tables: list[Any]) -> Any:
+    pandas = nw.dependencies.get_pandas()
+    joined = pandas.concat(tables)
+    for name in joined.columns:
+        if _levels_differ([table.dtypes.get(name) for table in tables], pandas.CategoricalDtype):
+            joined[name] = joined[name].astype(object).astype("category")
+    return joined
+
+
+def _levels_differ(dtypes: list[Any], kind: type) -> bool:
+    """Saved results keep only their own levels, so the order of all of them is no longer known."""
+    return all(isinstance(dtype, kind) for dtype in dtypes) and any(d != dtypes[0] for d in dtypes)

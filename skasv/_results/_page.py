@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ._display import Rows, html_table
+from ._versions import own_version
 
 # The browser is told to load and run nothing, whatever the page may hold.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -23,6 +24,12 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h1 { font-size: 1.5rem; line-height: 1.25 }
 h2 { font-size: 1.15rem; margin-top: 2rem; border-bottom: 1px solid #ddd }
+section > h2 { font-size: 1.3rem; margin-top: 3rem; border-bottom: 2px solid #888 }
+h3 { font-size: 1.05rem; margin-top: 1.6rem }
+h2, h3 { break-after: avoid }
+p { white-space: pre-line }
+a { color: #1d5fa0 }
+footer { margin-top: 3rem; color: #555; font-size: 0.9rem }
 div { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: 0.2rem 0.7rem; border-bottom: 1px solid #eee; vertical-align: top }
@@ -83,15 +90,9 @@ class Paged:
         str or None
             The page, if no path was given.
         """
-        if not (path is None or isinstance(path, str | os.PathLike)):
-            raise TypeError(
-                f"path must be a file name, or None to get the page as text; got {path!r}."
-            )
-        text = render(self._page(), self._charts() if find_spec("matplotlib") else None)
-        if path is None:
-            return text
-        Path(path).write_text(text, encoding="utf-8", errors="replace")
-        return None
+        check_path(path)
+        page = self._page()
+        return write(document(page.title, section(page, self, 1)), path)
 
     def _page(self) -> Page:
         raise NotImplementedError
@@ -100,25 +101,46 @@ class Paged:
         return []
 
 
-def render(page: Page, charts: Sequence[Chart] | None) -> str:
-    """Return the whole page. ``charts`` is None if nothing can be drawn."""
-    body = [_tag("h1", page.title), *(_tag("p", text) for text in page.summary)]
+def check_path(path: Any) -> None:
+    if not (path is None or isinstance(path, str | os.PathLike)):
+        raise TypeError(
+            f"path must be a file name, or None to get the text; got a {type(path).__name__}."
+        )
+
+
+def write(text: str, path: str | os.PathLike[str] | None) -> str | None:
+    if path is None:
+        return text
+    Path(path).write_text(text, encoding="utf-8", errors="replace")
+    return None
+
+
+def section(page: Page, result: Paged, depth: int) -> list[str]:
+    """Return the HTML of a result's page and plots, under a heading of this depth."""
+    heading = f"h{depth + 1}"
+    body = [tag(f"h{depth}", page.title), *(tag("p", text) for text in page.summary)]
     if page.caveats:
-        body += ["<h2>Caveats</h2><ul>", *(_tag("li", text) for text in page.caveats), "</ul>"]
-    if charts is None:
-        body.append(_tag("p", _NO_PLOTS))
-    elif charts:
-        body += ["<h2>Plots</h2>", *map(_figure, charts)]
+        body += [tag(heading, "Caveats"), "<ul>", *(tag("li", c) for c in page.caveats), "</ul>"]
+    if not find_spec("matplotlib"):
+        body.append(tag("p", _NO_PLOTS))
+    elif charts := result._charts():
+        body += [tag(heading, "Plots"), *map(_figure, charts)]
     for table in page.tables:
-        body += [_tag("h2", table.heading), html_table(table.header, table.rows, note=table.note)]
+        body += [tag(heading, table.heading), html_table(table.header, table.rows, note=table.note)]
     if page.settings:
-        pairs = (_tag("dt", name) + _tag("dd", text) for name, text in page.settings.items())
-        body += ["<h2>Settings</h2><dl>", *pairs, "</dl>"]
+        pairs = (tag("dt", name) + tag("dd", text) for name, text in page.settings.items())
+        body += [tag(heading, "Settings"), "<dl>", *pairs, "</dl>"]
+    return body
+
+
+def document(title: str, body: Sequence[str]) -> str:
+    """Return the whole page. ``title`` is plain text, and ``body`` is HTML."""
+    body = [*body, tag("footer", f"This page was written by {own_version()}.")]
     head = [
         '<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        _tag("title", page.title),
+        tag("title", title),
         f"<style>{_STYLE}</style>",
     ]
     return "\n".join(
@@ -126,7 +148,7 @@ def render(page: Page, charts: Sequence[Chart] | None) -> str:
     )
 
 
-def _tag(name: str, text: object) -> str:
+def tag(name: str, text: object) -> str:
     return f"<{name}>{html.escape(str(text))}</{name}>"
 
 
@@ -136,5 +158,5 @@ def _figure(chart: Chart) -> str:
     picture = base64.b64encode(to_svg(chart.draw).encode(errors="replace")).decode()
     return (
         f'<figure><img alt="{html.escape(chart.caption)}" '
-        f'src="data:image/svg+xml;base64,{picture}">{_tag("figcaption", chart.caption)}</figure>'
+        f'src="data:image/svg+xml;base64,{picture}">{tag("figcaption", chart.caption)}</figure>'
     )

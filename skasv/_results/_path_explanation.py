@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from . import _tables
-from ._display import count, format_estimate, shorten, split_largest
+from ._display import count, format_estimate, shorten_all, split_largest
 from ._explanation import Explanation
 from ._frames import line_labels, require
 from ._indexing import row_positions
@@ -99,7 +99,7 @@ class PathExplanation(PathValues, Paged):
             return PageTable(title, header, [])
         values, errors = self._summary(signed)[0]
         kept, others = split_largest(np.abs(values).ravel(), n_paths)
-        names, rows = [shorten(name, 18) for name in self.feature_names], []
+        names, rows = shorten_all(self.feature_names, 18), []
         for at in zip(*np.unravel_index(kept, values.shape), strict=True):
             source, through, *target = at
             path = f"{names[source]} -> {'itself' if source == through else names[through]}"

@@ -9,13 +9,16 @@ from ._display import (
     count,
     format_estimate,
     format_number,
+    format_rounded,
     format_value,
     html_table,
     shorten,
+    shorten_all,
     split_largest,
     text_table,
 )
 from ._page import Page, PageTable
+from ._reasons import find_reasons
 from ._uncertain import Uncertain, error_meaning, printed_notes, shown_errors
 from ._values import GlobalValues, LocalValues
 
@@ -100,6 +103,7 @@ def local_page(result: LocalValues) -> Page:
         tables += [_importances(result), *map(_reasons, result._per_class())]
     elif len(result):
         every_class = result.predictions.size
+        tables += map(_reasons, result._per_class())
         tables.append(_sums(result, every_class, PAGE_FEATURES)._replace(heading="Values"))
     summary = (
         "A feature's Asymmetric Shapley value (ASV) is its share of the difference between a "
@@ -113,7 +117,7 @@ def _importances(result: LocalValues) -> PageTable:
     kept, others = split_largest(means.sum(axis=1), PAGE_FEATURES)
     rows = [
         [result.feature_names[j]]
-        + [format_estimate(*pair, signed=False) for pair in zip(means[j], errors[j], strict=True)]
+        + [format_rounded(*pair, signed=False) for pair in zip(means[j], errors[j], strict=True)]
         for j in kept
     ]
     several = result.values.ndim == 3
@@ -123,19 +127,21 @@ def _importances(result: LocalValues) -> PageTable:
 
 
 def _reasons(result: LocalValues) -> PageTable:
-    """List the largest ASVs of the first rows of an explanation with 2-D values."""
+    """List the leading reasons of the first rows of an explanation with 2-D values."""
     shown, errors = np.arange(min(len(result), PAGE_ROWS)), shown_errors(result)
-    largest = np.argsort(-np.abs(result.values[shown]), axis=1, kind="stable")[:, :PAGE_REASONS]
-
-    def reason(row: int, j: int) -> str:
+    names, reasons = shorten_all(result.feature_names), find_reasons(result, PAGE_REASONS)
+    cells = np.full((len(shown), min(PAGE_REASONS, len(names))), "", dtype=object)
+    for row, rank, j in zip(reasons.row, reasons.rank, reasons.feature, strict=True):
+        if row >= len(shown):
+            break
         cell = shorten(format_value(result.feature_values[row, j]), 30)
-        estimate = format_estimate(result.values[row, j], errors[row, j]).replace(" ", "\xa0")
-        return f"{shorten(result.feature_names[j])} = {cell}: {estimate}"
+        estimate = format_rounded(result.values[row, j], errors[row, j]).replace(" ", "\xa0")
+        cells[row, rank] = f"{names[j]} = {cell}: {estimate}"
 
     heading = "Leading reasons"
-    header = ["row", "prediction", *(f"reason {k + 1}" for k in range(largest.shape[1]))]
+    header = ["row", "prediction", *(f"reason {k + 1}" for k in range(cells.shape[1]))]
     rows = [
-        [label, format_number(result.predictions[row]), *(reason(row, j) for j in largest[row])]
+        [label, format_number(result.predictions[row]), *cells[row]]
         for row, label in enumerate(row_labels(result, shown))
     ]
     if result.targets is not None and len(set(result.targets.tolist())) == 1:
@@ -144,8 +150,8 @@ def _reasons(result: LocalValues) -> PageTable:
         header.insert(1, "class")
         for line, target in zip(rows, result.targets, strict=False):
             line.insert(1, str(target))
-    note = f"The first {len(shown)} of {len(result):,} rows." if len(shown) < len(result) else ""
-    return PageTable(heading, header, rows, note)
+    note = f"The first {len(shown)} of {len(result):,} rows. " * (len(shown) < len(result))
+    return PageTable(heading, header, rows, f"{note}Values that may well be zero are left out.")
 
 
 def global_table(result: GlobalValues, n_features: int = PRINTED_FEATURES) -> PageTable:

@@ -11,10 +11,14 @@ from .._storage._versioned import Versioned
 from ._display import shorten
 
 
-def normal_interval(values: Any, uncertainty: Any, level: float) -> tuple[Any, Any]:
+def check_level(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-    reach = ndtri((1 + level) / 2) * uncertainty
+    return level
+
+
+def normal_interval(values: Any, uncertainty: Any, level: float) -> tuple[Any, Any]:
+    reach = ndtri((1 + check_level(level)) / 2) * uncertainty
     return values - reach, values + reach
 
 
@@ -63,6 +67,16 @@ def shown_errors(result: Uncertain) -> np.ndarray:
     return np.where(np.isnan(result.uncertainty), result.std_errors, result.uncertainty)
 
 
+def noise_of(result: Uncertain) -> np.ndarray:
+    """Return the part of the errors that draws have added, independently in each row.
+
+    Learned values have none. Their error makes them no larger, and similar rows share it.
+    """
+    ways = result.settings.get("values", "").split(" / ")  # as ``concat`` joins them
+    is_learned = any(way.startswith("learned") for way in ways)
+    return np.zeros_like(result.std_errors) if is_learned else result.std_errors
+
+
 def error_meaning(*results: Uncertain) -> str:
     """Say what the errors of these results cover, briefly enough to stand under an axis."""
     if all(np.isnan(shown_errors(result)).all() for result in results):
@@ -76,6 +90,6 @@ def error_meaning(*results: Uncertain) -> str:
 
 def printed_notes(result: Uncertain) -> list[str]:
     """Return the lines that follow a result's table."""
-    pairs = (f"{name}: {shorten(str(text), 60)}" for name, text in result.settings.items())
+    pairs = (f"{name}: {shorten(str(text), 120)}" for name, text in result.settings.items())
     settings = [f"Settings: {'; '.join(pairs)}"] if result.settings else []
     return [error_meaning(result), *result.caveats, *settings]

@@ -11,7 +11,8 @@ import numpy as np
 
 from ._display import Column, declared_levels, read_column, shorten
 from ._importance import mean_absolute, mean_signed
-from ._uncertain import Uncertain, shown_errors
+from ._own_rows import OwnRows, untrimmed_data
+from ._uncertain import Uncertain, noise_of, shown_errors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +32,10 @@ class LocalValues(Uncertain):
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
     n_omitted: int = 0
+    feature_of_column: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"data": self.data, "index": self.index}
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,6 +71,7 @@ class LocalValues(Uncertain):
         k = matches[0]
         return replace(
             self,
+            data=untrimmed_data(self),
             values=self.values[..., k],
             std_errors=self.std_errors[..., k],
             uncertainty=self.uncertainty[..., k],
@@ -78,7 +84,7 @@ class LocalValues(Uncertain):
         """Return each feature's mean absolute ASV, without the part that is noise of the draws.
 
         ``abs(values).mean(axis=0)`` overstates a weak feature, since noise of either sign adds
-        to it.
+        to it. Learned values have no such noise, and count as they are.
 
         Returns
         -------
@@ -86,7 +92,7 @@ class LocalValues(Uncertain):
             The standard errors count the choice of rows, the doubt about how much was noise,
             and the part of ``uncertainty`` that does not average out over rows.
         """
-        return mean_absolute(self.values, self.std_errors, shown_errors(self))
+        return mean_absolute(self.values, noise_of(self), shown_errors(self))
 
     def _classes(self) -> list[str]:
         labels = range(self.values.shape[2]) if self.targets is None else self.targets
@@ -101,7 +107,7 @@ class LocalValues(Uncertain):
         return [labelled.for_target(label) for label in labels.tolist()]
 
     def _column(self, feature: int) -> Column:
-        levels = declared_levels(self.data, self.feature_names[feature])
+        levels = declared_levels(untrimmed_data(self), self.feature_names[feature])
         return read_column(self.feature_values[:, feature], levels)
 
     def _rest(self, kept: np.ndarray) -> tuple[int, np.ndarray]:
@@ -111,6 +117,10 @@ class LocalValues(Uncertain):
         if self.n_omitted:
             total = total + self.predictions - self.base_values - self.values.sum(axis=1)
         return others.shape[1] + self.n_omitted, total
+
+
+# Set here, since in the class the dataclass would take them for the fields' defaults.
+LocalValues.data, LocalValues.index = OwnRows("data"), OwnRows("index")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,6 +195,6 @@ class PathValues(Uncertain):
         asvs, mean = self.explanation, mean_signed if signed else mean_absolute
         return [
             mean(self.values, self.std_errors, shown_errors(self)),
-            mean(asvs.values, asvs.std_errors, shown_errors(asvs)),
+            mean(asvs.values, noise_of(asvs), shown_errors(asvs)),
             mean(self.marginal_values, self.marginal_std_errors, self.marginal_std_errors),
         ]

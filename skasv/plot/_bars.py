@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from .._results._display import fold_others, split_largest
 from .._results._uncertain import error_meaning, shown_errors
 from .._results._values import GlobalValues, LocalValues
 from . import _matplotlib
+from ._fitting import RoomyTicks
 from ._input import check_local
-from ._matplotlib import INK, literal
+from ._matplotlib import INK
 
 _Result = LocalValues | GlobalValues
 
@@ -21,6 +21,7 @@ def bar(
     results: _Result | Sequence[_Result] | Mapping[Any, _Result],
     *,
     max_features: int | None = 15,
+    footnote: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each feature's importance, with error bars of one standard error.
@@ -30,9 +31,11 @@ def bar(
     results : GlobalExplanation or Explanation, or a list or {label: result} of one kind
         Several results stand side by side, matched by feature name. An Explanation shows its
         :meth:`~skasv.Explanation.mean_absolute` values, with one bar for each class if it holds
-        several. Error bars come from ``uncertainty``; the axis says so if they leave something out.
+        several. Error bars come from ``uncertainty``; the footnote says what they cover.
     max_features : int or None, default=15
         How many features to name. The others are summed in one bar, without an error bar.
+    footnote : bool, default=True
+        Whether to say under the plot what the errors cover.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -72,8 +75,9 @@ def bar(
             ax.errorbar(value[has], y[has], xerr=error[has], fmt="none", color=INK, elinewidth=1)
     ax.axvline(0, color=INK, linewidth=0.8)
     _matplotlib.name_rows(ax, names, others)
-    _matplotlib.footnote(ax, error_meaning(*items))
-    ax.set_xlabel(literal("Mean |ASV|" if local else f"Global ASV ({_measure(items)})"))
+    if footnote:
+        _matplotlib.footnote(ax, error_meaning(*items))
+    _matplotlib.label_axes(ax, "Mean |ASV|" if local else f"Global ASV ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 
@@ -129,9 +133,9 @@ def cumulative(
     if few:
         _matplotlib.name_columns(ax, ["none", *(names[k] for k in order)])
     else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, steps=[1, 2, 2.5, 5, 10]))
-    ax.set_xlabel("Features summed, up to and including" if few else "Number of leading features")
-    ax.set_ylabel(literal(f"Cumulative ASV ({_measure(items)})"))
+        ax.xaxis.set_major_locator(RoomyTicks(integer=True))
+    summed = "Features summed, up to and including" if few else "Number of leading features"
+    _matplotlib.label_axes(ax, summed, f"Cumulative ASV ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 

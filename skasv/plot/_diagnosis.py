@@ -11,7 +11,13 @@ from . import _matplotlib
 from ._matplotlib import BLUE, INK, RED
 
 
-def diagnosis(result: Findings, *, max_features: int | None = 15, ax: Axes | None = None) -> Axes:
+def diagnosis(
+    result: Findings,
+    *,
+    max_features: int | None = 15,
+    footnote: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw each feature's mean absolute ASV, its likely error, and how the ordering changes it.
 
     Parameters
@@ -20,6 +26,8 @@ def diagnosis(result: Findings, *, max_features: int | None = 15, ax: Axes | Non
         The red part of a bar is the feature's ``error_by_feature``, as a share of the bar.
     max_features : int or None, default=15
         How many features to show, the largest under any of the orderings first.
+    footnote : bool, default=True
+        Whether to say under the plot what the overall error is.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -45,14 +53,15 @@ def diagnosis(result: Findings, *, max_features: int | None = 15, ax: Axes | Non
         (drawn["no ordering"],) = ax.plot(sizes[:, 1], y, "o", markerfacecolor="white", **style)
         (drawn["reversed"],) = ax.plot(sizes[:, 2], y, "x", **style)
     _matplotlib.name_rows(ax, names)
-    beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK, "size": "small"}
+    beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK}
+    beside["size"] = min(_matplotlib.font_size("small"), ax.get_yticklabels()[0].get_fontsize())
     for place, error in enumerate(errors):
         _matplotlib.write(ax, percent(error), (1, place), **beside)
     _matplotlib.write(ax, "error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
     ax.set_xlim(left=0)
     ax.set_xlabel("Mean |ASV|")
-    above: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
-    _matplotlib.legend(ax, [*drawn.values()], [*drawn], ncols=4, fontsize="small", **above)
+    _matplotlib.legend(ax, [*drawn.values()], [*drawn])
     left_out = f" Not shown: {count(len(others), 'smaller feature')}." if len(others) else ""
-    _matplotlib.footnote(ax, f"Overall error: {percent(result.error)}.{left_out}")
+    if footnote:
+        _matplotlib.footnote(ax, f"Overall error: {percent(result.error)}.{left_out}")
     return ax

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from .._results._group_names import format_group
 from . import _matplotlib
-from ._matplotlib import BLUE, GREY, INK, RED, literal
+from ._matplotlib import BLUE, GREY, INK, RED
 
 
 def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None) -> Axes:
@@ -69,9 +69,9 @@ def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None
     names = [f"{format_group(g)} ({sizes[g]:,} rows{untested.get(g, '')})" for g in groups]
     _matplotlib.name_rows(ax, names, np.array([]))
     shown = f" ({len(groups)} of {len(sizes)} groups)" if len(groups) < len(sizes) else ""
-    ax.set_ylabel(literal(", ".join(report.sensitive) + shown))
     output = "prediction" if report.target is None else f"probability of class {report.target}"
-    ax.set_xlabel(literal(f"Mean {output}, less everyone's"))
-    place: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 3, "frameon": False}
-    _matplotlib.legend(ax, list(drawn.values()), list(drawn), fontsize="small", **place)
+    _matplotlib.label_axes(
+        ax, f"Mean {output}, less everyone's", ", ".join(report.sensitive) + shown
+    )
+    _matplotlib.legend(ax, list(drawn.values()), list(drawn))
     return ax

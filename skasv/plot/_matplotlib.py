@@ -12,8 +12,26 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 
-from .._results._display import Column, count, shorten, swarm_offsets
+from .._results._display import Column, count, shorten, shorten_all, swarm_offsets
+from ._fitting import (
+    DIGIT,
+    LETTER,
+    LINE,
+    LONGEST_NAME,
+    NAMES_SHARE,
+    Footnote,
+    Labels,
+    LegendBelow,
+    RoomyTicks,
+    RowNames,
+    Within,
+    escape,
+    panel_size,
+    room_below,
+    wrap,
+)
 
 BLUE, RED, GREY, INK = "#2878c8", "#d93a4f", "#a6a6a6", "#444444"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("skasv", [BLUE, RED]).with_extremes(bad=GREY)
@@ -41,39 +59,41 @@ def place_numbers(ax: Axes, column: Column) -> np.ndarray:
     finite = x[np.isfinite(x)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     if column.kind == "date":
-        date_ticks(ax.xaxis)
+        date_ticks(ax.xaxis, most=int(np.clip(panel_size(ax)[0] // 60, 4, 8)))
     elif np.all(finite == np.round(finite)):
-        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_locator(RoomyTicks(integer=True))
     if len(finite) == len(x):
         return x
-    ticks = [low] * bool(len(finite))
-    if high > low:
-        ax.set_xlim(low, high)
-        ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
     gap = 0.14 * ((high - low) or 1.0)
     places = [
         ("-inf", x == -np.inf, low - gap),
         ("inf", x == np.inf, high + gap),
-        ("missing", np.isnan(x), high + gap * (1 + np.any(x == np.inf))),
+        ("missing", np.isnan(x), high + gap * (1 + 2 * np.any(x == np.inf))),
     ]
     used = {label: place for label, rows, place in places if rows.any()}
     for _, rows, place in places:
         x[rows] = place
-    ax.set_xticks(ticks)
+    if len(finite):
+        ax.xaxis.set_major_locator(Within(ax.xaxis.get_major_locator(), low, high))
+    else:
+        ax.set_xticks([])
     ax.set_xticks(list(used.values()), list(used), minor=True, style="italic")
-    ax.tick_params(axis="x", which="minor", length=mpl.rcParams["xtick.major.size"])
+    # A long tick puts these labels on a line of their own, clear of the numbers at any width.
+    length = mpl.rcParams["xtick.major.size"] + LINE * font_size("xtick.labelsize")
+    ax.tick_params(axis="x", which="minor", length=length, color=GREY)
     ax.set_xlim(x.min() - gap / 2, x.max() + gap / 2)
     return x
 
 
-def date_ticks(axis: Any) -> None:
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8, tz="UTC")
+def date_ticks(axis: Any, most: int = 8) -> None:
+    locator = dates.AutoDateLocator(minticks=most // 3, maxticks=most, tz="UTC")
     axis.set_major_locator(locator)
     axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
 
 
 def given_or_new(ax: Axes | None, height: float, width: float = 7) -> Axes:
     size = min(width, 60), min(height, 60)  # inches; matplotlib refuses huge pictures
+    is_ours = True
     if ax is None:
         from matplotlib import pyplot  # Callers with their own Axes need no backend.
 
@@ -81,8 +101,11 @@ def given_or_new(ax: Axes | None, height: float, width: float = 7) -> Axes:
     elif isinstance(ax.figure, _PageFigure):
         ax.figure.set_size_inches(size)
     else:
-        return ax
-    ax.spines[["top", "right"]].set_visible(False)
+        is_ours = False
+    if is_ours:
+        ax.spines[["top", "right"]].set_visible(False)
+    if type(ax.xaxis.get_major_locator()) is ticker.AutoLocator:
+        ax.xaxis.set_major_locator(RoomyTicks())
     return ax
 
 
@@ -98,31 +121,89 @@ def to_svg(draw: Callable[..., Any]) -> str:
     return _NOT_XML.sub("\ufffd", picture.getvalue())
 
 
+def font_size(setting: str) -> float:
+    """Return in points a size such as "small", or that of a setting such as "xtick.labelsize"."""
+    settings: Any = mpl.rcParams
+    return FontProperties(size=settings.get(setting, setting)).get_size_in_points()
+
+
 def literal(text: str) -> str:
-    """Escape dollars, as ``parse_math=False`` is lost when matplotlib rebuilds its ticks."""
-    text = shorten(text, 70)
-    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+    """Make a user's text fit to be a label, in which it appears as typed."""
+    return escape(shorten(text, LONGEST_NAME))
+
+
+def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
+    """Label the axes with a user's text, on several lines where the panel is small."""
+    width, size = panel_size(ax)[0], font_size("axes.labelsize")
+    if x is not None:
+        ax.set_xlabel(escape(wrap(shorten(x, LONGEST_NAME), max(0.56 * width, width - 144), size)))
+    if y is not None:
+        ax.set_ylabel(upright_label(ax, y))
+
+
+def upright_label(ax: Axes, text: str) -> str:
+    height = panel_size(ax)[1]
+    room = height - 80 if height > 4 * 72 else 0.4 * height
+    return escape(wrap(shorten(text, LONGEST_NAME), room, font_size("axes.labelsize")))
+
+
+def row_pitch(ax: Axes, n_rows: int) -> float:
+    """Return about how many points each row gets, after an inch or so for the text below."""
+    height = panel_size(ax)[1]
+    return max(height - 80, height / 2) / n_rows
 
 
 def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
     names = names + [count(len(others), "other feature")] * bool(len(others))
-    ax.set_yticks(range(len(names)), [literal(name) for name in names])
+    width, size = panel_size(ax)[0], font_size("ytick.labelsize")
+    if width < 6 * 72 and LETTER * size * max(map(len, names)) > NAMES_SHARE * width:
+        size *= 0.8  # a smaller font loses less than fewer letters would
+    ax.set_yticks(range(len(names)))
+    ax.yaxis.set_major_formatter(RowNames(names, LINE))
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0)
+    ax.tick_params(axis="y", length=0, labelsize=size)
 
 
 def name_columns(ax: Axes, names: list[str]) -> None:
-    crowded = len(names) * max(map(len, names)) > 55
-    style: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    ax.set_xticks(range(len(names)), [literal(name) for name in names], **style)
+    """Name columns, aslant or upright where they are narrow."""
+    (width, height), size = panel_size(ax), font_size("xtick.labelsize")
+    pitch = max(width / 2, width - 144) / len(names)  # at least; a neighbour's names take room too
+    depth, n_letters = DIGIT * (max(map(len, names)) + 1), LONGEST_NAME
+    style: dict[str, Any] = {}
+    if depth * size > pitch:
+        is_aslant = pitch > 2 * size
+        style = {"rotation": 40, "va": "top"} if is_aslant else {"rotation": 90, "va": "center"}
+        style |= {"ha": "right", "rotation_mode": "anchor"}
+        depth = 1.6 * LINE if is_aslant else LINE
+        n_letters = int(np.clip((min(width, height) - 144) / (LETTER * size), 12, 40))
+    ax.set_xticks(range(len(names)), [""] * len(names), **style)
+    ax.xaxis.set_major_formatter(Labels(shorten_all(names, n_letters), depth))
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], **options: Any) -> None:
-    if labels:
-        # Labels go in afterwards, since matplotlib drops those that start with "_".
-        legend = ax.legend(handles, ["-"] * len(labels), **options)
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set_text(literal(label))
+    """Add a legend: under the x axis, in as many columns as fit, unless ``loc`` is given."""
+    if not labels:
+        return
+    room = room_below(ax)
+    size = font_size(options.setdefault("fontsize", "small" if room > 216 else "x-small"))
+    labels = shorten_all(labels, int(np.clip(room / (LETTER * size) - 4, 12, LONGEST_NAME)))
+    blanks = ["-"] * len(labels)  # matplotlib drops labels that start with "_"
+    if "loc" in options:
+        legend = ax.legend(handles, blanks, **options)
+    else:
+        column = size * (LETTER * max(map(len, labels)) + 2.6)
+        options = {
+            "ncols": int(np.clip(room // column, 1, len(labels))),
+            "frameon": False,
+            "title_fontsize": size,
+            "handlelength": 1.2,
+            "handletextpad": 0.4,
+            "columnspacing": 1,
+            "borderaxespad": 0,
+        } | options
+        legend = ax.legend_ = LegendBelow(ax, handles, blanks, loc="upper right", **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(escape(label))
 
 
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colors: Any) -> Any:
@@ -149,6 +230,5 @@ def distinct_colors(n: int) -> list[Any]:
 
 
 def footnote(ax: Axes, text: str) -> None:
-    """Write a small line under the label of the x axis."""
-    below: Any = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
-    ax.annotate(text, (0.5, 0), (0, -3), **below, ha="center", va="top", size="x-small", color=INK)
+    """Write small print under the label of the x axis, and under a legend that stands there."""
+    ax.add_artist(Footnote(text, color=INK))

@@ -15,18 +15,24 @@ from ._matplotlib import BLUE, GREY, INK, LOW_TO_HIGH, literal
 
 
 def beeswarm(
-    explanation: LocalValues, *, max_features: int | None = 10, ax: Axes | None = None
+    explanation: LocalValues,
+    *,
+    max_features: int | None = 10,
+    footnote: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the ASVs of all rows, one swarm per feature.
 
     Parameters
     ----------
     explanation : Explanation
-        Colour shows the rank of a number, date or ordered category within its feature. Other
-        categories are grey, as are missing values; :func:`dependence` tells them apart. With
-        several classes, a feature has one swarm for each.
+        Colour shows the rank of a number, date or ordered category within its feature. Of two
+        levels, the first by name is blue. Other categories are grey, as are missing values;
+        :func:`dependence` tells them apart. With several classes, a feature has a swarm for each.
     max_features : int or None, default=10
         How many features to name. The others are summed, row by row, in one swarm.
+    footnote : bool, default=True
+        Whether to say under the plot what the colours of categories mean.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -41,9 +47,10 @@ def beeswarm(
     names += [count(len(others), "other feature")] * bool(len(others))
     values = np.stack([fold_others(e.values, kept, others) for e in explanation._per_class()], 2)
     ranks: np.ndarray = np.full(values.shape, np.nan)
-    for i, j in enumerate(kept):
-        ranks[:, i] = _display.rank_values(explanation._column(j))[:, None]
-    grey = np.isnan(ranks[:, : len(kept)]).any()
+    columns = [explanation._column(j) for j in kept]
+    for i, column in enumerate(columns):
+        ranks[:, i] = _display.rank_values(column)[:, None]
+    key = _color_key(names, columns, np.isnan(ranks[:, : len(kept)]).any())
     n_classes, swarm_height = values.shape[2], 0.42
     if explanation.values.ndim == 3:
         names = [f"{name}, class {label}" for name in names for label in explanation._classes()]
@@ -61,10 +68,25 @@ def beeswarm(
     if not np.isnan(ranks).all():
         scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02)
         scale.set_ticks([0, 1], labels=["low", "high"])
-        scale.set_label("Feature value" + "\n(grey: category or missing)" * int(grey), labelpad=-12)
+        scale.set_label("Feature value", labelpad=-12)
     _matplotlib.name_rows(ax, names)
-    ax.set_xlabel(literal("ASV" + for_class(explanation)))
+    _matplotlib.label_axes(ax, "ASV" + for_class(explanation))
+    if footnote and key:
+        _matplotlib.footnote(ax, key)
     return ax
+
+
+def _color_key(names: list[str], columns: list[Column], has_grey: bool) -> str:
+    """Say which level is red, unless False and True make that plain."""
+    red = [
+        f"{name} = {_display.shorten_all(column.levels, 20)[1]}"
+        for name, column in zip(_display.shorten_all(names, 30), columns, strict=False)
+        if len(column.levels) == 2 and column.levels != ["False", "True"]
+    ]
+    sentences = [f"Red: {'; '.join(red)}."] * bool(red) + ["Grey: category or missing."] * int(
+        has_grey
+    )
+    return " ".join(sentences)
 
 
 def dependence(
@@ -112,8 +134,9 @@ def dependence(
         if column.levels
         else _matplotlib.place_numbers(ax, column)
     )
-    ax.set_xlabel(literal(name))
-    ax.set_ylabel(literal(f"ASV of {explanation.feature_names[j]}{for_class(explanation)}"))
+    _matplotlib.label_axes(
+        ax, name, f"ASV of {explanation.feature_names[j]}{for_class(explanation)}"
+    )
     if several:
         codes = np.tile(np.arange(n_classes, dtype=float), len(explanation))
         _colored_dots(ax, x, y, "class", Column("category", codes, explanation._classes()))
@@ -136,7 +159,8 @@ def _colored_dots(ax: Axes, x: np.ndarray, y: np.ndarray, name: str, shade: Colu
     else:
         shades = np.clip(shade.numbers, shade.numbers[finite].min(), shade.numbers[finite].max())
         points = _matplotlib.dots(ax, x, y, c=shades, cmap=LOW_TO_HIGH)
-        scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02, label=literal(name))
+        scale = ax.figure.colorbar(points, ax=ax, aspect=40, pad=0.02)
+        scale.set_label(_matplotlib.upright_label(ax, name))
         if shade.kind == "date":
             _matplotlib.date_ticks(scale.ax.yaxis)
 

@@ -119,13 +119,13 @@ def test_waterfall_leads_from_the_base_value_to_the_prediction():
     assert texts(ax.get_yticklabels()) == ["c = missing", "a = 41", "2 other features"]
     spans = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
     assert_allclose(spans, [(0.5, -0.4), (0.1, 0.3), (0.4, 0.19)])
-    assert {"-0.4000 ± 0.0100", "+0.1900", "prediction 0.5900"} <= set(texts(ax.texts))
+    assert {"-0.400 ± 0.010", "+0.1900", "prediction 0.590"} <= set(texts(ax.texts))
     assert ax.get_xlabel() == "Model output (class yes)"
 
 
 def test_beeswarm_draws_every_row_and_colours_by_rank():
     values = np.random.default_rng(0).normal(size=(4, 4)) * [1000, 100, 1, 1]
-    cells = [[5, "x", 0, 0], [np.inf, "y", 0, 0], [None, "x", 0, 0], [1, "y", 0, 0]]
+    cells = [[5, "x", 0, 0], [np.inf, "y", 0, 0], [None, "x", 0, 0], [1, "z", 0, 0]]
     ax = plot.beeswarm(local(values, cells=cells), max_features=2)
     assert texts(ax.get_yticklabels()) == ["a", "b", "2 other features"]
     for i, expected in enumerate([values[:, 0], values[:, 1], values[:, 2:].sum(axis=1)]):
@@ -134,6 +134,12 @@ def test_beeswarm_draws_every_row_and_colours_by_rank():
     assert_array_equal(ax.collections[0].get_array().filled(np.nan), [0.5, 1, np.nan, 0])
     ax.figure.canvas.draw()
     assert_allclose(ax.collections[1].get_facecolors(), [mpl.colors.to_rgba("#a6a6a6")] * 4)
+
+
+def test_beeswarm_colours_two_levels_and_says_which_is_red():
+    ax = plot.beeswarm(one_feature(["woman", "man", None, "woman"]))
+    assert_array_equal(ax.collections[0].get_array().filled(np.nan), [1, 0, np.nan, 1])
+    assert texts(ax.texts) == ["Red: a = woman. Grey: category or missing."]
 
 
 def test_dependence_finds_features_by_name_or_position():
@@ -294,7 +300,7 @@ def test_other_plots_of_several_classes():
 
 def test_plots_show_the_uncertainty_or_say_that_they_do_not():
     known = replace(local(), uncertainty=np.full((2, 4), 0.07))
-    assert "-0.4000 ± 0.0700" in texts(plot.waterfall(known).texts)
+    assert "-0.400 ± 0.070" in texts(plot.waterfall(known).texts)
     ax = plot.bar(replace(overall(), uncertainty=np.array([0.5, np.nan, 0.5, 0.5])), max_features=2)
     assert_allclose(error_bars(ax)[0], [[-0.33, -0.27], [-0.3, 0.7]])
     assert any(text.startswith("Some errors are std_errors") for text in rendered(ax))
@@ -340,7 +346,7 @@ def test_waterfall_labels_stay_inside_the_axes(scale, shrunk_later):
     for label in ax.texts[:-1]:
         box = label.get_window_extent()
         assert ax.bbox.x0 < box.x0 and box.x1 < ax.bbox.x1 - 2
-        assert shrunk_later or box.x0 > ax.transData.transform(label.xy)[0]
+        assert not any(box.overlaps(bar.get_window_extent()) for bar in ax.patches)
 
 
 def test_waterfall_of_some_features_still_reaches_the_prediction():

@@ -10,10 +10,20 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from spies import explainer, people, person_score
 
-from skasv._results._display import format_number, format_value, html_table, read_column, text_table
+from skasv._results._display import (
+    format_number,
+    format_rounded,
+    format_value,
+    html_table,
+    read_column,
+    shorten_all,
+    text_table,
+)
 from skasv._results._explanation import Explanation, GlobalExplanation
 
 AWKWARD = ["$5 to $10", "<b>&amp;", "_hidden", r"a\$b\n", '"it\'s"']
@@ -243,3 +253,34 @@ def test_shap_draws_a_real_explanation_of_a_mixed_frame(shap):
     plt.figure()
     shap.plots.beeswarm(converted, show=False)
     assert set(X.columns) <= set(tick_labels("get_yticklabels"))
+
+
+@given(
+    st.lists(st.text("ab \n", max_size=30).map(lambda t: f"{'x' * 9}{t}{'y' * 9}")),
+    st.integers(8, 40),
+)
+def test_shortened_names_stay_distinct(names, width):
+    on_one_line = {" ".join(name.splitlines()) for name in names}
+    assert len(set(shorten_all(names, width))) >= len(on_one_line)
+
+
+def test_names_that_differ_in_the_middle_print_their_difference():
+    names = [f"number_of_payments_over_{n}_days_late_in_last_year" for n in (30, 60, 120)]
+    lines = repr(make_local(1, names)).splitlines()[3:6]
+    for line, days in zip(lines, ["_30_", "_60_", "_120_"], strict=True):
+        assert days in line.split()[0] and len(line.split()[0]) <= 40
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (0.123456, 0.0234, "+0.123 ± 0.023"),
+        (-0.123456, 0.0996, "-0.12 ± 0.10"),
+        (123456.7, 2345, "+123,500 ± 2,300"),
+        (1.2341e-7, 2.34e-9, "+1.234e-07 ± 2.3e-09"),
+        (0.123456, 0, "+0.1235"),
+        (0.123456, np.nan, "+0.1235"),
+    ],
+)
+def test_digits_follow_the_error(value, error, text):
+    assert format_rounded(value, error) == text

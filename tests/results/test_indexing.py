@@ -1,6 +1,4 @@
-"""Picking rows and features, joining batches, the long frame and the leading reasons."""
-
-from dataclasses import replace
+"""Picking rows and features, joining batches and the long frame."""
 
 import numpy as np
 import pandas as pd
@@ -167,33 +165,3 @@ def test_long_frame_takes_any_index():
     index = pd.MultiIndex.from_product([["p", "q"], [1, 2, 3]])
     assert make(index=index).to_frame(long=True).row[3] == ("p", 2)
     assert list(make(index=None, targets=None).to_frame(long=True).iloc[3][:2]) == [1, "a"]
-
-
-def test_top_ranks_reasons_and_flags_those_too_close_to_call():
-    values = np.array([[1.0, -3.0, 0.9], [-0.1, -2.0, -1.0]])
-    whole = make(2, values=values, uncertainty=np.full((2, 3), 0.1), std_errors=np.zeros((2, 3)))
-    top = whole.top(2)
-    assert list(top.row) == [1, 1, 0, 0]
-    assert list(top["rank"]) == [1, 2, 1, 2]
-    assert list(top.feature) == list("babc")
-    assert list(top.value) == [-3, 1, -2, -1]
-    assert list(top.tied_with_next) == [False, True, False, False]
-    assert not whole.top(9, level=0.1).tied_with_next.any()
-    assert list(whole.top(by="positive").feature) == list("ac")
-    assert list(whole.top(by="negative").feature) == list("bbca")
-
-    unknown = replace(whole, uncertainty=None)
-    assert not unknown.top().tied_with_next.any()
-    assert replace(unknown, std_errors=values * np.nan).top(2).tied_with_next.all()
-
-
-def test_top_ranks_each_class_alone():
-    whole = make(classes=["x", "y"])
-    top = whole.top(1).query("target == 'y'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(top, whole.for_target("y").top(1))
-
-
-@pytest.mark.parametrize("options", [{"k": 0}, {"k": 1.5}, {"by": "size"}, {"level": 95}])
-def test_top_refuses_wrong_options(options):
-    with pytest.raises(ValueError, match=f"{next(iter(options))} must"):
-        make().top(**options)

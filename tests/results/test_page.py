@@ -11,8 +11,14 @@ import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import sklearn
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+import skasv
 from skasv import Explanation, GlobalExplanation
+from skasv._results._report import report
+from skasv._results._versions import versions_of
 
 NAMES = ["<script>alert(1)</script>", '$5 "to" $10', "年齢 &amp;"]
 NOTES = {"settings": {"<i>sampler": "<b>own"}, "caveats": ["Leaves out <u>bias."]}
@@ -107,3 +113,37 @@ def test_results_stored_without_the_newer_fields_still_print():
     loaded = pickle.loads(pickle.dumps(result))
     assert (loaded.settings, loaded.caveats) == ({}, [])
     assert "sampling noise only" in repr(loaded[0])
+
+
+def test_report_joins_results_under_a_title_and_notes(tmp_path):
+    path, notes = tmp_path / "report.html", ["<script>Seen by R&D", "Second."]
+    assert report(path, local(1), {"<i>Drift": local(0)}, title="<b>Q3", notes=notes) is None
+    text = path.read_text(encoding="utf-8")
+    page = Parsed(text)
+    assert text.count("<h1>") == 1 and text.count("<section") == 2 and len(page.pictures) == 1
+    assert not page.tags & {"script", "link", "i", "b", "u"}
+    assert all(part in page.text for part in ["<b>Q3", *notes, "<i>Drift", skasv.__version__])
+    assert page.text.index("1 row") < page.text.index("0 rows")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "error", "message"),
+    [
+        ([local()], {}, TypeError, "file name"),
+        ([None], {}, ValueError, "at least one result"),
+        ([None, [local()]], {}, TypeError, r"\*results"),
+        ([None, local()], {"notes": [3]}, TypeError, "notes must"),
+    ],
+)
+def test_report_refuses_wrong_input(arguments, options, error, message):
+    with pytest.raises(error, match=message):
+        report(*arguments, **options)
+
+
+def test_versions_name_the_library_inside_a_wrapper():
+    lightgbm = pytest.importorskip("lightgbm")
+    own = f"skasv {skasv.__version__}"
+    assert versions_of(lambda X: X) == own
+    model = make_pipeline(StandardScaler(), lightgbm.LGBMRegressor())
+    expected = f"{own}, scikit-learn {sklearn.__version__}, lightgbm {lightgbm.__version__}"
+    assert versions_of(model) == versions_of(model.fit) == expected

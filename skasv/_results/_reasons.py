@@ -1,0 +1,109 @@
+"""Each row's leading reasons: the values that can be told from zero, in order of strength."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from ._display import find_feature
+from ._uncertain import check_level, shown_errors
+from ._values import LocalValues
+
+Wording = Mapping[str, str | tuple[str, str]]
+
+_RANKINGS = {"absolute": np.abs, "positive": np.positive, "negative": np.negative}
+ROUNDING = 1e-12  # of a sum of some thousand float64 outputs, relative to the largest
+
+
+class Reasons(NamedTuple):
+    """One entry for each reason, by row, class and rank. All but ``is_tied`` are positions."""
+
+    row: np.ndarray
+    target: np.ndarray
+    rank: np.ndarray
+    feature: np.ndarray
+    is_tied: np.ndarray
+
+
+def by_target(values: np.ndarray) -> np.ndarray:
+    """Return the values in the shape (n_rows, n_targets, n_features)."""
+    return np.atleast_3d(values).swapaxes(1, 2)
+
+
+def find_reasons(result: LocalValues, k: int, by: str = "absolute", level: float = 0.95) -> Reasons:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise ValueError(f"k must be a positive integer; got {k!r}.")
+    if by not in _RANKINGS:
+        raise ValueError(f"by must be one of {list(_RANKINGS)}; got {by!r}.")
+    tail = (1 - check_level(level)) / 2
+    values, errors = by_target(result.values), by_target(shown_errors(result))
+    sizes = np.abs(values)
+    rounding = ROUNDING * (
+        np.abs(result.base_values).reshape(*sizes.shape[:2], 1) + sizes.sum(axis=2, keepdims=True)
+    )
+    strength = _RANKINGS[by](values)
+    strength = np.where(_clear_of_zero(sizes, errors, rounding, tail), strength, 0)
+
+    order = np.argsort(-strength, axis=2, kind="stable")[..., : k + 1]
+    row, target, rank = np.nonzero(np.sort(strength, axis=2)[..., : -k - 1 : -1] > 0)
+    feature, following = order[row, target, [rank, (rank + 1) % order.shape[2]]]
+    this, other = (row, target, feature), (row, target, following)
+    error = _error_of_difference(
+        errors[this] ** 2,
+        errors[other] ** 2,
+        (errors**2).sum(axis=2)[row, target],
+        values[this] * values[other] > 0,
+    )
+    is_ahead = strength[this] - strength[other] > rounding[row, target, 0] - ndtri(tail) * error
+    has_next = (rank + 1 < order.shape[2]) & (strength[other] > 0)
+    return Reasons(row, target, rank, feature, has_next & ~is_ahead)
+
+
+def _clear_of_zero(
+    sizes: np.ndarray, errors: np.ndarray, rounding: np.ndarray, tail: float
+) -> np.ndarray:
+    """Test all of a row's values together (Holm, 1979). One whose error is unknown passes.
+
+    Tested one by one, some of many features without any effect would pass in most rows.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = np.where(sizes > rounding, sizes / np.fmax(errors, 0), 0)
+    n_tested = ((sizes > rounding) | (errors > rounding)).sum(axis=2, keepdims=True)
+    ranked = -np.sort(-scores, axis=2)
+    fails = ranked <= -ndtri(tail / np.maximum(n_tested - np.arange(sizes.shape[2]), 1))
+    return scores > ranked.max(axis=2, keepdims=True, where=fails, initial=0)
+
+
+def _error_of_difference(
+    first: np.ndarray, second: np.ndarray, total: np.ndarray, same_sign: np.ndarray
+) -> np.ndarray:
+    """Return the standard error of the difference in size of two values, given their variances.
+
+    A row's errors sum to zero, so what one value wrongly gains, the others lose in proportion to
+    their variances. That gives a correlation of -1 between two features, and of -1 / (n - 1) among
+    n like ones. Between values of opposite sign it would narrow the error, and is not relied on.
+    """
+    rest = np.sqrt((total - first) * (total - second))
+    opposed = np.divide(first * second, rest, out=np.zeros(len(rest)), where=same_sign & (rest > 0))
+    return np.sqrt(first + second + 2 * opposed)
+
+
+def words_for(result: LocalValues, wording: Wording) -> np.ndarray:
+    """Return each feature's words for raising and for lowering the output, of shape (n, 2)."""
+    if not isinstance(wording, Mapping):
+        raise TypeError(f"wording must be a dict from a feature's name to text; got {wording!r}.")
+    names = result.feature_names
+    words = np.array([names, names], dtype=object).T
+    for name, text in wording.items():
+        pair = (text, text) if isinstance(text, str) else text
+        if not (
+            isinstance(pair, tuple | list) and [isinstance(t, str) for t in pair] == [True] * 2
+        ):
+            raise TypeError(
+                f"The wording of {name!r} must be text, or a pair of texts for when it raises and "
+                f"lowers the prediction; got {text!r}."
+            )
+        if str(name) in names or not result.n_omitted:  # it may be of a feature that was left out
+            words[find_feature(names, str(name))] = pair
+    return words
