@@ -5,16 +5,27 @@ real rows show d without bias, as f - v(S). Adding the mean of that residual tim
 regression of y on x_S leaves only the product of the errors of the sampler and the regression.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
 from .._games._protocol import Cases
 from .._solvers._coalitions import coalition_values
+from .._statistics._basis import (
+    ROWS_PER_TERM,
+    Column,
+    curve_terms,
+    design,
+    level_terms,
+    standardised,
+)
+from .._statistics._regression import Partition, Regression
 from .._utils._noise import balanced_uniforms, derive
 from ..ordering._orders import Orders
-from ._adjust import Regression, stratify
-from ._basis import ROWS_PER_TERM, closeness, curve_terms, level_terms
+from ._disparity import widening
 
 # The correction is small and changes little with the order, so a few orders are enough.
 N_ORDERS = 8
@@ -47,24 +58,39 @@ def steps_of(orders: Orders, chosen: list[int], seed: int) -> tuple[np.ndarray, 
 
 
 class Regressions:
-    """Regressions on the known columns: in full on ``named`` ones, and roughly on the rest."""
+    """Regressions on the known columns: in full on ``named`` ones, and roughly on the rest.
 
-    def __init__(self, codes: np.ndarray, n_levels: np.ndarray, named: np.ndarray, f: np.ndarray):
-        self.codes, self.n_levels, self.named = codes, n_levels, named
-        most = min(MAX_OTHER_TERMS, len(codes) // ROWS_PER_TERM)
-        self.terms, self.column_of_term = np.empty((len(codes), 0)), np.array([], dtype=int)
+    Of the rest, only the lines and flags that are most correlated with an output are kept.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], named: np.ndarray, outputs: np.ndarray, groups: Partition
+    ):
+        self.columns, self.named, self.groups = columns, named, groups
+        most, outputs = min(MAX_OTHER_TERMS, len(outputs) // ROWS_PER_TERM), standardised(outputs)
+        self.terms, self.column_of_term = np.empty((len(outputs), 0)), np.array([], dtype=int)
         sizes = np.array([])
         for k in np.flatnonzero(~named):
-            own = level_terms(codes[:, k], most) if n_levels[k] else curve_terms(codes[:, k], 0)
-            sizes = np.r_[sizes, closeness(own, f)]
+            cells = columns[k].cells
+            own = level_terms(cells, most) if columns[k].is_categorical else curve_terms(cells, 0)
+            sizes = np.r_[sizes, np.abs(standardised(own).T @ outputs).max(axis=1)]
             kept = np.argsort(-sizes, kind="stable")[:most]
             self.terms, sizes = np.hstack([self.terms, own])[:, kept], sizes[kept]
             self.column_of_term = np.r_[self.column_of_term, np.full(own.shape[1], k)][kept]
 
     def on(self, known: np.ndarray) -> Regression:
-        own = known & self.named
-        strata, terms = stratify(self.codes[:, own], self.n_levels[own])
-        return Regression(strata, np.hstack([terms, self.terms[:, known[self.column_of_term]]]))
+        own = [self.columns[k] for k in np.flatnonzero(known & self.named)]
+        strata, terms = design(own, len(self.terms))
+        rough = self.terms[:, known[self.column_of_term]]
+        return Regression(strata, np.hstack([terms, rough]), self.groups)
+
+
+class Estimate(NamedTuple):
+    """A value, its standard error, and that error with what a correction may have left."""
+
+    value: float
+    std_error: float
+    uncertainty: float
 
 
 def corrected_asv(
@@ -75,8 +101,8 @@ def corrected_asv(
     steps: tuple[np.ndarray, np.ndarray],
     regressions: Regressions,
     n_jobs: int | None,
-) -> tuple[float, float, float]:
-    """Return the ASV, its standard error and its uncertainty, from the rows' uncorrected values.
+) -> Estimate:
+    """Return the ASV and its errors, from the rows' uncorrected values.
 
     ``cases`` are those of the global game, and ``outputs`` all that the model gives for them.
     """
@@ -105,7 +131,10 @@ def corrected_asv(
 
     by_order = weights @ corrections
     from_orders = by_order.var(ddof=1) / len(by_order) if len(by_order) > 1 else 0.0
-    std_error = np.sqrt(influence.var(ddof=1) / n_rows + from_orders)
+    groups = regressions.groups
+    squares = groups.sums((influence - influence.mean()) / n_rows) ** 2
+    from_rows = squares.sum() * len(groups) / (len(groups) - 1)
     # The regression is not exact either, so half as much as it removed may be left.
-    uncertainty = np.hypot(std_error, by_order.mean() / 2)
-    return float(values.mean() + by_order.mean()), float(std_error), float(uncertainty)
+    variance = from_rows * widening(squares) ** 2 + from_orders + (by_order.mean() / 2) ** 2
+    value, std_error = values.mean() + by_order.mean(), np.sqrt(from_rows + from_orders)
+    return Estimate(float(value), float(std_error), float(np.sqrt(variance)))

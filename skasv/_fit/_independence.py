@@ -7,25 +7,17 @@ It errs only where both regressions are wrong in the same way.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy import sparse
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
-MOST_LEVELS = 12  # a category is tested through indicators of its commonest levels
-DEGREE = 4  # and a number through polynomials of its rank, enough for a bend or a wave
-# A broken line follows each given number. They share the first count of knots, with at least the
-# second for each.
-KNOTS, FEWEST_KNOTS = 48, 12
-ROWS_PER_TERM = 4  # a regression with more terms would leave too little residual to test
-MOST_TERMS = 300  # bounds the time of one regression
-MOST_WEIGHTS = 8
-N_TREES = 40
+from .._statistics._basis import Column, design, products, varying
+from .._statistics._regression import NO_FREEDOM, Partition, Regression
+
+DEGREE = 4  # a number is tested through polynomials of its rank, enough for a bend or a wave
+MOST_WEIGHTS = 8  # bounds the number of tests for one pair of columns
+N_TREES = 40  # each row is then out of the bag of about 15
 # No regression is perfect, and with enough rows its flaws would pass for dependence. So this much
 # covariance, between functions of variance one, is not counted.
 SLACK = 0.01
@@ -39,133 +31,58 @@ class Evidence(NamedTuple):
     weight: np.ndarray
 
 
-class Variable:
-    """The functions of one column that are tested, and those that are regressed on."""
-
-    def __init__(self, column: np.ndarray, categorical: bool):
-        self.column, self.categorical = column, categorical
-        _, self.value, self.counts = np.unique(column, return_inverse=True, return_counts=True)
-        self.present = np.isfinite(column)
-        self.ranks = np.full(len(column), 0.5)
-        self.ranks[self.present] = rankdata(column[self.present]) / (self.present.sum() + 1)
-
-    @cached_property
-    def main(self) -> np.ndarray:
-        """Indicators of a category's levels, or a number's normal scores."""
-        if not self.categorical:
-            return standardise(ndtri(self.ranks)[:, None])
-        common = np.argsort(-self.counts, kind="stable")
-        return standardise(self.value[:, None] == common[: 1 if len(common) == 2 else MOST_LEVELS])
-
-    @cached_property
-    def tested(self) -> np.ndarray:
-        if self.categorical:
-            return self.main
-        curves = legvander(2 * self.ranks - 1, min(DEGREE, len(self.counts) - 1))[:, 2:]
-        return np.column_stack([self.main, standardise(np.column_stack([curves, ~self.present]))])
-
-    def linear_terms(self) -> np.ndarray:
-        if self.categorical or not self.present.any():
-            return self.main
-        scaled = np.where(self.present, self.column, 0) / (
-            abs(self.column[self.present]).max() or 1
-        )
-        return np.column_stack([self.main, standardise(np.column_stack([scaled, ~self.present]))])
-
-    def curved_terms(self, n_knots: int) -> np.ndarray:
-        if self.categorical:
-            return standardise(self.value[:, None] == np.argsort(-self.counts)[:MOST_TERMS])
-        scores = ndtri(self.ranks)
-        # Halfway between even spacing, which starves the middle, and quantiles, the tails.
-        even = np.linspace(0, 1, n_knots + 2)[1:-1]
-        knots = (np.quantile(scores, even) + scores.min() + even * np.ptp(scores)) / 2
-        return standardise((scores[:, None] - knots).clip(0))
-
-
-def standardise(columns: np.ndarray) -> np.ndarray:
-    """Give each column mean 0 and variance 1, and drop the constant ones."""
-    columns = columns[:, (columns != columns[0]).any(axis=0)].astype(float)
-    return (columns - columns.mean(axis=0)) / columns.std(axis=0)
-
-
-def _membership(group: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+def functions_of(column: Column) -> np.ndarray:
+    """Return the standardised functions through which a column is tested."""
+    if column.is_categorical:
+        return column.main
+    curves = legvander(2 * column.ranks - 1, min(DEGREE, column.n_values - 1))[:, 2:]
+    return np.hstack([column.main, varying(np.column_stack([curves, ~np.isfinite(column.cells)]))])
 
 
 class Given:
-    """Regression on some columns, and tests of independence given them.
+    """Tests of independence given some columns. A group of rows is one piece of evidence."""
 
-    Rows with the same number in ``units`` count as one piece of evidence.
-    """
+    def __init__(self, given: Sequence[Column], groups: Partition):
+        self.given, self.groups = given, groups
+        self.regression = Regression(*design(given, len(groups.labels)), groups)
 
-    def __init__(self, given: Sequence[Variable], units: np.ndarray):
-        self.given, self.units = [v for v in given if len(v.counts) > 1], _membership(units)
-        n_rows = len(units)
-        # Columns with few values cut the rows into cells, whose means are removed exactly.
-        self.cell, others = np.zeros(n_rows, dtype=int), []
-        for v in sorted(self.given, key=lambda v: len(v.counts) * (-1 if v.categorical else 1)):
-            finer = np.unique(self.cell * n_rows + v.value, return_inverse=True)[1]
-            if finer.max() < n_rows / ROWS_PER_TERM or (v.categorical and not self.cell.any()):
-                self.cell = finer
-            else:
-                others.append(v)
-        self.cells, self.sizes = _membership(self.cell), np.bincount(self.cell)
-        self.is_exact, self.basis = not others, np.empty((n_rows, 0))
-        if others:
-            n_knots = max(FEWEST_KNOTS, min(KNOTS // len(others), n_rows // (4 * ROWS_PER_TERM)))
-            terms = [v.linear_terms() for v in others] + [v.curved_terms(n_knots) for v in others]
-            pairs = (pair for pair in combinations(self.given, 2) if set(pair) & set(others))
-            terms += [_products(a.main, b.main) for a, b in islice(pairs, MOST_TERMS)]
-            needed = sum(part.shape[1] for part in terms[: len(others)])
-            room = max(needed, min(MOST_TERMS, n_rows // ROWS_PER_TERM))
-            design = self.residuals(np.column_stack(terms)[:, :room])
-            spread, axes = np.linalg.eigh(design.T @ design)
-            kept = spread > 1e-9 * n_rows
-            self.basis = design @ (axes[:, kept] / np.sqrt(spread[kept]))
-        # A row pulls the fit toward itself, and keeps only this share of its variance.
-        self.freedom = (1 - 1 / self.sizes[self.cell] - (self.basis**2).sum(axis=1)).clip(0.05)
-
-    def residuals(self, functions: np.ndarray) -> np.ndarray:
-        centred = functions - (self.cells @ functions / self.sizes[:, None])[self.cell]
-        return centred - self.basis @ (self.basis.T @ centred)
-
-    def probes(self, effect: Variable) -> tuple[np.ndarray, np.ndarray]:
+    def probes(self, effect: Column) -> tuple[np.ndarray, np.ndarray]:
         """Return functions of a column that a further cause would move, and a weight for each.
 
         Its own functions show a shift, the size of its residual shows a change of variance, and
         weights show a cause that acts through a product with a given column.
         """
-        own = effect.tested
-        if not effect.categorical:
-            left = self.residuals(effect.main)  # on the column's scale, so that SLACK applies
-            own = np.column_stack([own, np.abs(left)])
-        slopes = np.column_stack([own[:, :0], *(v.main for v in self.given)])[:, :MOST_WEIGHTS]
+        own = functions_of(effect)
+        if not effect.is_categorical:
+            left = self.regression.residuals(effect.main)  # on its scale, so that SLACK applies
+            own = np.hstack([own, np.abs(left)])
+        slopes = np.hstack([own[:, :0], *(column.main for column in self.given)])[:, :MOST_WEIGHTS]
         weighted = np.repeat(effect.main, slopes.shape[1], axis=1)
         weights = [np.ones(own.shape), np.tile(slopes.clip(-2, 2), effect.main.shape[1])]
-        return np.column_stack([own, weighted]), np.column_stack(weights)
+        return np.hstack([own, weighted]), np.hstack(weights)
 
-    def test(self, effect: Variable, causes: Sequence[Variable]) -> list[Evidence]:
-        """Return the strongest sign of dependence on each of the causes."""
+    def test(self, effect: Column, causes: Sequence[np.ndarray]) -> list[Evidence]:
+        """Return the strongest sign of dependence on each cause, given as its functions."""
         functions, weights = self.probes(effect)
-        left, found = self.residuals(functions) * weights, []
+        left, found = self.regression.residuals(functions) * weights, []
         for cause in causes:
-            z = self._scores(left, self.residuals(cause.tested))
+            z = self._scores(left, self.regression.residuals(cause))
             a, b = np.unravel_index(z.argmax(), z.shape)
-            pair = np.column_stack([functions[:, a], cause.tested[:, b]])
+            pair = np.column_stack([functions[:, a], cause[:, b]])
             found.append(Evidence(float(z[a, b]), pair, weights[:, a]))
         return found
 
-    def confirm(self, evidence: Evidence, effect: Variable, cause: Variable) -> float:
+    def confirm(self, evidence: Evidence, effect: Column, cause: Column) -> float:
         """Score again, after a forest has removed the steps and interactions that it can find."""
-        if self.is_exact:
+        regression = self.regression
+        if regression.is_group_by:
             return evidence.z
         from sklearn.ensemble import RandomForestRegressor
 
-        # Trees follow slanted boundaries badly, so they also get the leave-one-out predictions.
-        both = np.column_stack([effect.main, cause.main])
-        inputs = [v.main if v.categorical else v.ranks for v in self.given]
-        inputs.append(both - self.residuals(both) / self.freedom[:, None])
-        plain = self.residuals(evidence.functions)
+        # Trees follow slanted boundaries badly, so they also get the regression's predictions.
+        inputs = [column.main if column.is_categorical else column.ranks for column in self.given]
+        inputs.append(regression.left_out_fits(np.hstack([effect.main, cause.main])))
+        plain = regression.residuals(evidence.functions)
         best = plain.copy()
         for targets in (evidence.functions, plain):
             scale = targets.std(axis=0) + 1e-12
@@ -174,7 +91,7 @@ class Given:
             ).fit(np.column_stack(inputs), targets / scale)
             left = targets - forest.oob_prediction_ * scale
             # Out-of-bag errors are compared with what the plain regression would make on new rows.
-            better = (left**2).sum(axis=0) < (best**2).sum(axis=0) / self.freedom.mean() ** 2
+            better = (left**2).sum(axis=0) * regression.freedom.mean() ** 2 < (best**2).sum(axis=0)
             best[:, better] = left[:, better]
         return min(
             evidence.z, self._scores(best[:, :1] * evidence.weight[:, None], best[:, 1:]).item()
@@ -183,15 +100,12 @@ class Given:
     def _scores(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return a z-score for the mean product of each pair of residuals."""
         n_rows, totals = len(left), left.T @ right
-        variance = (left**2 / self.freedom[:, None]).T @ right**2
-        if self.units.shape[0] < n_rows:
-            centred = _products(left, right) - totals.ravel() / n_rows
-            by_unit = ((self.units @ centred) ** 2).sum(axis=0) / self.freedom.mean()
-            variance = np.maximum(variance, by_unit.reshape(totals.shape))
+        freedom = self.regression.freedom.clip(NO_FREEDOM)
+        variance = (left**2 / freedom[:, None]).T @ right**2
+        if len(self.groups) < n_rows:
+            sums = self.groups.sums(products(left, right) - totals.ravel() / n_rows)
+            by_group = (sums**2).sum(axis=0).reshape(totals.shape) / freedom.mean()
+            variance = np.maximum(variance, by_group)
         # Two rare levels that never met show no variance, so count one meeting of the extremes.
         variance += np.outer((left**2).max(axis=0), (right**2).max(axis=0))
         return (np.abs(totals) - SLACK * n_rows).clip(0) / np.sqrt(variance + 1e-12)
-
-
-def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left[:, :, None] * right[:, None]).reshape(len(left), -1)

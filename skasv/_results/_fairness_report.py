@@ -47,13 +47,16 @@ class FairnessReport(Paged, Versioned):
         means that no evidence was found, not that the model is fair.
     asv, std_error, uncertainty : float
         The global ASV of the sensitive features together (Eq. 5 and 23); its standard error over
-        rows and draws; and its standard error with the doubt about the sampler added.
+        rows and draws; and its standard error with the sampler's possible bias added.
     by_group, group_std_errors, group_uncertainty : dict
         The mean local ASV of the sensitive features in each group, with the other features
-        revealed last; its standard error over rows; and its standard error with the doubt about
-        the adjustment added. NaN if none of the group's rows has another like it.
+        revealed last; its standard error over rows; and its standard error with the adjustment's
+        possible bias added. NaN if none of the group's rows has another like it.
     group_sizes : dict
         The number of rows in each group.
+    n_row_groups : int or None
+        How many independent pieces of evidence the rows were counted as: one for each label of
+        ``row_groups``, or for each set of rows that were found to belong together.
     raw_gap : dict
         Each group's mean output less that of all rows.
     overlap : dict
@@ -109,6 +112,7 @@ class FairnessReport(Paged, Versioned):
     input_uncertainty: dict[Any, dict[str, float]] = field(default_factory=dict)
     proxies: list[str] = field(default_factory=list)
     sampler: str | None = None
+    n_row_groups: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("group_uncertainty", "raw_gap", "overlap"):
@@ -219,17 +223,19 @@ class FairnessReport(Paged, Versioned):
         n_hidden = len(self.by_group) - MAX_GROUPS_SHOWN
         hidden = [f"{n_hidden} more groups are in by_group."] * (n_hidden > 0)
         sampler = [f"The global ASV used {self.sampler}."] * bool(self.sampler)
-        return [*hidden, *self._findings(), *self._doubts(), self._tested(), *sampler, NOT_TESTED]
+        return [*hidden, *self._findings(), *self._cautions(), self._tested(), *sampler, NOT_TESTED]
 
     def _findings(self) -> list[str]:
-        notes = []
+        notes, n_rows = [], sum(self.group_sizes.values())
+        if self.n_row_groups and self.n_row_groups < n_rows:
+            notes.append(f"The {n_rows:,} rows count as {self.n_row_groups:,} independent sets.")
         if len(self.tested_targets) > 1:
             notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")
         if self.proxies:
             notes.append(f"It arrives through proxies, largest first: {_listed(self.proxies)}.")
         return notes
 
-    def _doubts(self) -> list[str]:
+    def _cautions(self) -> list[str]:
         apart = [format_group(g) for g, overlap in self.overlap.items() if overlap < LOW_OVERLAP]
         if not apart:
             return []
@@ -269,7 +275,7 @@ class FairnessReport(Paged, Versioned):
             "min_asv": f"{self.min_asv:.3g}",
         }
         unproven = ["That no evidence was found does not show that the model is fair."]
-        caveats = [*self._doubts(), *unproven * (not self.discriminates), NOT_TESTED]
+        caveats = [*self._cautions(), *unproven * (not self.discriminates), NOT_TESTED]
         return Page(self._title(), [*self._findings(), self._tested()], tables, caveats, settings)
 
     def _inputs_table(self, group: Any) -> PageTable:

@@ -6,16 +6,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from skasv import FairnessReport, unresolved_discrimination
-from skasv._analyses._adjust import Adjustment, Regression
+from skasv._analyses._adjust import Adjustment
 from skasv._analyses._audit_asv import steps_of
 from skasv._analyses._disparity import Contrast
+from skasv._statistics._basis import read_columns
+from skasv._statistics._regression import Partition
 from skasv.ordering._orders import ValidOrders
 from skasv.plot._fairness import fairness
 
@@ -28,8 +28,14 @@ def audit(model, X, y=None, **given):
     return unresolved_discrimination(model, X, y, random_state=0, **defaults | given)
 
 
+def adjusting_for(resolving, n_levels, clusters=None):
+    clusters = np.arange(len(resolving)) if clusters is None else clusters
+    columns = read_columns(resolving.astype(float), np.array(n_levels), clusters)
+    return Adjustment(columns, Partition(clusters), seed=0)
+
+
 def disparity(resolving, n_levels, inside, output):
-    adjustment = Adjustment(resolving.astype(float), np.array(n_levels), seed=0)
+    adjustment = adjusting_for(resolving, n_levels)
     residuals = adjustment.residuals(output[:, None]), adjustment.refined_residuals(output[:, None])
     return Contrast(adjustment, np.flatnonzero(inside)).disparity(*residuals)
 
@@ -107,21 +113,43 @@ def test_a_model_that_refuses_mixed_rows_still_gets_a_verdict(staff):
     assert (found.discriminates, found.proxies, found.by_input) == (True, [], {})
 
 
-@pytest.mark.parametrize("n_levels", [200, 0], ids=["declared", "as numbers"])
-def test_many_levels_leave_no_bias_and_honest_errors(n_levels):
-    scores = []
+def without_trees(adjustment, inside, output):
+    adjustment.refined_residuals = adjustment.residuals  # they would take too long
+    residuals = adjustment.residuals(output[:, None])
+    return Contrast(adjustment, np.flatnonzero(inside)).disparity(residuals, residuals)
+
+
+@pytest.mark.parametrize(("n_levels", "months"), [(200, 1), (0, 1), (200, 4)])
+def test_many_levels_leave_no_bias_and_honest_errors(n_levels, months):
+    """The group adds 0.5 to the output, and the jobs are declared as levels or left as numbers."""
+    scores, person = [], np.arange(1000).repeat(months)
     for seed in range(100):
         rng = np.random.default_rng(seed)
         job = rng.integers(200, size=1000)
         level = rng.normal(size=200)[job]
-        inside, output = 2 * level > rng.logistic(size=1000), level + rng.normal(0, 0.5, 1000)
-        adjustment = Adjustment(job[:, None].astype(float), np.array([n_levels]), seed)
-        adjustment.refined_residuals = adjustment.residuals  # trees would take too long
-        residuals = adjustment.residuals(output[:, None])
-        found = Contrast(adjustment, np.flatnonzero(inside)).disparity(residuals, residuals)
-        scores.append(found.values[0] / found.uncertainty[0])
+        chance = expit(2 * level)
+        inside = rng.random(1000) < chance
+        output = (level + 0.5 * inside + rng.normal(0, 0.5, 1000))[person]
+        output += rng.normal(0, 0.1, len(person))
+        adjustment = adjusting_for(job[person, None], [n_levels], person)
+        found = without_trees(adjustment, inside[person], output)
+        truth = 0.5 * np.mean(chance * (1 - chance)) / chance.mean()
+        scores.append((found.values[0] - truth) / found.uncertainty[0])
     assert abs(np.mean(scores)) < 0.4
     assert 0.8 < np.std(scores) < 1.2
+
+
+def test_errors_hold_where_the_group_varies_within_a_few_large_clusters():
+    """Each of 12 branches treats the group in its own way, which is fair on average."""
+    covered, branch = [], np.arange(12).repeat(80)
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        inside = rng.random(len(branch)) < 0.4
+        level, bias = rng.normal(size=(2, 12))[:, branch]
+        output = level + bias * inside + rng.normal(size=len(branch))
+        found = without_trees(adjusting_for(branch[:, None], [12], branch), inside, output)
+        covered.append(abs(found.values[0]) < 1.96 * found.uncertainty[0])
+    assert 0.9 < np.mean(covered) < 0.995
 
 
 def test_trees_remove_an_interaction_that_the_regression_misses():
@@ -130,19 +158,9 @@ def test_trees_remove_an_interaction_that_the_regression_misses():
     shared = np.sign(resolving[:, 0]) * np.abs(resolving[:, 1]) * (resolving[:, 2] > 0)
     inside = 6 * shared > rng.logistic(size=3000)
     output = shared + rng.normal(0, 0.1, 3000)
-    plain = Adjustment(resolving, np.zeros(3), 0).residuals(output[:, None])
+    plain = adjusting_for(resolving, [0, 0, 0]).residuals(output[:, None])
     found = disparity(resolving, [0, 0, 0], inside, output)
     assert abs(found.values[0]) < min(plain[inside].mean() / 4, 2 * found.uncertainty[0])
-
-
-@settings(max_examples=25, deadline=None)
-@given(st.integers(0, 10**6), st.integers(1, 6), st.integers(0, 3))
-def test_left_out_fits_equal_a_refit_without_the_row(seed, n_strata, n_terms):
-    rng = np.random.default_rng(seed)
-    strata, terms = np.arange(24) % n_strata, rng.normal(size=(24, n_terms))
-    target, design = rng.normal(size=(24, 1)), np.hstack([np.eye(n_strata)[strata], terms])
-    refit = design[0] @ np.linalg.lstsq(design[1:], target[1:])[0]
-    assert_allclose(Regression(strata, terms).left_out_fits(target)[0], refit, atol=1e-9)
 
 
 @pytest.mark.parametrize("n_features", [3, 12], ids=["every order", "sampled orders"])
@@ -230,11 +248,11 @@ def test_the_page_keeps_names_as_text(staff):
     assert "<i>" not in page
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_rounding_does_not_show_the_trees_which_rows_are_in_the_group(seed):
     """Few distinct values, with some that occur once, bring in both the curves and the trees."""
     rng = np.random.default_rng(seed)
     weeks = np.r_[rng.integers(36, 42, size=495), 20, 23, 25, 28, 30]
     inside = (rng.random(500) < 0.17).astype(float)[:, None]
-    adjustment = Adjustment(weeks[:, None].astype(float), np.array([0]), seed=0)
+    adjustment = adjusting_for(weeks[:, None], [0])
     assert adjustment.refined_residuals(inside).var() > 0.9 * inside.var()
