@@ -70,7 +70,7 @@ class Regressions:
         most, outputs = min(MAX_OTHER_TERMS, len(outputs) // ROWS_PER_TERM), standardised(outputs)
         self.terms, self.column_of_term = np.empty((len(outputs), 0)), np.array([], dtype=int)
         sizes = np.array([])
-        for k in np.flatnonzero(~named):
+        for k in np.flatnonzero(~named).tolist():
             cells = columns[k].cells
             own = level_terms(cells, most) if columns[k].is_categorical else curve_terms(cells, 0)
             sizes = np.r_[sizes, np.abs(standardised(own).T @ outputs).max(axis=1)]
@@ -79,7 +79,7 @@ class Regressions:
             self.column_of_term = np.r_[self.column_of_term, np.full(own.shape[1], k)][kept]
 
     def on(self, known: np.ndarray) -> Regression:
-        own = [self.columns[k] for k in np.flatnonzero(known & self.named)]
+        own = [self.columns[k] for k in np.flatnonzero(known & self.named).tolist()]
         strata, terms = design(own, len(self.terms))
         rough = self.terms[:, known[self.column_of_term]]
         return Regression(strata, np.hstack([terms, rough]), self.groups)

@@ -187,7 +187,7 @@ def _read_table(
     # Not the engine's table: a fitted sampler's may lack some of these levels.
     table = Table.learn(X, features.categorical_columns(settings.categorical_features))
     rows = Rows.read(table, X)
-    own_columns = [k for own in protected for k in np.flatnonzero(features.of_column == own)]
+    own_columns = [int(k) for own in protected for k in np.flatnonzero(features.of_column == own)]
     members = group_rows(rows, own_columns)
     largest = max(map(len, members.values()))
     if len(members) < 2 or largest < MIN_GROUP_ROWS:
@@ -207,7 +207,8 @@ def _read_table(
 
 
 def _fit(settings: Settings, X: Any, y: Any, audited: _Audited) -> _Fitted:
-    engine, rows = learn_engine(settings, X, y)[:2]  # a model trains on y in its own shape
+    # A model trains on y in its own shape.
+    engine, rows = learn_engine(settings, X, y, groups=audited.clusters.labels)[:2]
     game = as_classifier(engine.game, audited.labels)
     chosen = target_columns(game.model, settings.target)
     chosen = np.arange(game.model.n_outputs) if chosen is None else chosen
@@ -281,7 +282,7 @@ def _report(
     names, members, model = audited.features.names, audited.members, fitted.game.model
     found, worst = tests.found.items(), tests.output
     output = fitted.outputs[:, fitted.chosen[worst]]
-    targets = model.classes[fitted.chosen].tolist() if model.is_classifier else []
+    targets = [] if model.classes is None else model.classes[fitted.chosen].tolist()
     others = np.setdiff1d(np.arange(len(names)), audited.sensitive + audited.resolving)
     proxies = find_proxies([splits[g] for g in tests.flagged if splits], others, limits.alpha)
 

@@ -11,16 +11,14 @@ import numpy as np
 from scipy.spatial import KDTree
 from sklearn.metrics import pairwise_distances_argmin_min
 
-from .._fit._cautions import Summary
-from .._fit._repeats import find_units
+from .._statistics._groups import find_groups
 from .._utils._batches import batches
 
 # A row must pass this quantile of the training rows' own distances, by this factor.
 QUANTILE, MARGIN = 0.999, 1.3
-TAILS = 2  # a new extreme may pass the training range by this many spreads of the old extremes
 LEVEL_DISTANCE = 10  # between two levels, which is further than between any ordinary numbers
 LEAST_DISTANCE = 0.05  # nothing closer is strange, in standard deviations or in shares of the rows
-FEWEST_UNITS = 50  # fewer training rows do not show what is usual
+FEWEST_GROUPS = 50  # fewer training rows do not show what is usual
 MOST_LEVELS = 12  # the commonest levels of a category, in the views that need numbers
 N_BINS = 6  # of each column, to find the one that it depends on most
 RIDGE = 1e-4  # keeps exact relations invertible
@@ -31,23 +29,16 @@ Scale = Callable[[np.ndarray], np.ndarray]
 Distances = Callable[[np.ndarray], np.ndarray]
 
 
-def outside_range(codes: np.ndarray, n_levels: np.ndarray, summary: Summary) -> np.ndarray:
-    """Mark new levels, newly missing cells, and numbers further out than the tails suggest."""
-    (low, high), tails = summary["ends"], TAILS * summary["tails"]
-    beyond = (codes < low - tails[0]) | (codes > high + tails[1])
-    return beyond | (np.isnan(codes) & ~summary["has_missing"]) | ((n_levels > 0) & (codes < 0))
-
-
 def unusual_combinations(
     codes: np.ndarray, n_levels: np.ndarray, training: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Mark the unusual rows, and the cells to blame where some stand out."""
     rows, cells = np.zeros(len(codes), dtype=bool), np.zeros(codes.shape, dtype=bool)
     # Repeats stay in one half, or every training row would seem to have a close neighbour.
-    units = find_units(training, n_levels)
-    if units.max() + 1 < FEWEST_UNITS:
+    groups = find_groups(training, n_levels)
+    if groups.max() + 1 < FEWEST_GROUPS:
         return rows, cells
-    half = np.random.default_rng(0).permutation(units.max() + 1)[units] % 2 == 0
+    half = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % 2 == 0
     for block in batches(codes.shape[1], BLOCK_COLUMNS):
         scales, known = _Scales(training[:, block], n_levels[block]), training[:, block]
         pairs, columns = scales.closest_pairs(known), np.eye(known.shape[1], dtype=bool)

@@ -1,13 +1,13 @@
 """The result of a test for unresolved discrimination."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from math import nan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._storage._fairness_reports import upgrade_report
 from .._storage._versioned import Versioned
 from ._display import format_number, html_table, split_largest, text_table
 from ._frames import require
@@ -54,7 +54,7 @@ class FairnessReport(Paged, Versioned):
         possible bias added. NaN if none of the group's rows has another like it.
     group_sizes : dict
         The number of rows in each group.
-    n_row_groups : int or None
+    n_row_groups : int
         How many independent pieces of evidence the rows were counted as: one for each label of
         ``row_groups``, or for each set of rows that were found to belong together.
     raw_gap : dict
@@ -104,26 +104,18 @@ class FairnessReport(Paged, Versioned):
     alpha: float
     min_effect: float
     min_asv: float
-    uncertainty: float = nan
-    group_uncertainty: dict[Any, float] = field(default_factory=dict)
-    raw_gap: dict[Any, float] = field(default_factory=dict)
-    overlap: dict[Any, float] = field(default_factory=dict)
-    by_input: dict[Any, dict[str, float]] = field(default_factory=dict)
-    input_uncertainty: dict[Any, dict[str, float]] = field(default_factory=dict)
-    proxies: list[str] = field(default_factory=list)
-    sampler: str | None = None
-    n_row_groups: int | None = None
+    uncertainty: float
+    group_uncertainty: dict[Any, float]
+    raw_gap: dict[Any, float]
+    overlap: dict[Any, float]
+    by_input: dict[Any, dict[str, float]]
+    input_uncertainty: dict[Any, dict[str, float]]
+    proxies: list[str]
+    sampler: str | None
+    n_row_groups: int
 
-    def __post_init__(self) -> None:
-        for name in ("group_uncertainty", "raw_gap", "overlap"):
-            object.__setattr__(self, name, getattr(self, name) or dict.fromkeys(self.by_group, nan))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for name, declared in self.__dataclass_fields__.items():
-            if callable(declared.default_factory) and name not in state:
-                object.__setattr__(self, name, declared.default_factory())
-        self.__post_init__()
+    def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        return upgrade_report(state)
 
     @property
     def resolved(self) -> dict[Any, float]:
@@ -227,7 +219,7 @@ class FairnessReport(Paged, Versioned):
 
     def _findings(self) -> list[str]:
         notes, n_rows = [], sum(self.group_sizes.values())
-        if self.n_row_groups and self.n_row_groups < n_rows:
+        if self.n_row_groups < n_rows:
             notes.append(f"The {n_rows:,} rows count as {self.n_row_groups:,} independent sets.")
         if len(self.tested_targets) > 1:
             notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")

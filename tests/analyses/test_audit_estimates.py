@@ -1,7 +1,5 @@
 """The audit's figures against group-bys and closed forms, and what its report offers."""
 
-import pickle
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -218,10 +216,10 @@ def test_the_frame_and_the_intervals_agree_with_the_report(report):
 
 
 def test_a_report_saved_without_the_newer_fields_still_shows(report):
-    dropped = [*ADDED_FIELDS.split(), "sampler"]
+    dropped = [*ADDED_FIELDS.split(), "sampler", "n_row_groups"]
     state = {name: value for name, value in report.__getstate__().items() if name not in dropped}
     old = FairnessReport.__new__(FairnessReport)
-    old.__setstate__(pickle.loads(pickle.dumps(state)))
+    old.__setstate__(state | {"_skasv_format": 1})
     assert np.isnan([old.uncertainty, *old.interval(), *old.resolved.values()]).all()
     assert old.to_frame().value.to_dict() == report.by_group
     assert repr(old).count("FLAGGED") == old.to_html().count("FLAGGED") == 3

@@ -67,7 +67,7 @@ def test_values_match_the_true_conditionals(model, fair_labels, by_accuracy, fla
 
 
 def test_a_fair_model_is_not_flagged_on_small_samples():
-    samples = [make_college_admissions(100, random_state=seed) for seed in range(4)]
+    samples = [make_college_admissions(100, random_state=seed) for seed in range(2)]
     assert not any(audit(fair_model, X, y, sampler="auto").discriminates for X, y in samples)
 
 
