@@ -4,6 +4,8 @@ try:
     from ._bars import bar, cumulative
     from ._diagnosis import diagnosis
     from ._fairness import fairness
+    from ._interactions import interactions
+    from ._orderings import bounds, comparison
     from ._paths import paths
     from ._points import beeswarm, dependence
     from ._waterfall import waterfall
@@ -15,10 +17,13 @@ except ImportError as error:
 __all__ = [
     "bar",
     "beeswarm",
+    "bounds",
+    "comparison",
     "cumulative",
     "dependence",
     "diagnosis",
     "fairness",
+    "interactions",
     "paths",
     "waterfall",
 ]

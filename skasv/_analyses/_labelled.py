@@ -1,0 +1,50 @@
+"""From a solver's arrays to an ``Explanation``."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._fit._engine import Engine
+from .._fit._settings import Settings
+from .._games._goals import is_list
+from .._results._explanation import Explanation
+from .._solvers import Solution
+from .._table import Rows
+from . import _local
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """Labels any values of some ``rows``, which were read from ``X``."""
+
+    engine: Engine
+    settings: Settings
+    rows: Rows
+    X: Any
+
+    def shaped(self, array: np.ndarray) -> np.ndarray:
+        """Drop the axis of the targets, unless the user listed them."""
+        return array if is_list(self.settings.target) else array[..., 0]
+
+    def __call__(
+        self, found: Solution, uncertainty: np.ndarray, shown: dict[str, str], caveats: list[str]
+    ) -> Explanation:
+        """``shown`` replaces some of the settings that the result lists."""
+        features, classes, X = self.engine.features, self.engine.model.classes, self.X
+        outputs = found.outputs[0] if is_list(self.settings.target) else found.outputs[:, 0]
+        return Explanation(
+            values=self.shaped(found.values),
+            std_errors=self.shaped(found.std_errors),
+            uncertainty=self.shaped(uncertainty),
+            base_values=self.shaped(found.empty),
+            predictions=self.shaped(found.full),
+            feature_names=list(features.names),
+            data=X,
+            feature_of_column=features.of_label,
+            feature_values=features.display_values(self.rows.plain_values()),
+            targets=None if classes is None else classes[outputs],
+            index=X.index if hasattr(X, "iloc") else None,
+            settings=_local.describe(self.engine, self.settings) | shown,
+            caveats=caveats,
+        )

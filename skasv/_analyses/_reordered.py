@@ -1,0 +1,82 @@
+"""A fitted engine under an ordering that it was not fitted with."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._fit._engine import Engine
+from .._fit._settings import Settings
+from .._fit._variance import ModelVariance
+from .._games._intervention import plan_interventions
+from .._utils._noise import balanced_uniforms, derive
+from ..ordering._orders import Orders
+from ..ordering._parse import parse_ordering
+from ..samplers._tags import get_sampler_tags
+
+N_ORDERS = 64  # that show roughly how far two orderings differ
+# A sampler is chosen and judged on the fitted ordering's questions. On those of its reverse, the
+# squared error was about this many times as large (benchmarks/orderings.py coverage).
+UNFITTED_VARIANCE = 2.0
+
+
+def reordered(engine: Engine, settings: Settings, ordering: Any) -> Engine:
+    """Return the engine that ``causal_ordering=ordering`` asks for, with the same sampler."""
+    features = engine.features
+    causes = parse_ordering(
+        ordering, features.names, partial(features.locate, parameter="causal_ordering")
+    )
+    other = replace(engine, ordering=causes.orders(settings.direction))
+    moved = disagreement(engine.orders, other.orders)
+    if engine.stages:  # the ordering then says what causes what, so the game changes with it
+        other = replace(other, stages=plan_interventions(causes, settings.confounding, features))
+        if not same_causes(engine, other):
+            other, moved = replace(other, mechanisms=[]), np.ones_like(moved)
+    if moved.any() and get_sampler_tags(engine.sampler).prefixes_only:
+        raise ValueError(
+            "This explainer's sampler can only continue a series from its beginning, so it serves "
+            "no other ordering. Fit it with causal_ordering=None, or with sampler='mixture'."
+        )
+    return with_levelled_variance(other, moved)
+
+
+def same_causes(one: Engine, other: Engine) -> bool:
+    """Tell whether two engines intervene alike, as they do if neither intervenes."""
+    first, second = (
+        {tuple(np.asarray(part).tobytes() for part in stage.values()) for stage in stages or []}
+        for stages in (one.stages, other.stages)
+    )
+    return first == second
+
+
+def disagreement(one: Orders, other: Orders) -> np.ndarray:
+    """Return, for each feature, how often it changes places with the one that it does so most.
+
+    Both orderings get the same noise, so this is zero where they treat a feature alike.
+    """
+    n_features, keys = one.n_features, derive(np.arange(N_ORDERS, dtype=np.uint64), 0)
+    noise = balanced_uniforms(keys[:1], N_ORDERS, n_features)[0]
+    swaps = np.zeros((n_features, n_features))
+    for first, second in zip(one.draw(noise, keys), other.draw(noise, keys), strict=True):
+        swaps += (first[:, None] < first) != (second[:, None] < second)
+    return swaps.max(axis=1) / N_ORDERS
+
+
+def with_levelled_variance(engine: Engine, moved: np.ndarray) -> Engine:
+    """Forget, as far as each feature has ``moved`` from 0 to 1, what ``fit`` measured of it alone.
+
+    A feature that got nothing in the fitted ordering, with hardly any error, may get most of the
+    credit in another place. All that carries over is the error of the features as a whole.
+    """
+    if (variance := engine.variance) is None:
+        return engine
+
+    def levelled(own: np.ndarray) -> np.ndarray:
+        return own + moved[:, None] * (own.mean(axis=0) - own)
+
+    rows, bias, size = map(levelled, (variance["rows"], variance["bias"], variance["size"]))
+    factor = 1 + (UNFITTED_VARIANCE - 1) * moved[:, None]
+    return replace(
+        engine, variance=ModelVariance(rows=rows * factor, bias=bias * factor, size=size)
+    )
