@@ -1,16 +1,19 @@
 """The value function v(S) of Eq. 2 and 4: the sampler, then the model, in bounded batches."""
 
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial, reduce
+from typing import Any, Self
 
 import numpy as np
 
 from .._models._model import Model
 from .._table import Rows
+from .._trees._exact import Background, ExactValues, learn_background, plan_values
 from .._trees._shortcut import Shortcut
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import content_keys, derive
+from ..ordering._orders import Orders
 from ..samplers._draw import draw_along
 from ..samplers._tags import get_sampler_tags
 from ._protocol import Cases, Game, Play
@@ -30,12 +33,19 @@ def predict(model: Model, rows: Rows) -> np.ndarray:
     return np.concatenate([model(rows[part].native()) for part in parts])
 
 
+def times(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Multiply (n, ..., n_scores) by (n, n_scores, n_targets), to the same bits in any batch."""
+    slopes = np.expand_dims(slopes, tuple(range(1, scores.ndim - 1)))
+    terms = (scores[..., k, None] * slopes[..., k, :] for k in range(scores.shape[-1]))
+    return reduce(np.add, terms)
+
+
 @dataclass(frozen=True)
 class OutputGame(Game):
     """The model's mean output over a sampler's draws. ``base`` is v(none) for each output.
 
-    With a ``shortcut``, the model's arrays are evaluated in place of the model, for as long as the
-    two agree on the rows being explained.
+    With a ``shortcut``, the model's arrays are evaluated in place of the model, for each row on
+    which the two agree.
     """
 
     model: Model
@@ -49,11 +59,24 @@ class OutputGame(Game):
 
     @cached_property
     def current_shortcut(self) -> Shortcut | None:
-        """The shortcut for this game's outputs, unless the model has changed since it was read."""
-        if self.shortcut is None:
+        """The shortcut for this game's outputs, which may be read otherwise than in ``fit``."""
+        return self.shortcut and self.shortcut.for_model(self.model)
+
+    def raw_values(self, orders: Orders) -> ExactValues | None:
+        """Return what gives exact values of the raw scores on a marginal background, if it can."""
+        shortcut, tags = self.shortcut, get_sampler_tags(self.sampler)
+        codes, weights, features = tags.background, tags.background_weights, self.feature_of_column
+        if shortcut is None or codes is None or weights is None:
             return None
-        shortcut = Shortcut(self.shortcut.state, self.model, self.shortcut.table)
-        return shortcut if shortcut.is_current() else None
+
+        def count() -> Background | None:
+            rows = Rows.from_codes(shortcut.table, codes)
+            return learn_background(shortcut, rows, weights, features)
+
+        # Neither is stored, as both can be many times as large as the model.
+        background = shortcut.remember("background", (codes, weights, features), count)
+        plan = partial(plan_values, shortcut, features, orders, background)
+        return shortcut.remember("values", (background, orders), plan)
 
     @property
     def background_weights(self) -> np.ndarray | None:
@@ -72,11 +95,16 @@ class OutputGame(Game):
 
 
 class OutputPlay(Play):
+    """``misread`` marks the rows for which the model itself is called."""
+
+    slopes: np.ndarray | None = None
+
     def __init__(self, game: OutputGame, cases: Cases):
         self.game, self.rows = game, cases.rows
         shortcut = game.current_shortcut
         self.fast = None if shortcut is None else shortcut.on(self.rows)
         self.all_outputs = self.fast.outputs if self.fast else predict(game.model, self.rows)
+        self.misread = self.fast.misread if self.fast else np.ones(len(self.rows), dtype=bool)
         self.batch_size = batch_size(self.rows)
         if self.fast:
             self.batch_size = self.fast.batch_size(self.batch_size)
@@ -111,14 +139,40 @@ class OutputPlay(Play):
         return result
 
     def _predict(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        if self.fast:
-            outputs = self.fast.complete(index, known, drawn)
-        else:
-            completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
-            outputs = self.game.model(completed)[place]
-        outputs = outputs.reshape(len(index), -1, outputs.shape[-1])
+        called = self.misread[index]
+        if called.any() and not called.all():
+            result = np.empty((*drawn.shape[:3], self.outputs.shape[1]))
+            for part in (called, ~called):
+                result[part] = self._predict(index[part], known[part], drawn[part])
+            return result
+        if self.fast and not called.any():
+            scores = self.fast.complete(index, known, drawn)
+            outputs = self.respond(index, scores)
+            return outputs if self.slopes is None else outputs - times(scores, self.slopes[index])
+        completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
+        outputs = self.game.model(completed)[place]
+        return self._choose(index, outputs.reshape(*drawn.shape[:3], -1))
+
+    def less(self, index: np.ndarray, slopes: np.ndarray, mean: np.ndarray) -> Self:
+        """Return the play, for these rows, of the outputs less ``slopes`` times the raw scores."""
+        assert self.fast is not None
+        rest = copy(self)
+        rest.slopes = np.zeros((len(self.rows), *slopes.shape[1:]))
+        rest.slopes[index] = slopes
+        rest.full = self.full - times(self.fast.scores, rest.slopes)
+        rest.empty = self.empty - times(mean[None], rest.slopes)
+        return rest
+
+    def respond(self, index: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Return the rows' targets for raw scores, whose first axis is that of ``index``."""
+        assert self.fast is not None
+        return self._choose(index, self.fast.shortcut.outputs_of(scores))
+
+    def _choose(self, index: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Keep each row's own targets, of outputs whose first axis is that of ``index``."""
+        shape, outputs = outputs.shape[:-1], outputs.reshape(len(index), -1, outputs.shape[-1])
         chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
-        return chosen.swapaxes(1, 2).reshape(*drawn.shape[:3], -1)
+        return chosen.swapaxes(1, 2).reshape(*shape, -1)
 
     def _play(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray

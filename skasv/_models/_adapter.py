@@ -42,6 +42,7 @@ def read_model(
     """
     method = resolve_method(estimator, response_method)
     _check_declarations(estimator, method)
+    _warn_of_outside_inputs(estimator)
     _check_column_order(Model(estimator, method, None, False), rows, weights)
     positions = _spread(weights, N_TRIAL_ROWS)
     trial = rows[positions]
@@ -82,6 +83,23 @@ def _check_declarations(estimator: Any, method: str) -> None:
         raise ValueError(
             "With objective='multi:softmax' the booster returns class ids, which cannot be "
             "averaged. Use 'multi:softprob'."
+        )
+
+
+def _warn_of_outside_inputs(estimator: Any) -> None:
+    """statsmodels drops an exposure or offset of training, without a word, when it predicts."""
+    fitted = getattr(getattr(estimator, "__self__", estimator), "model", None)
+    if not (hasattr(fitted, "endog") and hasattr(fitted, "exog")):
+        return
+    given = [name for name in ("exposure", "offset") if getattr(fitted, name, None) is not None]
+    if given:
+        arguments = ", ".join(f"{name}=X[{name + '_column'!r}]" for name in given)
+        warnings.warn(
+            f"The model was fitted with an {' and an '.join(given)}, which its predict leaves out, "
+            "so these are not the predictions of training. To explain those, keep it as a column "
+            f"of X, and pass the function lambda X: model.predict(X, {arguments}).",
+            UserWarning,
+            stacklevel=3,
         )
 
 

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 
 from .._table import Rows, Table
-from ._compare import before_log_odds, departure
+from ._compare import NEGLIGIBLE_SHARE, before_log_odds, departure
 from ._inspect import classes_of
 from ._model import Model
 
@@ -52,7 +53,7 @@ def check_unchanged(model: Model) -> None:
         )
         raise
     if gap:
-        raise _changed(f"its output on a training row has moved by {gap:.3g}")
+        raise _changed(f"its output on a stored row has moved by {gap:.3g}")
     if not stored["noise"].any() and not np.array_equal(calls[0], calls[-1]):
         warnings.warn(
             "The model's output for the same row changed between two calls, which it did not in "
@@ -62,12 +63,46 @@ def check_unchanged(model: Model) -> None:
         )
 
 
-def _outputs(model: Model, kept: dict[str, Any]) -> np.ndarray:
-    """Call the model on a copy of the stored rows, which it may overwrite."""
+def stored_rows(model: Model) -> Rows | None:
+    """Return the rows for ``predict_unchanged``, which a caller does well to keep."""
+    return None if model.stored is None else _restore(model.stored["rows"])
+
+
+def predict_unchanged(model: Model, rows: Rows, stored: Rows | None) -> np.ndarray:
+    """Return the outputs of some rows, and make ``check_unchanged`` part of the same call.
+
+    This is only for a model whose output for a row does not depend on the rest of its batch.
+    """
+    if model.stored is None or stored is None:
+        return model(rows.native())
+    table, pairs = rows.table, list(zip(rows.columns, stored.columns, strict=True))
+    if not all(table.ops.same_dtype(*pair) for pair in pairs):
+        check_unchanged(model)
+        return model(rows.native())
+    try:
+        outputs = model(table.join([table.ops.append(*pair) for pair in pairs]))
+    except Exception:
+        check_unchanged(model)
+        return model(rows.native())  # for an error that speaks of these rows alone
+    expected = model.stored["outputs"]
+    found = outputs[len(rows) :, -expected.shape[1] :]  # one probability may now be two classes'
+    found = expit(found) if model.method == "log_odds" else found
+    if np.abs(found - expected).max() > NEGLIGIBLE_SHARE * np.ptp(expected, axis=0).min() or (
+        _classes(model) != model.stored["classes"]
+    ):
+        check_unchanged(model)
+    return outputs[: len(rows)]
+
+
+def _restore(kept: dict[str, Any]) -> Rows:
     library, shape, names = kept["layout"]
     table = Table(library, shape, names, columns=[])
-    rows = Rows(table, [table.ops.restore(column) for column in kept["columns"]])
-    return before_log_odds(model)(rows.native())
+    return Rows(table, [table.ops.restore(column) for column in kept["columns"]])
+
+
+def _outputs(model: Model, kept: dict[str, Any]) -> np.ndarray:
+    """Call the model on a copy of the stored rows, which it may overwrite."""
+    return before_log_odds(model)(_restore(kept).native())
 
 
 def _classes(model: Model) -> list[str] | None:

@@ -1,7 +1,9 @@
 """The user's model as one checked function from a table to a matrix of outputs."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -9,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from .._table import is_missing
+from .._table import as_given, is_missing
+from ._blame import blame_cells
 from ._inspect import classes_of, column_mismatch, is_one_vs_all, task_of
 
 RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
@@ -100,15 +103,15 @@ class Model:
     def raw(self, X: Any) -> np.ndarray:
         """Return the response as an array, unchecked."""
         name = "predict_proba" if self.method == "log_odds" else self.method
-        if name == "predict" and hasattr(self.estimator, "inplace_predict"):
-            name = "inplace_predict"  # the predict of XGBoost's Booster takes only a DMatrix
         function = getattr(self.estimator, name, self.estimator)
+        if name == "predict" and hasattr(self.estimator, "inplace_predict"):
+            function = partial(_predict_by_booster, self.estimator)
         try:
-            output = function(X)
+            output = function(as_given(X))
         except Exception as error:
             error.add_note(
                 column_mismatch(self.estimator, X)
-                or f"The model raised this when skasv called it on {len(X)} rows. Those rows mix "
+                or f"The model raised this when skasv called it on {X.shape[0]} rows. They mix "
                 "cells of X with cells like those of the data passed to fit, missing values "
                 "included. Check that the model accepts both tables as they are; if it rejects "
                 "missing values, put an imputer in its Pipeline."
@@ -125,7 +128,7 @@ class Model:
 
     def __call__(self, X: Any) -> np.ndarray:
         """Return finite outputs of shape (n_rows, n_outputs). The model may overwrite ``X``."""
-        n_rows = len(X)
+        n_rows = X.shape[0]
         output = self.raw(X)
         shape = output.shape
         if n_rows == 1 and output.ndim < 2:
@@ -142,12 +145,7 @@ class Model:
         if output.shape[1] != self.n_outputs:
             raise self._wrong_shape(shape, n_rows)
         if not np.isfinite(output).all():
-            n_bad = (~np.isfinite(output)).any(axis=1).sum()
-            raise ValueError(
-                f"The model returned NaN or infinity for {n_bad} of {n_rows} rows. It must give a "
-                "finite output for any mix of the cells of X and of the training data, including "
-                "their missing values."
-            )
+            raise self._not_finite(X, ~np.isfinite(output).all(axis=1))
         return _log_odds(output) if self.method == "log_odds" else output
 
     def _indicators(self, labels: np.ndarray) -> np.ndarray:
@@ -159,6 +157,16 @@ class Model:
                 f"{self.classes}. Pass a function that returns the number to explain."
             )
         return indicators
+
+    def _not_finite(self, X: Any, failed: np.ndarray) -> ValueError:
+        cause = ""
+        with suppress(Exception):  # the model may also fail on the rows that probe it
+            cause = blame_cells(lambda mixed: _floats(self.raw(mixed)), X, failed)
+        return ValueError(
+            f"The model returned NaN or infinity for {failed.sum()} of {len(failed)} rows{cause}. "
+            "It must give a finite output for any mix of the cells of X and of the training data, "
+            "including their missing values."
+        )
 
     def _wrong_shape(self, shape: tuple[int, ...], n_rows: int) -> ValueError:
         expected = (n_rows,) if self.classes is None else (n_rows, self.n_outputs)
@@ -181,6 +189,15 @@ class Model:
                 f"{parameter} holds {error.args[0]!r}, which is not one of the model's classes "
                 f"{list(column_of)}."
             ) from None
+
+
+def _predict_by_booster(booster: Any, X: Any) -> np.ndarray:
+    """The ``predict`` of XGBoost's Booster takes only a DMatrix, which a linear one needs."""
+    if '"gblinear"' not in booster.save_config():
+        return booster.inplace_predict(X)
+    import xgboost
+
+    return booster.predict(xgboost.DMatrix(X), validate_features=hasattr(X, "columns"))
 
 
 def _floats(output: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._table import as_given
+
 
 def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
     """Return a trained clone of an unfitted model, which gets ``y`` just as it is given."""
@@ -20,7 +22,7 @@ def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
             "target y is None. Pass y, or pass a fitted model."
         )
     with _gradients_on():
-        model = _clone(model)
+        model, X = _clone(model), as_given(X)
         if sample_weight is None:
             model.fit(X, y)
         elif _asks_for_weights(model):

@@ -1,41 +1,38 @@
 """Marginal values of trees and linear models on their raw score, with no draws at all."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._games._output import OutputGame, OutputPlay
 from .._games._protocol import Game, Play
-from .._trees._exact import BLOCK_ROWS, ExactValues, plan_values
+from .._trees._exact import BLOCK_ROWS, ExactValues
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from ..ordering._orders import Orders
 from ._designs import Design, EveryBackgroundRow
+from ._protocol import Solver
 
 
 class AdditiveSolver:
-    """One unit gives the exact values, from the model's arrays."""
+    """One replicate gives the exact values, from the model's arrays."""
 
     name = "exact"
     unit_cost = PIECE_EVALS // BLOCK_ROWS  # nothing is drawn; this sets the rows in a piece
 
-    def __init__(self, values: ExactValues, n_features: int):
-        self.values, self.n_features = values, n_features
+    def __init__(self, values: ExactValues, n_features: int, fallback: Callable[[], Solver]):
+        self.values, self.n_features, self.fallback = values, n_features, fallback
         self.design: Design = EveryBackgroundRow(1, np.ones(1), False)
 
     def estimate(
-        self, play: Play, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the values as the only unit's estimate, with no variance."""
-        assert isinstance(play, OutputPlay)
-        if play.fast is None:
-            raise ValueError(
-                "On these rows the model's predictions differ from those of the arrays that fit "
-                "read from it. If the model has changed, fit again; if not, use "
-                "algorithm='permutation', which then calls the model itself."
-            )
+        """Return the values as the only estimate, with no variance."""
+        assert isinstance(play, OutputPlay) and play.fast is not None
         shortcut, model = play.fast.shortcut, play.game.model
         size = min(shortcut.batch_rows, 4 * BATCH_CELLS // (self.n_features * model.n_outputs))
         chosen = []
         for part in batches(len(index), size):
-            values = self.values(shortcut.inputs_of(play.rows[index[part]]))
+            values = self.values(play.fast.inputs(index[part]))
             if values.shape[2] < model.n_outputs:  # two classes share one score
                 values = np.concatenate([0 - values, values], axis=2)
             chosen.append(np.take_along_axis(values, play.outputs[index[part], None], axis=2))
@@ -43,11 +40,13 @@ class AdditiveSolver:
         return estimates, np.zeros_like(estimates)
 
 
-def plan_additive(game: Game, orders: Orders, algorithm: str = "auto") -> AdditiveSolver | None:
+def plan_additive(
+    game: Game, orders: Orders, fallback: Callable[[], Solver]
+) -> AdditiveSolver | None:
     """Plan exact values from the model's arrays, if the game and the ordering allow them."""
-    if algorithm == "permutation" or not isinstance(game, OutputGame):
+    if not (
+        isinstance(game, OutputGame) and game.current_shortcut and game.current_shortcut.is_raw
+    ):
         return None
-    if game.background_weights is None or game.current_shortcut is None:
-        return None
-    values = plan_values(game.current_shortcut, game.feature_of_column, orders)
-    return None if values is None else AdditiveSolver(values, orders.n_features)
+    values = game.raw_values(orders)
+    return None if values is None else AdditiveSolver(values, orders.n_features, fallback)

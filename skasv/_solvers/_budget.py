@@ -1,12 +1,14 @@
 """Choose a solver, and divide a row's budget of model evaluations among its units."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .._games._protocol import Game
 from ..ordering._lattice import Lattice
 from ..ordering._orders import Orders
 from ._additive import plan_additive
+from ._controlled import with_control_variate
 from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._permutation import PermutationSolver
@@ -51,8 +53,17 @@ def plan_local(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
     """Plan the explanation of single rows."""
-    if algorithm == "exact" and (additive := plan_additive(game, orders)):
-        return additive  # however many coalitions there are
+    if algorithm != "permutation":  # however many coalitions there are
+        fallback = partial(_plan_draws, game, orders, "auto", max_evals, stop_early)
+        if additive := plan_additive(game, orders, fallback):
+            return additive
+    solver = _plan_draws(game, orders, algorithm, max_evals, stop_early)
+    return solver if algorithm == "permutation" else with_control_variate(solver, game, orders)
+
+
+def _plan_draws(
+    game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
+) -> Solver:
     given, same_draws = max_evals != "auto", game.gap_shares is not None
     check_feasible(orders, algorithm, max_evals, same_draws)
     path_cost = orders.n_features - 1 + same_draws
@@ -195,7 +206,6 @@ def _plan_permutations(request: Request) -> PermutationSolver:
 
 # In order of preference. Each returns a solver if it applies, and the last always does.
 PLANNERS: list[Callable[[Request], Solver | None]] = [
-    lambda request: plan_additive(request.game, request.orders, request.algorithm),
     _plan_exact,
     _plan_regression,
     _plan_permutations,

@@ -1,6 +1,6 @@
 """All that ``solve`` knows of a solver, and what a solver is chosen by."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -20,6 +20,14 @@ class Solver(Protocol):
         self, play: Play, index: np.ndarray, units: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the estimates and their notes, in the shapes that ``_designs`` describes."""
+
+
+@runtime_checkable
+class ArraySolver(Solver, Protocol):
+    """A solver that rests on the model's arrays, and so cannot serve a row that they misread."""
+
+    def fallback(self) -> Solver:
+        """Return the solver for such rows."""
 
 
 class Request(NamedTuple):

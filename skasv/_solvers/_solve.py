@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from .._games._output import OutputPlay
 from .._games._protocol import Cases, Game, Play
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._parallel import Workers
-from ._protocol import Solver
+from ._protocol import ArraySolver, Solver
 
 
 class Solution(NamedTuple):
@@ -77,33 +78,51 @@ def _solve_rows(
     shared: tuple[Game, Solver, Enough | None], cases: Cases, workers: Workers | None = None
 ) -> Solution:
     game, solver, enough = shared
-    play, design = game.on(cases), solver.design
-    active = np.arange(len(cases))
+    play, every = game.on(cases), np.arange(len(cases))
+    if not (
+        isinstance(solver, ArraySolver) and isinstance(play, OutputPlay) and play.misread.any()
+    ):
+        values, errors = _run(play, every, solver, enough, workers)
+        return Solution(values, errors, play.empty, play.full, play.outputs)
+    fallback, called = solver.fallback(), every[play.misread]
+    size = PIECE_EVALS // (fallback.unit_cost * fallback.design.n_units)
+    shares = [(called[part], fallback) for part in batches(len(called), size)]
+    shares += [(every[~play.misread], solver)] * (len(called) < len(every))
+    found = zip(*(_run(play, index, own, enough, workers) for index, own in shares), strict=True)
+    order = np.argsort(np.concatenate([index for index, _ in shares]))
+    values, errors = (np.concatenate(arrays)[order] for arrays in found)
+    return Solution(values, errors, play.empty, play.full, play.outputs)
+
+
+def _run(
+    play: Play, index: np.ndarray, solver: Solver, enough: Enough | None, workers: Workers | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values and errors of some rows, adding replicates until each has enough."""
+    design, active = solver.design, np.arange(len(index))
     done, stop = 0, design.n_units if enough is None else min(design.first_stop, design.n_units)
     found: list[tuple[np.ndarray, np.ndarray]] = []
     while True:
-        size = PIECE_EVALS // (solver.unit_cost * len(active))
+        size, own = PIECE_EVALS // (solver.unit_cost * len(active)), index[active]
         shared_out = workers is not None and workers.n_jobs > 1
         if workers and shared_out:
             size = min(size, (stop - done) // (8 * workers.n_jobs))
         units = [np.arange(done, stop)[part] for part in batches(stop - done, size)]
-        if workers and shared_out:
-            found += workers.map(_estimate, (solver, play, active), units)
+        if workers and shared_out and stop - done > 1:
+            found += workers.map(_estimate, (solver, play, own), units)
         else:
-            found += [solver.estimate(play, active, part) for part in units]
+            found += [solver.estimate(play, own, part) for part in units]
         estimates, notes = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        summary = design.summarise(estimates, notes, play.keys[active])
+        summary = design.summarise(estimates, notes, play.keys[own])
         if done == 0:
             values, errors = summary
         else:
             values[active], errors[active] = summary
         if enough is None or stop == design.n_units:
-            break
-        unsettled = ~enough(*summary, play.outputs[active])
-        # Units that all agree may just have missed a rare event.
+            return values, errors
+        unsettled = ~enough(*summary, play.outputs[own])
+        # Replicates that all agree may just have missed a rare event.
         unsettled |= np.ptp(estimates, axis=1).max(axis=(1, 2)) == 0
         if not unsettled.any():
-            break
+            return values, errors
         active, found = active[unsettled], [(estimates[unsettled], notes[unsettled])]
         done, stop = stop, min(stop + stop // 3, design.n_units)
-    return Solution(values, errors, play.empty, play.full, play.outputs)

@@ -2,7 +2,7 @@
 
 from ._gate import as_frame, check_container, check_labels, check_same_names, check_weights
 from ._index import call_unlabelled, check_index_unread, check_training_index
-from ._libraries import is_missing, is_record_batch
+from ._libraries import as_given, is_missing, is_record_batch
 from ._rows import Rows
 from ._schema import Table, upgrade_table
 from ._times import utc_offsets
@@ -11,6 +11,7 @@ __all__ = [
     "Rows",
     "Table",
     "as_frame",
+    "as_given",
     "call_unlabelled",
     "check_container",
     "check_index_unread",

@@ -1,6 +1,7 @@
 """Refuse input that is not a table, before anything reads its columns."""
 
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from os import PathLike
@@ -11,18 +12,18 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from ._libraries import is_arrow_table, is_missing, is_record_batch
+from ._libraries import Densified, densify, is_arrow_table, is_missing, is_record_batch
 
 MAX_COLUMNS = 5000
 
 
 def check_container(X: Any) -> Any:
-    """Return ``X`` as a frame, or as an array of two or three dimensions."""
+    """Return ``X`` as a frame, or as an array of two or three dimensions.
+
+    A sparse table becomes an array that remembers its form.
+    """
     if sparse.issparse(X):
-        raise TypeError(
-            "Sparse input is not supported. Pass X.toarray(), or put the step that makes it "
-            "sparse inside the model's Pipeline and explain the raw columns."
-        )
+        return _check_sparse(X)
     if nw.dependencies.is_pandas_dataframe(X) or is_arrow_table(X):
         names = X.column_names if is_arrow_table(X) else X.columns
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -37,7 +38,12 @@ def check_container(X: Any) -> Any:
         if isinstance(frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Call .collect() or .compute() on it first.")
         if not isinstance(frame, nw.DataFrame):
-            X = _check_array(X)
+            X = X if isinstance(X, Densified) else _check_array(X)
+    _check_size(X)
+    return X
+
+
+def _check_size(X: Any) -> None:
     if 0 in X.shape:
         raise ValueError(f"X is empty, with shape {X.shape}. Pass at least one row and column.")
     n_columns = int(np.prod(X.shape[1:]))
@@ -46,7 +52,24 @@ def check_container(X: Any) -> Any:
             f"X has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select or aggregate "
             "columns first."
         )
-    return X
+
+
+def _check_sparse(X: Any) -> Densified:
+    if X.ndim != 2:
+        raise ValueError(f"X is sparse with shape {X.shape}, and must be a table.")
+    _check_size(X)
+    cells = X.toarray()
+    if X.format in ("csr", "csc", "coo") and (n_zeros := np.count_nonzero(X.data == 0)):
+        warnings.warn(
+            f"X stores {n_zeros:,} zeros, and the model gets its rows without them. XGBoost takes "
+            "only a zero that is not stored for missing. Call X.eliminate_zeros() first, and for "
+            "XGBoost train on that.",
+            UserWarning,
+            stacklevel=3,
+        )
+    # Models turn the other formats into CSR, and making them for every batch would be slow.
+    form = X.format if X.format in ("csc", "coo") else "csr"
+    return densify(cells, f"{form}_{'matrix' if sparse.isspmatrix(X) else 'array'}")
 
 
 def _check_array(X: Any) -> np.ndarray:

@@ -1,13 +1,14 @@
 """Evaluate trees straight from a table's codes, with no table built.
 
-A *slot* is one categorical column, or one input that comes from a numeric column. Its codes fall
-into *bins* that no split tells apart: one for each level, or one between each two thresholds and
-one for a missing value. For each input, ``examples`` holds one value from every bin of its slot.
+A *slot* is one categorical column, or one way in which a numeric column is read. Its codes fall
+into *bins* that no split tells apart: one for each level, or one up to each threshold, one for a
+missing cell and one for a number that the library takes for missing. For each input, ``examples``
+holds one value from every bin of its slot.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,52 +16,17 @@ from .._table import Table
 from .._utils._batches import BATCH_CELLS, batches
 from . import _kernels
 from ._cells import Cells
+from ._inputs import ranks_of
 from ._read import Ensemble
 from ._walk import Walker, find_distinct
 
 SLOT = np.dtype(
     [(name, "i8") for name in ("column", "n_levels", "first_cut", "n_cuts")]
     + [(name, "f8") for name in ("least", "greatest", "shift", "divisor", "factor", "offset")]
-    + [("stored_as_float32", "?"), ("read_as_float32", "?")],
+    + [("blank", "f8"), ("stored_as_float32", "?"), ("read_as_float32", "?")],
     align=True,
 )
 MAX_MASK_BYTES = 2**26  # masks far larger than the cache are slower than walking the trees
-
-
-def learn_bins(trees: Ensemble, cells: Cells, table: Table, as_float32: bool) -> dict[str, Any]:
-    """Return the fields of ``BinnedTrees`` that are stored."""
-    nodes = trees["nodes"][trees["nodes"]["left"] != trees["nodes"]["right"]]
-    nodes = nodes[np.argsort(nodes["input"], kind="stable")]
-    splits = np.split(nodes, np.flatnonzero(np.diff(nodes["input"])) + 1)
-    least, greatest = table.clip(np.tile([[-np.inf], [np.inf]], len(table.columns)))
-    slots: dict[tuple[int, int], tuple] = {}
-    slot_of_input, examples, cuts = [], [], [np.zeros(0)]
-    n_cuts = 0
-    for j, k in enumerate(cells["columns"].tolist()):
-        key = (k, -1 if table.n_levels[k] else j)
-        own_cuts = np.zeros(0) if table.n_levels[k] else _cuts(splits[j])
-        if key not in slots:
-            reading = *cells["scalings"][j], cells["is_float32"][k], as_float32
-            slots[key] = (k, table.n_levels[k], n_cuts, len(own_cuts), least[k], greatest[k])
-            slots[key] += reading
-        slot_of_input.append(list(slots).index(key))
-        above = [] if table.n_levels[k] else [np.inf]
-        examples.append(np.r_[own_cuts, above, cells["examples"][j]])
-        cuts.append(own_cuts)
-        n_cuts += len(own_cuts)
-    return {
-        "slots": np.array(list(slots.values()), dtype=SLOT),
-        "cuts": np.concatenate(cuts),
-        "slot_of_input": np.array(slot_of_input),
-        "examples": examples,
-    }
-
-
-def _cuts(splits: np.ndarray) -> np.ndarray:
-    """Return the greatest value of each bin. A split on a set reads a number's whole part."""
-    by_set = splits["set_size"] > 0
-    wholes = np.arange(splits["set_size"].max() + 1.0 if by_set.any() else 0.0)
-    return np.unique(np.r_[splits["threshold"][~by_set], np.nextafter(wholes, -np.inf)])
 
 
 @dataclass(frozen=True)
@@ -73,26 +39,69 @@ class BinnedTrees:
     cuts: np.ndarray
     slot_of_input: np.ndarray
     examples: list[np.ndarray]
+    levels: dict[int, np.ndarray]
+
+    @classmethod
+    def learn(
+        cls,
+        trees: Ensemble,
+        walk: Walker,
+        levels: dict[int, np.ndarray],
+        cells: Cells,
+        table: Table,
+    ) -> Self:
+        nodes = trees["nodes"]
+        nodes = nodes[(nodes["left"] != nodes["right"]) & (nodes["set_size"] == 0)]
+        least, greatest = table.clip(np.tile([[-np.inf], [np.inf]], len(table.columns)))
+        ways: dict[bytes, list[int]] = {}  # inputs that read a column alike share a slot
+        for j, k in enumerate(cells["columns"].tolist()):
+            way = np.r_[k, cells["scalings"][j], cells["rounded"][j], cells["blanks"][j]]
+            ways.setdefault(way[: 1 if table.n_levels[k] else None].tobytes(), []).append(j)
+        slot_of_input = np.empty(len(cells["columns"]), dtype=np.int64)
+        for slot, fed in enumerate(ways.values()):
+            slot_of_input[fed] = slot
+        by_slot = np.argsort(slot_of_input[nodes["input"]], kind="stable")
+        ends = np.cumsum(np.bincount(slot_of_input[nodes["input"]], minlength=len(ways)))
+        thresholds = np.split(nodes["threshold"][by_slot], ends[:-1])
+
+        slots, cuts, n_cuts, examples = [], [np.zeros(0)], 0, list(cells["examples"])
+        for fed, own in zip(ways.values(), thresholds, strict=True):
+            j, k = fed[0], cells["columns"][fed[0]]
+            if not table.n_levels[k]:  # a cut is the greatest value of a bin, and so its example
+                own = np.unique(np.concatenate([own, [np.inf], *(levels.get(i, []) for i in fed)]))
+                cuts.append(own)
+                for i in fed:
+                    examples[i] = np.r_[own, examples[i], np.nan]
+            size = 0 if table.n_levels[k] else len(own)
+            place = k, table.n_levels[k], n_cuts, size, least[k], greatest[k]
+            habits = cells["blanks"][j], cells["is_float32"][k], cells["rounded"][j]
+            slots.append((*place, *cells["scalings"][j], *habits))
+            n_cuts += size
+        for j, bounds in levels.items():
+            examples[j] = ranks_of(bounds, examples[j])
+        layout = np.array(slots, dtype=SLOT), np.concatenate(cuts), slot_of_input
+        return cls(trees, walk, *layout, examples, levels)
 
     def read_own(
-        self, codes: np.ndarray, strange: np.ndarray, inputs: np.ndarray | None
+        self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Self, np.ndarray]:
         """Return the bins of real rows, and trees with more bins for their ``strange`` cells."""
         nothing = np.zeros((len(codes), 1, codes.shape[1]), dtype=bool)
         unused = np.empty((len(codes), len(self.slots)), dtype=np.int32)
         own = self._find(unused, nothing, codes[:, None, None])[:, 0, 0]
-        if inputs is None:
+        if numbers is None:
             return self, own
         examples = list(self.examples)
         for slot, column in enumerate(self.slots["column"]):
             rows, fed = np.flatnonzero(strange[:, column]), self.slot_of_input == slot
             if not len(rows):
                 continue
-            values = np.ascontiguousarray(inputs[rows][:, fed])
+            values = np.ascontiguousarray(numbers[rows][:, fed])
             bits, which = np.unique(values.view(np.uint64), axis=0, return_inverse=True)
             own[rows, slot] = len(examples[fed.argmax()]) + which.ravel()
-            for j, more in zip(np.flatnonzero(fed), bits.view(float).T, strict=True):
-                examples[j] = np.r_[examples[j], more]
+            for j, more in zip(np.flatnonzero(fed).tolist(), bits.view(float).T, strict=True):
+                ranked = ranks_of(self.levels[j], more) if j in self.levels else more
+                examples[j] = np.r_[examples[j], ranked]
         return replace(self, examples=examples), own
 
     def complete(self, own: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:

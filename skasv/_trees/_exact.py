@@ -1,52 +1,90 @@
-"""Exact marginal values of a response that is a sum of leaves, or of one term for each input."""
+"""Exact marginal values of raw scores, which are sums of leaves or of one term for each input."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 
 import numpy as np
 
 from .._table import Rows
 from .._utils._batches import batches
-from ..ordering._orders import Orders
-from ._links import is_raw
+from ..ordering._orders import MixedOrders, Orders
+from ._read import CALLED
 from ._shortcut import Shortcut
 
 BLOCK_ROWS = 4096  # the patterns of this many rows stay in the cache
 ExactValues = Callable[[np.ndarray], np.ndarray]  # inputs to (n_rows, n_features, n_scores)
+Background = dict[str, np.ndarray]
+
+
+def _blocks(
+    shortcut: Shortcut, rows: Rows, weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    shares = weights / weights.sum()
+    for part in batches(len(rows), min(BLOCK_ROWS, shortcut.batch_rows)):
+        yield shortcut.inputs_of(rows[part]), shares[part]
 
 
 def learn_background(
     shortcut: Shortcut, rows: Rows, weights: np.ndarray, feature_of_column: np.ndarray
-) -> dict[str, np.ndarray] | None:
+) -> Background | None:
     """Return all that exact values need of the background, or None if there can be none."""
-    columns, trees = shortcut.state["columns"], shortcut.reading["trees"]
-    if columns is None or not is_raw(shortcut.model, shortcut.reading["link"]):
+    reading, blocks = shortcut.reading, _blocks(shortcut, rows, weights)
+    if shortcut.state["columns"] is None or reading["link"] == CALLED:
         return None
-    blocks = (
-        (shortcut.inputs_of(rows[part]), weights[part] / weights.sum())
-        for part in batches(len(rows), min(BLOCK_ROWS, shortcut.batch_rows))
-    )
-    if trees is None:
+    if reading["coefficients"] is not None:
         return {"means": np.sum([shares @ inputs for inputs, shares in blocks], axis=0)}
+    if (symmetric := reading["symmetric"]) is None:
+        return count_leaves(shortcut, rows, weights, feature_of_column)
+    from ._symmetric import add_leaf_shares  # imports numba
+
+    leaf_shares = np.zeros(symmetric["values"].shape[:2])
+    for inputs, shares in blocks:
+        add_leaf_shares(symmetric, inputs, shares, leaf_shares)
+    return {"leaf_shares": leaf_shares}
+
+
+def count_leaves(
+    shortcut: Shortcut, rows: Rows, weights: np.ndarray, feature_of_column: np.ndarray
+) -> Background | None:
+    """Return the background's patterns in every leaf of ``shortcut.trees``."""
+    columns, trees = shortcut.state["columns"], shortcut.trees
+    if columns is None or trees is None:
+        return None
     from ._leaf_games import count_background  # imports numba
 
+    blocks = _blocks(shortcut, rows, weights)
     return count_background(trees, feature_of_column[columns], blocks, len(rows))
 
 
 def plan_values(
-    shortcut: Shortcut, feature_of_column: np.ndarray, orders: Orders
+    shortcut: Shortcut, feature_of_column: np.ndarray, orders: Orders, background: Background | None
 ) -> ExactValues | None:
     """Return the function that gives exact values under these orders, if there is one."""
-    columns, background = shortcut.state["columns"], shortcut.state["background"]
+    columns, reading = shortcut.state["columns"], shortcut.reading
     if columns is None or background is None:
         return None
-    trees, feature_of_input = shortcut.reading["trees"], feature_of_column[columns]
-    if trees is None:
-        terms = shortcut.reading["coefficients"], background["means"], feature_of_input
-        return partial(_linear_values, *terms, orders.n_features)  # type: ignore[arg-type]
-    from ._leaf_games import LeafGames  # imports numba
+    if isinstance(orders, MixedOrders):  # values are linear in w, and each part is easier to count
+        plans = (plan_values(shortcut, feature_of_column, own, background) for own in orders.parts)
+        parts = [part for part in plans if part is not None]
+        return (
+            partial(_weighted, parts, orders.weights) if len(parts) == len(orders.parts) else None
+        )
+    feature_of_input = feature_of_column[columns]
+    if (trees := reading["trees"]) is not None:
+        from ._leaf_games import LeafGames  # imports numba
 
-    return LeafGames.plan(trees, feature_of_input, background, orders)
+        return LeafGames.plan(trees, feature_of_input, background, orders)
+    if (symmetric := reading["symmetric"]) is not None:
+        from ._symmetric import SymmetricGames
+
+        return SymmetricGames.plan(symmetric, feature_of_input, background["leaf_shares"], orders)
+    assert reading["coefficients"] is not None
+    terms = reading["coefficients"], background["means"], feature_of_input
+    return partial(_linear_values, *terms, orders.n_features)
+
+
+def _weighted(parts: list[ExactValues], weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return reduce(np.add, (w * part(inputs) for part, w in zip(parts, weights, strict=True)))
 
 
 def _linear_values(
@@ -57,9 +95,8 @@ def _linear_values(
     inputs: np.ndarray,
 ) -> np.ndarray:
     """In a sum of terms, a feature adds its own term less that term's mean, in every order."""
-    values = np.zeros((n_features, len(inputs), coefficients.shape[1]))
-    for feature, gap, weights in zip(
-        feature_of_input, (inputs - means).T, coefficients, strict=True
-    ):
-        values[feature] += gap[:, None] * weights
-    return values.swapaxes(0, 1)
+    values = np.zeros((coefficients.shape[1], len(inputs) * n_features))
+    places = (np.arange(len(inputs))[:, None] * n_features + feature_of_input).ravel()
+    for total, weights in zip(values, coefficients.T, strict=True):
+        total += np.bincount(places, ((inputs - means) * weights).ravel(), len(total))
+    return values.T.reshape(len(inputs), n_features, -1)

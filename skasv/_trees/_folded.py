@@ -1,53 +1,58 @@
-"""Call a Pipeline's last step on inputs that are made straight from a table's codes.
-
-Encoding text often takes several times as long as the model behind it.
-"""
+"""Complete rows as codes, and hand the numbers that they stand for to any function."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from .._table import Table
-from ._cells import Cells
+from ._cells import FoldedSteps
+
+# Stands for a known cell whose code does not tell what the model reads. No draw is this low.
+_STRANGE = -np.finfo(float).max
 
 
-class FoldedSteps:
-    """The counterpart of ``BinnedTrees`` for a model that has to be called."""
+@dataclass(frozen=True)
+class FoldedScorer:
+    """The counterpart of ``BinnedTrees`` for CatBoost, and for a model that has to be called.
 
-    def __init__(self, model: Callable[[np.ndarray], np.ndarray], cells: Cells, table: Table):
-        self.model, self.cells, self.table = model, cells, table
+    It keeps the real rows, so a row's ``own`` is its position among them.
+    """
+
+    function: Callable[[np.ndarray], np.ndarray]
+    steps: FoldedSteps
+    table: Table
+    codes: np.ndarray | None = None
+    numbers: np.ndarray | None = None
 
     def read_own(
-        self, codes: np.ndarray, strange: np.ndarray, inputs: np.ndarray | None
-    ) -> tuple["FoldedSteps | None", np.ndarray]:
-        """Keep real rows as their codes, or give up if codes do not tell what the model reads."""
-        return (self if inputs is None else None), codes
+        self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
+    ) -> tuple[Self, np.ndarray]:
+        marked = np.where(strange, _STRANGE, codes)
+        return replace(self, codes=marked, numbers=numbers), np.arange(len(codes))
 
     def complete(self, own: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        """Return the outputs of completed rows, of shape (n, n_masks, n_draws, n_outputs)."""
+        """Return the scores of completed rows, of shape (n, n_masks, n_draws, n_scores)."""
         from .._table._distinct import distinct_completions  # numba is slow to import
 
-        cells, _, place = distinct_completions(
-            np.zeros(len(own), dtype=np.int64),
-            own.view(np.uint64),
+        assert self.codes is not None
+        cells, own_row, place = distinct_completions(
+            own.astype(np.int64),
+            self.codes[own].view(np.uint64),
             np.broadcast_to(known, (*drawn.shape[:2], drawn.shape[3])),
             self.table.clip(drawn).astype(float, copy=False).view(np.uint64),
         )
-        return self.score(cells.view(float))[place].reshape(*drawn.shape[:3], -1)
+        return self._score(cells.view(float), own_row)[place].reshape(*drawn.shape[:3], -1)
 
-    def score(self, codes: np.ndarray) -> np.ndarray:
-        """Return the outputs of rows of codes."""
-        columns, examples = self.cells["columns"], self.cells["examples"]
-        inputs = np.empty((len(columns), len(codes)))
-        for k in np.unique(columns):
-            fed, cells = np.flatnonzero(columns == k), codes[:, k]
-            special = np.array([examples[j] for j in fed])
-            if self.table.n_levels[k]:
-                inputs[fed] = special.take(cells.astype(np.intp), axis=1, mode="clip")
-                continue
-            if self.cells["is_float32"][k]:
-                cells = cells.astype(np.float32)
-            shift, divisor, factor, offset = self.cells["scalings"][fed].T[..., None]
-            scaled = (cells - shift) / divisor * factor + offset
-            inputs[fed] = np.where(np.isnan(cells), special, scaled)
-        return self.model(inputs.T)
+    def score(self, own: np.ndarray) -> np.ndarray:
+        """Return the scores of real rows."""
+        assert self.codes is not None
+        return self._score(self.codes[own], own)
+
+    def _score(self, codes: np.ndarray, own: np.ndarray) -> np.ndarray:
+        if self.numbers is None:
+            return self.function(self.steps(codes))
+        strange = codes == _STRANGE
+        numbers = self.steps(np.where(strange, 0.0, codes))
+        return self.function(np.where(strange[:, self.steps.columns], self.numbers[own], numbers))

@@ -1,59 +1,56 @@
-"""From a table to the matrix of numbers that the trees compare, or the coefficients multiply."""
+"""From a table to the numbers that a model reads, and on to the inputs of its trees or terms."""
 
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-from scipy import sparse
 
-from ._read import Reading
+from ._read import Member, Reading, Unreadable
 from ._unwrap import Parts
 
-ROUNDS_TO_FLOAT32 = ("tree", "forest", "xgboost")
+
+def numbers_of(parts: list[Parts], reading: Reading, X: Any) -> np.ndarray:
+    """Run a table through the real steps, and code and round it as each member's library does."""
+    blocks = []
+    for part, member in zip(parts, reading["members"], strict=True):
+        prepared = part.prepare(X)
+        numbers = part.reader.numbers(part.final, member, prepared)
+        if numbers.shape != (X.shape[0], len(member["used"])):
+            raise Unreadable("the steps give other rows or columns than expected")
+        blocks.append(as_read(numbers, *habits_of(part, member, prepared)))
+    return np.hstack(blocks)
 
 
-def prepare(parts: Parts, X: Any) -> Any:
-    """Run a table through the steps that come before the model."""
-    for step in parts.steps:
-        X = step.transform(X)
-    if parts.family == "histogram" and parts.final._preprocessor is not None:
-        X = parts.final._preprocessor.transform(X)
-    return X
+def habits_of(part: Parts, member: Member, prepared: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each number, whether it is rounded to float32, and what stands for missing."""
+    shape, reader = member["used"].shape, part.reader
+    rounds, blank = reader.rounds(part.final, prepared), reader.blank(part.final, prepared)
+    return np.broadcast_to(rounds, shape), np.full(shape, blank)
 
 
-def as_inputs(parts: Parts, reading: Reading, X: Any) -> np.ndarray:
-    """Return the used columns of a prepared table, coded and rounded as the library does."""
-    used = reading["used"]
-    if sparse.issparse(X):
-        cells = sparse.csc_array(X)[:, used].tocoo()
-        inputs = np.full(cells.shape, np.nan if parts.family == "xgboost" else 0.0)
-        inputs[cells.row, cells.col] = cells.data
-    elif nw.dependencies.is_pandas_dataframe(X):
-        inputs = _from_pandas(X, parts.family, reading)
-    else:
-        inputs = np.asarray(X).take(used, axis=1).astype(float, copy=False)
-    if parts.family in ROUNDS_TO_FLOAT32:
-        with np.errstate(over="ignore"):
-            inputs = inputs.astype(np.float32)
-    return np.ascontiguousarray(inputs, dtype=float)
+def as_read(numbers: np.ndarray, rounded: np.ndarray, blanks: np.ndarray) -> np.ndarray:
+    if not np.isnan(blanks).all():
+        numbers = np.where(numbers == blanks, np.nan, numbers)
+    if not rounded.any():
+        return numbers
+    with np.errstate(over="ignore"):
+        return np.where(rounded, numbers.astype(np.float32), numbers)
 
 
-def coded_columns(X: Any, family: str) -> list[int]:
-    """Return the columns of a prepared table for which the model reads a category's code."""
-    if family not in ("lightgbm", "xgboost") or not nw.dependencies.is_pandas_dataframe(X):
-        return []
-    return [k for k, dtype in enumerate(X.dtypes) if dtype.name == "category"]
+def ranks_of(bounds: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Return each number's rank among the levels that sets name: -1 for any other, or NaN."""
+    place = np.searchsorted(bounds, numbers)
+    return np.where(np.isnan(numbers), np.nan, np.where(place % 2, place // 2, -1))
 
 
-def _from_pandas(X: Any, family: str, reading: Reading) -> np.ndarray:
-    coded, categories = coded_columns(X, family), reading["categories"]
-    inputs = np.empty((len(X), len(reading["used"])))
-    for j, k in enumerate(reading["used"].tolist()):
-        column = X.iloc[:, k].array
-        if k in coded:
-            if categories:
-                column = column.set_categories(categories[coded.index(k)])
-            inputs[:, j] = np.where(column.codes < 0, np.nan, column.codes)
-        else:
-            inputs[:, j] = X.iloc[:, k].astype(float)
-    return inputs
+def columns_of_inputs(reading: Reading, columns: np.ndarray) -> np.ndarray | None:
+    """Return the table's column behind each input, given each number's; None if any has several."""
+    found, sizes = [], [len(member["used"]) for member in reading["members"]]
+    for member, own in zip(reading["members"], np.split(columns, np.cumsum(sizes)), strict=False):
+        if (lookups := member["lookups"]) is None:
+            found.append(own)
+            continue
+        of_term, starts = own[lookups["terms"]["number"]], lookups["first_term"]
+        if (of_term != np.repeat(of_term[starts[:-1]], np.diff(starts))).any():
+            return None
+        found += [own[lookups["passed"]], np.repeat(of_term[starts[:-1]], lookups["widths"])]
+    return np.concatenate(found)

@@ -22,7 +22,10 @@ def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
         return (value > node.threshold) | ((value != value) & node.missing_right)
     if value != value:
         return node.missing_right
-    return not (0 <= value < node.set_size and members[node.set_start + int(value)])
+    if not 0 <= value < node.set_size:
+        return True
+    bit = node.set_start + int(value)
+    return not members[bit >> 3] >> (bit & 7) & 1
 
 
 @compiled
@@ -58,11 +61,13 @@ def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
     if slot.n_levels:
         return min(max(int(code), 0), slot.n_levels - 1)
     if code != code:
-        return slot.n_cuts + 1
+        return slot.n_cuts
     value = min(max(code, slot.least), slot.greatest)
     if slot.stored_as_float32:
         value = np.float64(np.float32(value))
     value = (value - slot.shift) / slot.divisor * slot.factor + slot.offset
+    if value == slot.blank:
+        return slot.n_cuts + 1
     if slot.read_as_float32:
         value = np.float64(np.float32(value))
     low, size = slot.first_cut, slot.n_cuts

@@ -22,10 +22,10 @@ from ._read import Ensemble
 
 # The work doubles with each feature on a path. Past these limits, sampling is the better choice.
 MAX_PATH_FEATURES = 20
-MAX_SUBSETS = 2**25  # of all leaves together: 256 MB in ``fit``, and about a second for a batch
-MAX_COUNTING_STEPS = 2**34  # background rows times leaves: about half a minute in ``fit``
+MAX_SUBSETS = 2**25  # of all leaves together: 256 MB
+MAX_COUNTING_STEPS = 2**34  # background rows times leaves: about half a minute, once
 MAX_WEIGHTS = 2**25  # 256 MB
-MAX_WEIGHING_STEPS = 2**32  # a few seconds at worst, for each call
+MAX_WEIGHING_STEPS = 2**32  # a few seconds at worst, once
 MAX_LATTICE_CELLS = 2**24  # coalitions times features
 
 
@@ -46,7 +46,7 @@ def count_background(
         return None
     totals, arrays = np.zeros(starts[-1]), (trees["nodes"], trees["members"], visits, lengths)
     for inputs, weights in blocks:
-        kernels.count_patterns(*arrays, np.ascontiguousarray(inputs.T), weights, totals)
+        kernels.count_patterns(*arrays, np.ascontiguousarray(inputs.T, float), weights, totals)
     found = np.flatnonzero(totals)
     first_pattern = np.searchsorted(found, starts)
     patterns = found - np.repeat(starts[:-1], np.diff(first_pattern))
@@ -102,6 +102,8 @@ class LeafGames:
     arrays: Any
     n_features: int
     n_scores: int
+    n_levels: int
+    longest: int
 
     @classmethod
     def plan(
@@ -117,26 +119,32 @@ class LeafGames:
         visits, paths = _paths(trees, feature_of_input)
         classes = np.where(paths >= 0, lattice.class_of[paths], len(lattice.sizes))
         old_bits = np.argsort(classes, axis=1, kind="stable")
-        weighed = _weigh_paths(np.take_along_axis(classes, old_bits, axis=1), lattice)
+        weighed = weigh_paths(np.take_along_axis(classes, old_bits, axis=1), lattice)
         if weighed is None:
             return None
+        lengths, old_bits = (paths >= 0).sum(axis=1), old_bits.astype(np.int8)
+        counted = background["first_pattern"], background["patterns"], background["shares"]
+        reach = kernels.spread_background(lengths, old_bits, *counted)
         arrays = (
             *(trees["nodes"], trees["members"], trees["values"], trees["first_score"]),
-            *(visits, (paths >= 0).sum(axis=1), np.take_along_axis(paths, old_bits, axis=1)),
-            *(old_bits.astype(np.int8), *weighed),
-            *(background["first_pattern"], background["patterns"], background["shares"]),
+            *(visits, lengths, np.take_along_axis(paths, old_bits, axis=1)),
+            *(old_bits, *weighed, reach),
         )
-        return cls(arrays, orders.n_features, trees["first_score"][-1] + trees["values"].shape[1])
+        n_scores = trees["first_score"][-1] + trees["values"].shape[1]
+        return cls(arrays, orders.n_features, n_scores, visits[:, 2].max() + 2, lengths.max())
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the values of rows of inputs, of shape (n_rows, n_features, n_scores)."""
         values = np.zeros((self.n_scores, len(inputs), self.n_features))
-        arguments = *self.arrays, np.ascontiguousarray(inputs.T), values
-        kernels.sum_leaf_values(*arguments)
+        patterns = np.zeros((self.n_levels, len(inputs)), dtype=np.uint32)
+        solved_at = np.full(2**self.longest, -1, dtype=np.int32)
+        scratch = patterns, solved_at, np.empty((len(inputs), self.longest))
+        by_input = np.ascontiguousarray(inputs.T, dtype=float)
+        kernels.sum_leaf_values(*self.arrays, by_input, *scratch, values)
         return np.moveaxis(values, 0, 2)
 
 
-def _weigh_paths(classes: np.ndarray, lattice: TwinLattice) -> tuple[np.ndarray, np.ndarray] | None:
+def weigh_paths(classes: np.ndarray, lattice: TwinLattice) -> tuple[np.ndarray, np.ndarray] | None:
     """Return where each leaf's table of weights starts, and the tables; like paths share one."""
     as_bytes = np.ascontiguousarray(classes).view(f"V{classes.itemsize * classes.shape[1]}")
     _, first, kind = np.unique(as_bytes.ravel(), return_index=True, return_inverse=True)

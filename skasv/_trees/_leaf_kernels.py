@@ -5,8 +5,11 @@ A *pattern* has one bit for each feature on a leaf's path, set if the row fails 
 
 import numpy as np
 
-from .._utils._compiled import compiled, inlined
+from .._utils._compiled import compiled, compiler, inlined
 from ._kernels import goes_right
+
+# Counting references would be most of the time for a single row.
+bare = compiler(error_model="numpy", _nrt=False)
 
 
 @compiled
@@ -46,7 +49,7 @@ def list_paths(
     return visits[:n_visits], paths[:n_leaves]
 
 
-@compiled
+@bare
 def _split_patterns(
     nodes: np.ndarray, members: np.ndarray, inputs: np.ndarray, visit: np.ndarray, out: np.ndarray
 ) -> None:
@@ -149,23 +152,26 @@ def _sum_over_subsets(table: np.ndarray, length: int) -> None:
                 table[np.uint64(subset + (1 << i))] += table[np.uint64(subset)]
 
 
-@inlined
-def _solve_pattern(
-    passed: int, length: int, reach: np.ndarray, weights: np.ndarray, out: np.ndarray, row: int
-) -> None:
-    """Sum over the subsets of the features on which the row passes; v is zero on all others."""
-    for i in range(length):
-        out[row, i] = 0.0
-    subset = passed if reach[passed] > 0 else -1
-    while subset >= 0:
-        share = reach[subset]
-        if share > 0:
-            for i in range(length):
-                out[row, i] += share * weights[np.uint64(subset * length + i)]
-        subset = (subset - 1) & passed if subset else -1
-
-
 @compiled
+def spread_background(
+    lengths: np.ndarray,
+    old_bits: np.ndarray,
+    first_pattern: np.ndarray,
+    patterns: np.ndarray,
+    shares: np.ndarray,
+) -> np.ndarray:
+    """Return q(T) for every subset of each leaf's features, which are now in order of class."""
+    reach, start = np.zeros((1 << lengths).sum()), 0
+    for leaf in range(len(lengths)):
+        length = lengths[leaf]
+        for k in range(first_pattern[leaf], first_pattern[leaf + 1]):
+            reach[start + _reordered(patterns[k], old_bits[leaf], length)] = shares[k]
+        _sum_over_subsets(reach[start:], length)
+        start += 1 << length
+    return reach
+
+
+@bare
 def sum_leaf_values(
     nodes: np.ndarray,
     members: np.ndarray,
@@ -176,49 +182,49 @@ def sum_leaf_values(
     features: np.ndarray,
     old_bits: np.ndarray,
     first_weight: np.ndarray,
-    subset_weights: np.ndarray,
-    first_pattern: np.ndarray,
-    background: np.ndarray,
-    shares: np.ndarray,
+    weights: np.ndarray,
+    reach: np.ndarray,
     inputs: np.ndarray,
+    patterns: np.ndarray,
+    solved_at: np.ndarray,
+    solved: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add every leaf's values to ``out`` (n_scores, n_rows, n_features).
 
     ``features`` lists each path by class, and ``old_bits`` says where each one is in a pattern.
-    ``inputs`` has shape (n_inputs, n_rows).
+    ``inputs`` has shape (n_inputs, n_rows). The next three are scratch, of zeros, -1 and anything.
     """
-    n_rows, longest = inputs.shape[1], lengths.max()
-    patterns = np.zeros((visits[:, 2].max() + 2, n_rows), dtype=np.uint32)
-    reach, solved_at = np.empty(1 << longest), np.empty(1 << longest, dtype=np.int32)
-    solved = np.empty((n_rows, longest))
-    leaf = -1
-    for visit in visits:
-        if visit[3] >= 0:
-            _split_patterns(nodes, members, inputs, visit, patterns)
+    n_rows, leaf, start = inputs.shape[1], 0, 0
+    for visit in range(len(visits)):
+        if visits[visit, 3] >= 0:
+            _split_patterns(nodes, members, inputs, visits[visit], patterns)
             continue
-        leaf += 1
-        length, old_bit, found = lengths[leaf], old_bits[leaf], patterns[visit[2]]
-        size, weights = 1 << length, subset_weights[first_weight[leaf] :]
-        reach[:size] = 0.0
-        for k in range(first_pattern[leaf], first_pattern[leaf + 1]):
-            reach[_reordered(background[k], old_bit, length)] = shares[k]
-        _sum_over_subsets(reach, length)
-
-        solved_at[:size] = -1
-        n_solved = 0
+        length, found, n_solved = lengths[leaf], patterns[visits[visit, 2]], 0
         for row in range(n_rows):  # rows with the same pattern have the same values
-            if solved_at[found[row]] < 0:
-                solved_at[found[row]] = n_solved
-                passed = size - 1 - _reordered(found[row], old_bit, length)
-                _solve_pattern(passed, length, reach, weights, solved, n_solved)
-                n_solved += 1
+            if solved_at[found[row]] >= 0:
+                continue
+            solved_at[found[row]], line = n_solved, solved[n_solved]
+            n_solved += 1
+            for i in range(length):
+                line[i] = 0.0
+            # Sum over the subsets of the features on which the row passes; v is zero on others.
+            passed = (1 << length) - 1 - _reordered(found[row], old_bits[leaf], length)
+            subset = passed if reach[start + passed] > 0 else -1
+            while subset >= 0:
+                share = reach[np.uint64(start + subset)]
+                at = np.uint64(first_weight[leaf] + subset * length)
+                for i in range(np.uint64(length)):
+                    line[i] += share * weights[at + i]
+                subset = (subset - 1) & passed if subset else -1
 
         for w in range(leaf_values.shape[1]):
-            value, total = leaf_values[visit[1], w], out[first_score[visit[0]] + w]
+            value, total = leaf_values[visits[visit, 1], w], out[first_score[visits[visit, 0]] + w]
             if value != 0:
                 for row in range(n_rows):
-                    at = np.uint32(solved_at[found[row]])
+                    place = np.uint32(solved_at[found[row]])
                     for i in range(length):
-                        total[row, np.uint32(features[leaf, i])] += value * solved[at, i]
-        found.fill(0)  # the next tree starts afresh
+                        total[row, np.uint32(features[leaf, i])] += value * solved[place, i]
+        for row in range(n_rows):  # the next leaf and tree start afresh
+            solved_at[found[row]], found[row] = -1, 0
+        leaf, start = leaf + 1, start + (1 << length)

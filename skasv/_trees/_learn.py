@@ -1,25 +1,25 @@
 """Read a model in ``fit``, and keep the reading only if it predicts what the model does."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._models._model import Model
 from .._table import Rows
-from .._utils._batches import batches
 from ._cells import learn_cells
-from ._exact import learn_background
-from ._inputs import ROUNDS_TO_FLOAT32, coded_columns, prepare
-from ._links import check_response, is_raw
-from ._read import Reading, read_model, round_like_xgboost
-from ._shortcut import Shortcut, ShortcutRows, ShortcutState
+from ._inputs import columns_of_inputs, habits_of
+from ._join import read_members
+from ._read import CALLED, Unreadable
+from ._shortcut import Shortcut, ShortcutState
 from ._sources import Source, trace_sources
-from ._unwrap import CALLED, Unreadable, unwrap
+from ._unwrap import unwrap
 
 N_MIXED_ROWS = 512
-N_WITNESSES = 32
 # Relative to the size of the outputs: the rounding of a long sum, with room to spare.
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5}
+COMBINED = (
+    " Its statistics of combined columns rule out exact values; max_ctr_complexity=1 makes none."
+)
 
 
 class ModelPath(NamedTuple):
@@ -40,19 +40,14 @@ def learn_path(
 ) -> ModelPath:
     """Try to read the model, given its own ``outputs`` on the training rows.
 
-    With ``background_weights`` the rows are a marginal background, and are summed up for exact
-    values.
+    With ``background_weights`` the rows are a marginal background, on which values may be exact.
     """
     try:
-        path = _read_and_check(model, rows, outputs, background_weights is not None)
+        return _read_and_check(model, rows, outputs, background_weights is not None)
     except Unreadable as refusal:
         return ModelPath("black box", str(refusal), outputs)
     except Exception as error:  # the readers rest on other libraries, and the black box is right
         return ModelPath("black box", f"Reading the model failed: {_describe(error)}", outputs)
-    if path.shortcut and background_weights is not None:
-        background = learn_background(path.shortcut, rows, background_weights, feature_of_column)
-        path.shortcut.state["background"] = background
-    return path
 
 
 def _describe(error: Exception) -> str:
@@ -62,61 +57,53 @@ def _describe(error: Exception) -> str:
 
 def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ModelPath:
     parts = unwrap(model.estimator)
-    reading = read_model(parts)
-    check_response(model, reading["link"])
-    name = {CALLED: "black box", "linear": "linear"}.get(parts.family, "trees")
-    single = parts.family == "xgboost" or (name == "linear" and _has_float32(parts, rows))
-    size = max(np.abs(outputs).max(), np.abs(reading["intercept"]).max())
-    if model.method in ("log_odds", "predict_proba"):
-        size = 1.0
-    # Exact values add up to the unrounded sum of the leaves, so that has to be the prediction.
-    if parts.family == "xgboost" and not (is_marginal and is_raw(model, reading["link"])):
-        round_like_xgboost(reading)
+    state = _read(model, rows, outputs, is_marginal)
+    reading, final = state["reading"], type(parts[0].final).__name__
+    name = "trees" if reading["coefficients"] is None else "linear"
+    passed = f"The {final} was read, and gives the model's own predictions."
+    if reading["link"] == CALLED:
+        name = "black box"
+        passed = f"The {final} is called, on inputs that skasv makes without the earlier steps."
     mixed = _mixed_rows(rows)
     theirs = model(mixed.native())
-    state = ShortcutState(
-        reading=reading,
-        columns=None,
-        cells=None,
-        bins=None,
-        background=None,
-        witness=mixed.codes[:N_WITNESSES].copy(),
-        tolerance=TOLERANCES["float32" if single else "float64"],
-        size=float(size),
-    )
 
     def checked(candidate: ShortcutState, reason: str) -> ModelPath:
         shortcut = Shortcut(candidate, model, rows.table)
-        ours = np.concatenate(
-            [
-                ShortcutRows(shortcut, rows[part]).outputs
-                for part in batches(len(rows), shortcut.batch_rows)
-            ]
-        )
-        on_mixed = ShortcutRows(shortcut, mixed).outputs
-        if not (shortcut.agrees(ours, outputs) and shortcut.agrees(on_mixed, theirs)):
+        ours, on_mixed = shortcut.outputs(rows), shortcut.outputs(mixed)
+        if shortcut.differs(ours, outputs).any() or shortcut.differs(on_mixed, theirs).any():
             raise Unreadable("The arrays that were read do not give the model's own predictions.")
         return ModelPath(name, reason, ours, shortcut)
 
-    final = type(parts.final).__name__
-    passed = f"The {final} was read, and gives the model's own predictions."
-    if parts.family == CALLED:
-        passed = f"The {final} is called, on inputs that skasv makes without the earlier steps."
     try:
-        sources = _sources(parts, reading, rows)
-        state["columns"] = np.array([source.column for source in sources])
-        direct = _from_codes(Shortcut(state, model, rows.table), sources, rows)
-        return checked(direct, passed)
+        shortcut = Shortcut(state, model, rows.table)
+        sources, habits = _trace(shortcut, rows)
+        state["columns"] = columns_of_inputs(reading, np.array([s.column for s in sources]))
+        passed += COMBINED * (state["columns"] is None and is_marginal)
+        return checked(
+            state | {"cells": learn_cells(sources, habits, rows, shortcut.numbers_of)}, passed
+        )
     except Exception as error:  # running the steps may still work
-        if parts.family == CALLED or (name == "linear" and state["columns"] is None):
+        if name == "black box" or (name == "linear" and state["columns"] is None):
             raise Unreadable(f"The {final} is called as it is: {_describe(error)}") from None
         passed += f" A table is built for every batch, because {_describe(error)}"
     return checked(state, passed.rstrip(".") + ".")
 
 
-def _has_float32(parts: Any, rows: Rows) -> bool:
-    supports = [np.asarray(column["support"]) for column in rows.table.columns]
-    return any(array.dtype == np.float32 for array in (parts.final.coef_, *supports))
+def _read(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ShortcutState:
+    reading, in_float32 = read_members(unwrap(model.estimator), model.method, is_marginal)
+    if model.gives_labels and reading["link"] != CALLED:
+        raise Unreadable("response_method='predict' gives labels, which rounding could change.")
+    if reading["coefficients"] is not None:
+        supports = [np.asarray(column["support"]) for column in rows.table.columns]
+        in_float32 |= any(array.dtype == np.float32 for array in supports)
+    size = max(np.abs(outputs).max(), np.abs(reading["intercept"]).max())
+    return ShortcutState(
+        reading=reading,
+        columns=None,
+        cells=None,
+        tolerance=TOLERANCES["float32" if in_float32 else "float64"],
+        size=1.0 if model.method in ("log_odds", "predict_proba") else float(size),
+    )
 
 
 def _mixed_rows(rows: Rows) -> Rows:
@@ -126,24 +113,20 @@ def _mixed_rows(rows: Rows) -> Rows:
     return Rows.from_codes(rows.table, np.take_along_axis(codes, donors, axis=0))
 
 
-def _sources(parts: Any, reading: Reading, rows: Rows) -> list[Source]:
-    sources = trace_sources(parts, len(rows.columns), rows.table.names)
-    prepared = prepare(parts, rows[:1].native())
-    if len(sources) != prepared.shape[1]:
-        raise Unreadable("the steps give other columns than expected")
-    if parts.family == CALLED and not (type(prepared) is np.ndarray and prepared.dtype == float):
-        raise Unreadable("the steps give something other than a dense array of float64")
-    for k in coded_columns(prepared, parts.family):
-        sources[k] = Source(sources[k].column, None)
-    return [sources[k] for k in reading["used"]]
-
-
-def _from_codes(shortcut: Shortcut, sources: list[Source], rows: Rows) -> ShortcutState:
-    state, trees = shortcut.state.copy(), shortcut.reading["trees"]
-    cells = state["cells"] = learn_cells(sources, rows, shortcut.inputs_of)
-    if trees is not None:
-        from ._bins import learn_bins  # imports numba
-
-        as_float32 = shortcut.parts.family in ROUNDS_TO_FLOAT32
-        state["bins"] = learn_bins(trees, cells, rows.table, as_float32)
-    return state
+def _trace(shortcut: Shortcut, rows: Rows) -> tuple[list[Source], tuple[np.ndarray, np.ndarray]]:
+    """Return the source of each number, and the library's habits in reading it."""
+    sources, habits = [], []
+    for part, member in zip(shortcut.parts, shortcut.reading["members"], strict=True):
+        traced = trace_sources(part.steps, len(rows.columns), rows.table.names)
+        prepared = part.prepare(rows[:1].native())
+        if len(traced) != prepared.shape[1]:
+            raise Unreadable("the steps give other columns than expected")
+        is_plain = type(prepared) is np.ndarray and prepared.dtype == float
+        if shortcut.reading["link"] == CALLED and not is_plain:
+            raise Unreadable("the steps give something other than a dense array of float64")
+        sources += part.reader.sources(part.final, member, prepared, traced)
+        habits.append(habits_of(part, member, prepared))
+    if any(source.column < 0 for source in sources):
+        raise Unreadable("the steps read a column that the table lacks")
+    rounded, blanks = (np.concatenate(arrays) for arrays in zip(*habits, strict=True))
+    return sources, (rounded, blanks)

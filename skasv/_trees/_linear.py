@@ -22,7 +22,7 @@ class LinearTerms:
         np.add.at(self.at_centres, columns, at_centre[:, None] * coefficients)
         self.special = [np.zeros((max(1, n), shape[1])) for n in table.n_levels]
         for k, examples, weights in zip(columns, cells["examples"], coefficients, strict=True):
-            self.special[k] += examples[:, None] * weights
+            self.special[k] += np.where(np.isnan(examples), 0.0, examples)[:, None] * weights
 
     def _term(self, k: int, codes: np.ndarray) -> np.ndarray:
         if self.table.n_levels[k]:
@@ -32,11 +32,12 @@ class LinearTerms:
         return term
 
     def read_own(
-        self, codes: np.ndarray, strange: np.ndarray, inputs: np.ndarray | None
+        self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple["LinearTerms", np.ndarray]:
         """Return the terms of real rows, of shape (n_rows, n_columns, n_scores)."""
         own = np.stack([self._term(k, column) for k, column in enumerate(codes.T)], axis=1)
-        if inputs is not None:
+        if numbers is not None:
+            inputs = np.where(np.isnan(numbers), 0.0, numbers)
             for k in np.flatnonzero(strange.any(axis=0)):
                 fed, rows = self.cells["columns"] == k, strange[:, k]
                 own[rows, k] = (inputs[rows][:, fed, None] * self.coefficients[fed]).sum(axis=1)

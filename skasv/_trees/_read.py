@@ -1,17 +1,12 @@
-"""Read the trees of every library into one array of nodes, through treelite."""
+"""The arrays into which a model is read, whatever its library."""
 
-import json
-from copy import copy
-from itertools import pairwise
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
-from scipy.special import expit
-
-from ._unwrap import CALLED, Parts, Unreadable
 
 # A numeric split sends an input right if it exceeds the threshold. A split with ``set_size`` above
-# zero sends it left if ``members[set_start + input]`` is set. A leaf is its own child.
+# zero sends it left if bit ``set_start + input`` of ``members`` is set. A leaf is its own child.
 NODE = np.dtype(
     [
         ("threshold", "f8"),
@@ -24,7 +19,11 @@ NODE = np.dtype(
     ],
     align=True,
 )
-_CATEGORICAL_TEST, _LESS, _LESS_OR_EQUAL = 2, 2, 3  # treelite's TreeNodeType and Operator
+CALLED = "called"  # the link of a model that is not read, but follows steps that are
+
+
+class Unreadable(Exception):
+    """The model must be called as a black box; the message says why."""
 
 
 class Ensemble(TypedDict):
@@ -41,229 +40,133 @@ class Ensemble(TypedDict):
     first_score: np.ndarray
 
 
-class Reading(TypedDict):
-    """A model from its inputs on.
+class Symmetric(TypedDict):
+    """Trees that make the same split across each level, as CatBoost's do.
 
-    It reads the columns ``used`` of what the earlier steps give it, and numbers them in that
-    order. ``categories`` lists the levels of each pandas category column as the model coded them.
-    Either ``trees`` or ``coefficients`` (n_used, n_scores) is set, unless the model is ``CALLED``.
+    In tree t, bit l of a row's leaf is set if input ``inputs[t, l]`` exceeds ``borders[t, l]``.
+    ``values`` has shape (n_trees, 2**depth, width). Shallow trees are padded with infinite borders.
     """
 
-    trees: Ensemble | None
-    coefficients: np.ndarray | None
+    inputs: np.ndarray
+    borders: np.ndarray
+    values: np.ndarray
+    first_score: np.ndarray
+
+
+class Lookups(TypedDict):
+    """Inputs that are looked up by a hash of some numbers, as CatBoost's target statistics are.
+
+    The numbers listed in ``passed`` are the first inputs. Then key k hashes the rows from
+    ``first_term[k]`` of ``terms``, is sought among ``hashes`` from ``first_hash[k]``, and gives
+    ``widths[k]`` inputs. They are a row of its part of ``values``, whose last row serves for a
+    hash that is not found.
+    """
+
+    passed: np.ndarray
+    terms: np.ndarray
+    first_term: np.ndarray
+    hashes: np.ndarray
+    first_hash: np.ndarray
+    widths: np.ndarray
+    values: np.ndarray
+
+
+# A key's term is a number itself, or whether it exceeds ``value``, or whether it equals it.
+TERM = np.dtype([("value", "f8"), ("number", "i4"), ("kind", "i4")], align=True)
+ITSELF, EXCEEDS, EQUALS = range(3)
+
+
+class Arrays(NamedTuple):
+    """What a reader makes of one model. Just one of the three kinds of terms is set.
+
+    The model reads one *number* from each of the columns ``used``. Those are its *inputs*, unless
+    ``lookups`` makes others from them. ``coding`` is the reader's own note on how columns become
+    numbers. ``levels`` has, for each input that is split by sets, the bounds (low, high] of each
+    level that a set names; the sets hold the ranks of these. The scores times ``slope`` go into
+    the ``link``. ``in_float32`` says that the library computes in single precision.
+    """
+
+    used: np.ndarray
     intercept: np.ndarray
     link: str
+    trees: Ensemble | None = None
+    symmetric: Symmetric | None = None
+    coefficients: np.ndarray | None = None
+    lookups: Lookups | None = None
+    levels: dict[int, np.ndarray] | None = None
+    coding: Any = None
+    slope: float = 1.0
+    in_float32: bool = False
+
+
+class Member(TypedDict):
+    """How one of the models behind a prediction gets its inputs; see ``Arrays``."""
+
     used: np.ndarray
-    categories: list[list[Any]] | None
+    coding: Any
+    lookups: Lookups | None
 
 
-def read_model(parts: Parts) -> Reading:
-    """Return the arrays of the model at the end of the steps."""
-    if parts.family == "linear":
-        return _read_linear(parts.final)
-    if parts.family == CALLED:
-        return Reading(
-            trees=None,
-            coefficients=None,
-            intercept=np.zeros(1),
-            link=CALLED,
-            used=np.arange(parts.final.n_features_in_),
-            categories=None,
-        )
-    loaded, categories = _LOADERS[parts.family](parts.final)
-    header = loaded.get_header_accessor().get_field
-    trees = _read_trees(loaded)
-    intercept, link = header("base_scores").astype(float), header("postprocessor")
-    if link == "sigmoid":  # so that the raw score is the log odds
-        slope = float(str(header("sigmoid_alpha")[0]))  # treelite holds the decimal as float32
-        trees["values"] *= slope
-        intercept = intercept * slope
-    if link == "identity_multiclass" and trees["values"].shape[1] == 2:
-        trees["values"], intercept = trees["values"][:, 1:].copy(), intercept[1:]
-    nodes = trees["nodes"]
-    splits = nodes["left"] != nodes["right"]
-    if not splits.any():
-        raise Unreadable("The trees have no splits.")
-    used, nodes["input"][splits] = np.unique(nodes["input"][splits], return_inverse=True)
-    return Reading(
-        trees=trees,
-        coefficients=None,
-        intercept=intercept,
-        link=link,
-        used=used,
-        categories=categories,
-    )
+class Calibration(TypedDict):
+    """The map from a member's response to probabilities, with one curve for each of its columns.
+
+    A curve is (a, b) for "sigmoid", the knots' (x, y) for "isotonic", and (beta,) for
+    "temperature".
+    """
+
+    method: str
+    takes_probabilities: bool
+    curves: list[tuple[Any, ...]]
 
 
-def read_histogram_boosting(model: Any) -> tuple[Ensemble, float]:
-    """Return the trees and the intercept of a regressor that the library trained itself."""
-    loaded, _ = _load_histogram(model)
-    return _read_trees(loaded), float(loaded.get_header_accessor().get_field("base_scores")[0])
+class Reading(TypedDict):
+    """The ``Arrays`` of all members, with their numbers, inputs and scores laid side by side."""
+
+    members: list[Member]
+    trees: Ensemble | None
+    symmetric: Symmetric | None
+    coefficients: np.ndarray | None
+    levels: dict[int, np.ndarray]
+    intercept: np.ndarray
+    link: str
+    calibrations: list[Calibration] | None
 
 
-def round_like_xgboost(reading: Reading) -> None:
-    """Make the sums run in float32 from the intercept on, which gives XGBoost's very digits."""
-    trees, intercept = reading["trees"], reading["intercept"].astype(np.float32)
-    assert trees is not None
-    if reading["link"] == "sigmoid":  # it stores a probability, and takes the log odds in float32
-        odds_against = 1 / expit(reading["intercept"]).astype(np.float32) - 1
-        intercept = -np.log(odds_against.astype(float)).astype(np.float32)
-    values = trees["values"] = trees["values"].astype(np.float32)
-    for score, tree in zip(*np.unique(trees["first_score"], return_index=True), strict=True):
-        values[trees["roots"][tree] : trees["roots"][tree + 1]] += intercept[score:][
-            : values.shape[1]
-        ]
-    reading["intercept"] = np.zeros_like(intercept)
+def count_inputs(used: np.ndarray, lookups: Lookups | None) -> int:
+    return len(used) if lookups is None else len(lookups["passed"]) + int(lookups["widths"].sum())
 
 
-def _read_linear(model: Any) -> Reading:
-    coefficients = np.atleast_2d(np.asarray(model.coef_, dtype=float)).T
-    n_scores, link = coefficients.shape[1], "identity"
-    if hasattr(model, "predict_proba"):
-        link = "sigmoid" if n_scores == 1 else "softmax"
-    return Reading(
-        trees=None,
-        coefficients=coefficients,
-        intercept=np.zeros(n_scores) + model.intercept_,
-        link=link,
-        used=np.arange(len(coefficients)),
-        categories=None,
-    )
+def pack_sets(nodes: np.ndarray, sets: Sequence[np.ndarray]) -> np.ndarray:
+    """Return the ``members`` of the nodes that have a ``set_size``, and note where each starts."""
+    by_set = nodes["set_size"] > 0
+    sizes = np.array([ranks.max(initial=0) + 1 for ranks in sets], dtype=np.int64)
+    if sizes.sum() >= 2**31:
+        raise Unreadable("The trees' sets of categories are too large.")
+    nodes["set_size"][by_set], nodes["set_start"][by_set] = sizes, np.cumsum(sizes) - sizes
+    members = np.zeros(sizes.sum() + 1, dtype=bool)
+    for start, ranks in zip(nodes["set_start"][by_set], sets, strict=True):
+        members[start + ranks] = True
+    return np.packbits(members, bitorder="little")
 
 
-def _read_trees(loaded: Any) -> Ensemble:
-    header = loaded.get_header_accessor().get_field
-    width = int(np.prod(header("leaf_vector_shape")))
-    first_score = header("target_id").clip(0) * header("num_class").max()
-    first_score = first_score + header("class_id").clip(0)
-    order = np.argsort(first_score, kind="stable")
-    nodes, values, roots = [], [], [0]
-    members: list[np.ndarray] = []
-    n_members = 0
-    for tree in order.tolist():
-        field = loaded.get_tree_accessor(tree).get_field
-        own, sets = _read_nodes(field)
-        own["left"] += roots[-1]
-        own["right"] += roots[-1]
-        own["set_start"] += n_members
-        n_members += sum(map(len, sets))
-        members += sets
-        nodes.append(own)
-        values.append(_read_values(field, width))
-        roots.append(roots[-1] + len(own))
-    every_value = np.concatenate(values)
-    if header("average_tree_output")[0]:
-        every_value /= len(order) / len(np.unique(first_score))
+def as_ensemble(symmetric: Symmetric) -> Ensemble:
+    """Write symmetric trees out node by node, each in the order of a binary heap."""
+    n_trees, n_leaves, width = symmetric["values"].shape
+    depth, own = symmetric["inputs"].shape[1], np.arange(2 * n_leaves - 1)
+    # The root tests the highest bit, so that the leaves lie in order.
+    level = depth - 1 - np.repeat(np.arange(depth), 2 ** np.arange(depth))
+    roots, is_leaf = np.arange(n_trees + 1) * len(own), own >= len(level)
+    nodes = np.zeros((n_trees, len(own)), dtype=NODE)
+    nodes["left"] = roots[:-1, None] + np.where(is_leaf, own, 2 * own + 1)
+    nodes["right"] = roots[:-1, None] + np.where(is_leaf, own, 2 * own + 2)
+    nodes["input"][:, ~is_leaf] = symmetric["inputs"][:, level]
+    nodes["threshold"][:, ~is_leaf] = symmetric["borders"][:, level]
+    values = np.zeros((n_trees, len(own), width))
+    values[:, is_leaf] = symmetric["values"]
     return Ensemble(
-        nodes=np.concatenate(nodes, dtype=NODE),
-        members=np.concatenate([*members, np.zeros(1, dtype=bool)]),
-        values=every_value,
-        roots=np.array(roots),
-        first_score=first_score[order].astype(np.int64),
+        nodes=nodes.ravel(),
+        members=np.zeros(1, dtype=np.uint8),
+        values=values.reshape(-1, width),
+        roots=roots,
+        first_score=symmetric["first_score"],
     )
-
-
-def _read_nodes(field: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-    left, right = field("cleft"), field("cright")
-    is_leaf, by_set = left < 0, field("node_type") == _CATEGORICAL_TEST
-    test = field("cmp")
-    if not (is_leaf | by_set | (test == _LESS) | (test == _LESS_OR_EQUAL)).all():
-        raise Unreadable("The trees have a kind of split that skasv does not know.")
-    swapped = by_set & (field("category_list_right_child") > 0)
-    nodes = np.zeros(len(left), dtype=NODE)
-    nodes["left"] = np.where(is_leaf, np.arange(len(left)), np.where(swapped, right, left))
-    nodes["right"] = np.where(is_leaf, np.arange(len(left)), np.where(swapped, left, right))
-    nodes["missing_right"] = (field("default_left") > 0) == swapped
-    nodes["input"] = np.where(is_leaf, 0, field("split_index"))
-    threshold = field("threshold").astype(float)
-    nodes["threshold"] = np.where(test == _LESS, np.nextafter(threshold, -np.inf), threshold)
-    if not by_set.any():
-        return nodes, []
-    listed, begin, end = (field(f"category_list{part}") for part in ("", "_begin", "_end"))
-    sets = [np.bincount(listed[begin[k] : end[k]], minlength=1) > 0 for k in np.flatnonzero(by_set)]
-    nodes["set_size"][by_set] = [len(members) for members in sets]
-    nodes["set_start"] = np.cumsum(nodes["set_size"]) - nodes["set_size"]
-    return nodes, sets
-
-
-def _read_values(field: Any, width: int) -> np.ndarray:
-    vectors = field("leaf_vector")
-    if not len(vectors):
-        return field("leaf_value").astype(float)[:, None]
-    first = field("leaf_vector_begin").astype(np.intp).clip(max=len(vectors) - width)
-    return vectors[first[:, None] + np.arange(width)].astype(float)
-
-
-def _load_forest(model: Any) -> tuple[Any, None]:
-    import treelite.sklearn
-
-    loaded = treelite.sklearn.import_model(model)
-    return loaded, None
-
-
-def _load_tree(tree: Any) -> tuple[Any, None]:
-    """treelite takes no single tree, so make it a forest of one."""
-    from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-
-    forest = (RandomForestClassifier if hasattr(tree, "classes_") else RandomForestRegressor)(1)
-    for name in ("n_features_in_", "n_outputs_", "n_classes_"):
-        setattr(forest, name, getattr(tree, name, None))
-    forest.estimators_ = [tree]
-    return _load_forest(forest)
-
-
-def _load_histogram(model: Any) -> tuple[Any, None]:
-    """Leave out the model's encoder, which treelite refuses for text; ``_inputs`` applies it."""
-    bare = copy(model)
-    bare._preprocessor = None
-    return _load_forest(bare)
-
-
-def _load_lightgbm(model: Any) -> tuple[Any, Any]:
-    import treelite.frontend
-
-    booster = getattr(model, "booster_", model)
-    for option in ("linear_tree", "zero_as_missing", "pred_early_stop"):
-        if booster.params.get(option):
-            raise Unreadable(f"skasv does not read LightGBM models with {option}.")
-    return treelite.frontend.from_lightgbm(booster), booster.pandas_categorical
-
-
-def _load_xgboost(model: Any) -> tuple[Any, Any]:
-    import treelite.frontend
-
-    booster = model
-    if hasattr(model, "get_booster"):
-        if model.missing is not None and not np.isnan(model.missing):
-            raise Unreadable("skasv does not read XGBoost models with a number as `missing`.")
-        booster = model.get_booster()
-        if hasattr(model, "best_iteration"):
-            booster = booster[: model.best_iteration + 1]
-    if "c" not in (booster.feature_types or ()):
-        return treelite.frontend.from_xgboost(booster), None
-    # treelite refuses a model that stores its levels, so take them out; ``_inputs`` applies them.
-    document = json.loads(booster.save_raw("json"))
-    trees = document["learner"]["gradient_booster"]
-    stored = trees.get("gbtree", trees)["model"].pop("cats", {}).get("enc")
-    categories = stored and [
-        _xgboost_levels(levels)
-        for levels, kind in zip(stored, booster.feature_types, strict=True)
-        if kind == "c"
-    ]
-    return treelite.frontend.from_xgboost_json(json.dumps(document)), categories or None
-
-
-def _xgboost_levels(stored: dict[str, Any]) -> list[Any]:
-    if "offsets" not in stored:
-        return stored["values"]
-    text = bytes(byte % 256 for byte in stored["values"])
-    return [text[start:stop].decode() for start, stop in pairwise(stored["offsets"])]
-
-
-_LOADERS: dict[str, Any] = {
-    "tree": _load_tree,
-    "forest": _load_forest,
-    "histogram": _load_histogram,
-    "lightgbm": _load_lightgbm,
-    "xgboost": _load_xgboost,
-}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._unwrap import Parts, Unreadable, library_name
+from ._read import Unreadable
 
 UNSCALED = (0.0, 1.0, 1.0, 0.0)
 CONSTANT = (0.0, 1.0, 0.0, 0.0)
@@ -28,15 +28,23 @@ class Source(NamedTuple):
     scaling: tuple[float, ...] | None
 
 
-def trace_sources(parts: Parts, n_columns: int, names: list[Any] | None) -> list[Source]:
-    """Return the source of every column of the prepared table."""
+def library_name(thing: Any) -> str:
+    """Return a name such as "sklearn.Pipeline", if the object is just what its library made.
+
+    A subclass has a name of its own, and so is never taken for its parent.
+    """
+    kind = type(thing)
+    for name in ("predict", "predict_proba", "decision_function", "transform"):
+        if name in getattr(thing, "__dict__", ()):
+            return f"{kind.__name__} with its {name} replaced"
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def trace_sources(steps: list[Any], n_columns: int, names: list[Any] | None) -> list[Source]:
+    """Return the source of every column that comes out of the steps."""
     sources = [Source(k, UNSCALED) for k in range(n_columns)]
-    for position, step in enumerate(parts.steps):
+    for position, step in enumerate(steps):
         sources = _through(step, sources, None if position else names)
-    if parts.family == "histogram" and parts.final._preprocessor is not None:
-        flagged = list(zip(sources, parts.final.is_categorical_, strict=True))
-        sources = [Source(source.column, None) for source, flag in flagged if flag]
-        sources += [source for source, flag in flagged if not flag]
     return sources
 
 
@@ -44,6 +52,8 @@ def _through(step: Any, sources: list[Source], names: list[Any] | None = None) -
     if step is None or isinstance(step, str):
         return [] if step == "drop" else sources
     name = library_name(step).removeprefix("sklearn.")
+    if name == "FrozenEstimator":
+        return _through(step.estimator, sources, names)
     if name == "Pipeline":
         for _, inner in step.steps:
             sources = _through(inner, sources)

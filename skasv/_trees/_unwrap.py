@@ -1,69 +1,70 @@
-"""Find the model inside an estimator, and the steps that lead to them."""
+"""Find the models inside an estimator, and the steps that lead to them."""
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ._read import CALLED, Arrays, Unreadable
+from ._readers import READERS, Reader
+from ._sources import library_name
+
 SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
-_KINDS = ("Classifier", "Regressor")
-_LINEAR = """LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV Lars LassoLars
-    BayesianRidge HuberRegressor QuantileRegressor SGDRegressor LinearSVR LinearSVC
-    LogisticRegression LogisticRegressionCV RidgeClassifier RidgeClassifierCV"""
-FAMILIES = {
-    **{
-        f"sklearn.{name}{kind}": "tree" for name in ("DecisionTree", "ExtraTree") for kind in _KINDS
-    },
-    **{
-        f"sklearn.{name}{kind}": "forest"
-        for name in ("RandomForest", "ExtraTrees", "GradientBoosting")
-        for kind in _KINDS
-    },
-    **{f"sklearn.HistGradientBoosting{kind}": "histogram" for kind in _KINDS},
-    **{f"lightgbm.LGBM{kind}": "lightgbm" for kind in (*_KINDS, "Ranker", "Model")},
-    **{f"xgboost.XGB{kind}": "xgboost" for kind in (*_KINDS, "Ranker")},
-    **{f"xgboost.XGBRF{kind}": "xgboost" for kind in _KINDS},
-    "lightgbm.Booster": "lightgbm",
-    "xgboost.Booster": "xgboost",
-    **{f"sklearn.{name}": "linear" for name in _LINEAR.split()},
-}
-CALLED = "called"  # the family, and the link, of any other model that follows some steps
 
 
-class Unreadable(Exception):
-    """The model must be called as a black box; the message says why."""
+class CalledReader(Reader):
+    """Stands for any other model of scikit-learn after some steps, which can then be folded."""
+
+    names = ()
+
+    def read(self, model: Any) -> Arrays:
+        return Arrays(np.arange(model.n_features_in_), np.zeros(1), CALLED)
 
 
 class Parts(NamedTuple):
-    """The fitted transformers that a table goes through, and the model at their end."""
+    """Fitted transformers, the model at their end, and the calibration of its response, if any."""
 
     steps: list[Any]
     final: Any
-    family: str
+    reader: Reader
+    calibrated: Any = None
+
+    def prepare(self, X: Any) -> Any:
+        """Run a table through the steps."""
+        for step in self.steps:
+            X = step.transform(X)
+        return X
 
 
-def library_name(thing: Any) -> str:
-    """Return a name such as "sklearn.Pipeline", if the object is just what its library made.
+def unwrap(estimator: Any, steps: tuple[Any, ...] = ()) -> list[Parts]:
+    """Look through frozen estimators, searches, Pipelines and calibration."""
+    name = library_name(estimator)
+    for reader in READERS:
+        if name in reader.names:
+            return [Parts(list(steps), estimator, reader)]
+    if name == "sklearn.FrozenEstimator":
+        return unwrap(estimator.estimator, steps)
+    if name.removeprefix("sklearn.") in SEARCHES:
+        return unwrap(estimator.best_estimator_, steps)
+    if name == "sklearn.Pipeline":
+        *earlier, last = (step for _, step in estimator.steps)
+        earlier = [step for step in earlier if step is not None and not isinstance(step, str)]
+        return unwrap(last, (*steps, *earlier))
+    if name == "sklearn.CalibratedClassifierCV" and (members := _members(estimator, steps)):
+        return members
+    if steps and name.startswith("sklearn."):
+        return [Parts(list(steps), estimator, CalledReader())]
+    raise Unreadable(f"{name} is not a tree ensemble or linear model that skasv can read.")
 
-    A subclass has a name of its own, and so is never taken for its parent.
-    """
-    kind = type(thing)
-    for name in ("predict", "predict_proba", "decision_function", "transform"):
-        if name in getattr(thing, "__dict__", ()):
-            return f"{kind.__name__} with its {name} replaced"
-    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
-
-def unwrap(estimator: Any) -> Parts:
-    """Look through frozen estimators, searches and Pipelines."""
-    steps: list[Any] = []
-    while (name := library_name(estimator)) not in FAMILIES:
-        if name == "sklearn.FrozenEstimator":
-            estimator = estimator.estimator
-        elif name == "sklearn.Pipeline":
-            *earlier, estimator = (step for _, step in estimator.steps)
-            steps += [step for step in earlier if step is not None and not isinstance(step, str)]
-        elif name.removeprefix("sklearn.") in SEARCHES:
-            estimator = estimator.best_estimator_
-        elif steps and name.startswith("sklearn."):
-            return Parts(steps, estimator, CALLED)
-        else:
-            raise Unreadable(f"{name} is not a tree ensemble or linear model that skasv can read.")
-    return Parts(steps, estimator, FAMILIES[name])
+def _members(estimator: Any, steps: tuple[Any, ...]) -> list[Parts]:
+    """Return the models of a calibrated classifier, or nothing unless all can be read."""
+    members = []
+    for calibrated in estimator.calibrated_classifiers_:
+        try:
+            inner, *more = unwrap(calibrated.estimator, steps)
+        except Unreadable:
+            return []
+        if more or inner.calibrated or isinstance(inner.reader, CalledReader):
+            return []
+        members.append(inner._replace(calibrated=calibrated))
+    return members

@@ -19,14 +19,17 @@ class Walker:
 
     def __init__(self, trees: Ensemble):
         nodes, self.trees = trees["nodes"], trees
-        self.has_sets = bool(nodes["set_size"].any())
+        self.has_sets, self.n_inputs = bool(nodes["set_size"].any()), nodes["input"].max() + 1
         children = np.column_stack([nodes["left"], nodes["right"]]).astype(np.uint32).ravel()
         self.packed = nodes["threshold"].copy(), nodes["input"].astype(np.uint32), children
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the sum of the leaves that each row of inputs reaches."""
         trees, plain = self.trees, not self.has_sets and not np.isnan(inputs).any()
-        rest = trees["nodes"], trees["members"], trees["values"], trees["roots"]
+        rest = trees["nodes"], trees["members"].view(np.uint8), trees["values"], trees["roots"]
+        inputs = np.ascontiguousarray(inputs, dtype=float)
+        if inputs.shape[1] < self.n_inputs:
+            raise ValueError(f"The trees read {self.n_inputs} inputs; got {inputs.shape[1]}.")
         return _walk(inputs, plain, *self.packed, *rest, trees["first_score"])
 
 
@@ -70,7 +73,8 @@ def _walk(
                             right = np.uint64(node.missing_right)
                         elif node.set_size:
                             inside = 0 <= value < node.set_size
-                            right = np.uint64(not (inside and members[node.set_start + int(value)]))
+                            bit = node.set_start + int(value) if inside else 0
+                            right = np.uint64(not (inside and members[bit >> 3] >> (bit & 7) & 1))
                         at[k] = children[two * here + right]
                 kept = np.uint64(0)
                 for k in range(n_walking):

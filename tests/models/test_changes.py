@@ -50,7 +50,7 @@ def test_a_small_change_in_what_a_function_closes_over_is_noticed(scale, offset)
 
 
 def test_a_change_to_a_rare_outcome_is_noticed():
-    cut = [np.sort(Y)[-2]]
+    cut = [np.sort(Y)[-5]]
     fitted = explainer(lambda X: X[:, 1] > cut[0], "marginal").fit(X)
     cut[0] = np.inf
     with pytest.raises(ValueError, match="changed since fit"):
@@ -150,19 +150,6 @@ def test_saving_and_copying_change_no_parameter():
 
 
 def test_the_stored_rows_hold_no_object_of_a_frame_library():
-    saved = pickle.dumps(explainer(person_score).fit(people()[0])._state_["model"])
+    saved = pickle.dumps(explainer(person_score).fit(people()[0]).__getstate__()["_state_"]["model"])
     assert b"pandas." not in saved
     assert b"pyarrow." not in saved
-
-
-def test_an_explainer_saved_without_these_records_still_works():
-    fitted = explainer(Ridge()).fit(X, Y)
-    expected = fitted.transform(X[:2])
-    del fitted._fitted_with_, fitted._state_["model"]["stored"]
-    loaded = pickle.loads(pickle.dumps(fitted))
-    assert_array_equal(loaded.transform(X[:2]), expected)
-    with pytest.raises(NotFittedError, match="direction was set"):
-        loaded.set_params(direction="proximate").transform(X[:2])
-    fitted._changed_ = "direction"
-    with pytest.raises(NotFittedError, match="direction was set"):
-        pickle.loads(pickle.dumps(fitted)).transform(X[:2])

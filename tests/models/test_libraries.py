@@ -212,3 +212,24 @@ def test_a_sampler_trains_in_inference_mode():
     expected = explainer(lambda X: X["a"], "vae").fit(X).transform(X[:2])
     with torch.inference_mode():
         assert_allclose(explainer(lambda X: X["a"], "vae").fit(X).transform(X[:2]), expected)
+
+
+def test_an_exposure_gets_a_warning_whose_function_gives_the_fitted_values():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=200), "years": rng.uniform(0.1, 10, 200)})
+    data = X.assign(claims=rng.poisson(X["years"] * np.exp(X["age"] / 2)))
+    family = sm.families.Poisson()
+    model = smf.glm("claims ~ age", data, family=family, exposure=X["years"]).fit()
+    with pytest.warns(UserWarning, match=r"lambda X: model.predict\(X, exposure=X\["):
+        explainer(model, "marginal").fit(X)
+    advised = explainer(lambda X: model.predict(X, exposure=X["years"]), "marginal")
+    assert_allclose(advised.fit(X).explain(X[:3]).predictions, model.fittedvalues[:3])
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(("cell", "words"), [(np.nan, "missing"), (-2.0, "-2.0")])
+def test_an_output_of_nan_names_the_cell_behind_it(cell, words):
+    X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (50, 3)), columns=["a", "b", "c"])
+    X.loc[7, ["a", "b"]] = np.nan, cell
+    with pytest.raises(ValueError, match=f"in which column 'b' is {words}\\."):
+        explainer(lambda X: X["a"].fillna(0) + np.log(X["b"])).fit(X)

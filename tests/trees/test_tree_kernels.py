@@ -22,9 +22,20 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from tree_models import MAKERS, TASKS, as_numbers, fitted, hidden, lightgbm, make_table, xgboost
+from tree_models import (
+    MAKERS,
+    TASKS,
+    as_numbers,
+    fitted,
+    hidden,
+    lightgbm,
+    make_table,
+    misread,
+    xgboost,
+)
 
 from skasv import AsymmetricShapleyExplainer
+from skasv._models._changes import N_STORED_ROWS
 from skasv._trees import _learn
 
 
@@ -36,9 +47,8 @@ def explainer(model, X, **settings):
 def assert_like_black_box(model, X, rows, path="trees", atol=1e-10, **settings):
     read = explainer(model, X, **settings)
     assert read.model_path_ == path, read.model_path_reason_
-    engine, real = read._read(rows)
     if path != "black box":  # falling back would pass for agreement
-        assert engine.game.current_shortcut.on(real) is not None
+        assert not misread(read, rows).any()
     method = settings.pop("response_method", None)
     if method == "log_odds":
         method, settings["response_method"] = None, method
@@ -57,13 +67,13 @@ def test_every_family_is_read_from_codes_and_matches_the_black_box(name, task):
     assert "table is built" not in read.model_path_reason_
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "deep forest array", "linear"])
+@pytest.mark.parametrize("name", ["lightgbm", "catboost", "deep forest array", "linear"])
 @pytest.mark.parametrize("confounding", [None, False])
 def test_conditional_and_causal_draws_match_the_black_box(name, confounding):
     model, X, _ = fitted(name, "regression")
     settings = {"sampler": "gaussian", "causal_ordering": [[0, 1], ...], "confounding": confounding}
     path, atol = "linear" if name == "linear" else "trees", 1e-5 if "xgb" in name else 1e-10
-    assert_like_black_box(model, X, X[:4], path, atol, **settings)
+    assert_like_black_box(model, X[:100], X[:4], path, atol, **settings)
 
 
 @pytest.mark.parametrize("task", TASKS[1:])
@@ -192,7 +202,7 @@ def test_other_models_are_called_without_their_steps(final, method, monkeypatch)
     )
     folded.explain(rows)
     assert folded.model_path_ == "black box"
-    assert max(sizes) <= _learn.N_WITNESSES  # only the checks still run the steps
+    assert max(sizes) <= N_STORED_ROWS + len(rows)  # only the checks still run the steps
 
 
 class Doubled(RandomForestRegressor):
@@ -210,14 +220,14 @@ def test_a_model_with_its_own_predict_stays_a_black_box():
 
 def test_a_misreading_is_caught_in_fit(monkeypatch):
     model, X, _ = fitted("lightgbm", "regression")
-    read_model = _learn.read_model
+    read_members = _learn.read_members
 
-    def misread(parts):
-        reading = read_model(parts)
+    def wrong(*arguments):
+        reading, in_float32 = read_members(*arguments)
         reading["trees"]["nodes"]["missing_right"] ^= True
-        return reading
+        return reading, in_float32
 
-    monkeypatch.setattr(_learn, "read_model", misread)
+    monkeypatch.setattr(_learn, "read_members", wrong)
     assert "do not give" in assert_like_black_box(model, X, X[:2], "black box").model_path_reason_
 
 
@@ -229,9 +239,10 @@ def test_without_treelite_the_model_is_a_black_box(monkeypatch):
 
 def test_a_model_changed_after_fit_is_not_taken_for_the_stored_trees():
     model, X, y = deepcopy(fitted("tree array", "regression"))
-    game = explainer(model, X)._engine().game
+    engine, rows = explainer(model, X)._read(X[:1])
     model.fit(X, -y)
-    assert game.shortcut is not None and game.current_shortcut is None
+    with pytest.raises(ValueError, match="changed since fit"):
+        engine.game.current_shortcut.on(rows)
 
 
 def test_the_model_still_objects_to_rows_that_it_cannot_take():
@@ -242,7 +253,7 @@ def test_the_model_still_objects_to_rows_that_it_cannot_take():
         read.transform(X)
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "deep forest array", "linear"])
+@pytest.mark.parametrize("name", ["lightgbm", "catboost", "deep forest array", "linear"])
 @pytest.mark.parametrize("algorithm", ["auto", "permutation"])
 def test_a_row_gets_the_same_bits_alone_and_after_pickling(name, algorithm):
     model, X, _ = fitted(name, "regression")

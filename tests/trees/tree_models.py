@@ -2,17 +2,21 @@
 
 from functools import cache
 
+import catboost as cb
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import xgboost as xgb
 from sklearn import ensemble, linear_model, tree
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from skasv._games._protocol import Cases
 
 NUMBERS, LABELS = ["size", "count", "gappy"], ["colour", "town"]
 
@@ -55,6 +59,15 @@ def xgboost(kind, **settings):
     return getattr(xgb, f"XGB{kind}")(n_jobs=1, **usual | settings)
 
 
+def catboost(kind, **settings):
+    usual = {"iterations": 8, "depth": 4, "verbose": 0, "allow_writing_files": False}
+    return getattr(cb, f"CatBoost{kind}")(thread_count=1, **usual | settings)
+
+
+def calibrated(model, **settings):
+    return CalibratedClassifierCV(model, **{"cv": 2} | settings)
+
+
 def sklearn(name, kind, **settings):
     return getattr(ensemble, name + kind)(random_state=0, **settings)
 
@@ -69,6 +82,7 @@ MAKERS = {
     "xgboost": xgboost,
     "xgboost dart array": lambda kind: xgboost(kind, booster="dart", rate_drop=0.3),
     "xgboost on sparse steps": lambda kind: encoded(xgboost(kind), sparse_threshold=1),
+    "catboost": lambda kind: catboost(kind, cat_features=["town"]),
     "histogram": lambda kind: sklearn("HistGradientBoosting", kind, max_iter=5, max_depth=4),
     "boosting": lambda kind: encoded(sklearn("GradientBoosting", kind, n_estimators=5)),
     "deep forest array": lambda kind: sklearn("RandomForest", kind, n_estimators=3),
@@ -95,6 +109,8 @@ def fitted(name, task):
     """Return a fitted model, its table and its labels."""
     X, score = make_table()
     X, y = as_numbers(X) if name.endswith("array") else X, labels_for(task, score)
+    if name == "catboost":  # which takes no missing level
+        X = X.assign(colour=X["colour"].cat.codes)
     model = MAKERS[name]("Regressor" if task == "regression" else "Classifier").fit(X, y)
     return FrozenEstimator(model) if name == "search" else model, X, y
 
@@ -104,3 +120,9 @@ def hidden(model, method=None):
     offered = (name for name in ("predict_proba", "inplace_predict") if hasattr(model, name))
     method = method or next(offered, "predict")
     return lambda X: getattr(model, method)(X)
+
+
+def misread(explainer, rows):
+    """Mark the rows for which a fitted explainer would call the model and not its arrays."""
+    engine, real = explainer._read(rows)
+    return engine.conditional_game.on(Cases(real, None)).misread

@@ -5,15 +5,20 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from ._arrow import ArrowColumns, BatchColumns
 from ._frames import FrameColumns, PolarsColumns
 from ._numpy import EXACT_INTEGERS, ArrayColumns, is_missing
 from ._pandas import PandasColumns
+from ._sparse import PREFIX, Densified, SparseColumns, as_given, densify
 
 __all__ = [
     "EXACT_INTEGERS",
     "ArrayColumns",
+    "Densified",
+    "as_given",
+    "densify",
     "is_arrow_table",
     "is_missing",
     "is_record_batch",
@@ -43,6 +48,8 @@ def is_record_batch(X: Any) -> bool:
 
 def library_of(X: Any) -> str:
     """Name the library that a checked table comes from."""
+    if isinstance(X, Densified) or sparse.issparse(X):
+        return PREFIX + getattr(X, "form", type(X).__name__)
     if isinstance(X, np.ndarray):
         return "numpy"
     if nw.dependencies.is_pandas_dataframe(X):
@@ -54,4 +61,6 @@ def library_of(X: Any) -> str:
 
 def operations(library: str) -> ArrayColumns:
     """Return the column operations of a library."""
+    if library.startswith(PREFIX):
+        return SparseColumns(library)
     return _OPERATIONS[library]() if library in _OPERATIONS else FrameColumns(library)

@@ -131,6 +131,10 @@ class ArrayColumns:
         """Append a column, widening the dtype if the two differ."""
         return np.concatenate([first, second])
 
+    def append(self, first: Any, second: Any) -> Any:
+        """Append a column of the same dtype. The result is a copy, and is fit only for ``join``."""
+        return self.concat(first, second)
+
     def cast(self, column: Any, like: Any) -> Any:
         return column.astype(like.dtype)
 

@@ -38,7 +38,8 @@ class PandasColumns(ArrayColumns):
 
     def join(self, columns: list[Any], names: Any) -> Any:
         # Aligning Series is slow, but among bare objects pandas would look for text and dates.
-        arrays = [column if column.dtype == object else column.array for column in columns]
+        series = self.pd.Series
+        arrays = [c.array if isinstance(c, series) and c.dtype != object else c for c in columns]
         return self.pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
     def kind(self, column: Any) -> str:
@@ -80,6 +81,16 @@ class PandasColumns(ArrayColumns):
 
     def concat(self, first: Any, second: Any) -> Any:
         return self.pd.concat([first, second], ignore_index=True)
+
+    def append(self, first: Any, second: Any) -> Any:
+        # Making a Series takes longer than a model takes for its row.
+        dtype = first.dtype
+        if isinstance(dtype, self.pd.CategoricalDtype):
+            codes = np.concatenate([first.array.codes, second.array.codes])
+            return self.pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            return np.concatenate([first.values, second.values])
+        return self.concat(first, second)
 
     def cast(self, column: Any, like: Any) -> Any:
         # astype would send nullable integers through floats, and keep another mark for missing.

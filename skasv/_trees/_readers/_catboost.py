@@ -1,0 +1,207 @@
+"""CatBoost, from its export as JSON.
+
+Its splits are numbered: the borders of the numeric features, then the one-hot levels, and then the
+borders of the target statistics ("CTRs"). A statistic is looked up by the hash of one or more
+categories, to which other features' splits can be added.
+"""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from .._read import (
+    EQUALS,
+    EXCEEDS,
+    ITSELF,
+    NODE,
+    TERM,
+    Arrays,
+    Ensemble,
+    Lookups,
+    Member,
+    Symmetric,
+    Unreadable,
+)
+from .._sources import Source
+from ._cityhash import category_hash
+from ._protocol import Reader, floats_of
+
+_MULTIPLIER, _EMPTY = 0x4906BA494954CB65, 2**64 - 1  # of CatBoost's hash tables
+_LINKS = {
+    **dict.fromkeys(["Logloss", "CrossEntropy", "MultiClassOneVsAll", "MultiLogloss"], "sigmoid"),
+    **dict.fromkeys(["Poisson", "Tweedie"], "exponential"),
+    "MultiClass": "softmax",
+}
+Key = tuple[tuple[float, int, int], ...]  # the rows of TERM that are hashed together
+
+
+class CatBoostReader(Reader):
+    names = frozenset(f"catboost.CatBoost{kind}" for kind in ("Classifier", "Regressor", "Ranker"))
+
+    def read(self, model: Any) -> Arrays:
+        if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+            raise Unreadable("skasv does not read CatBoost's text and embedding features.")
+        with TemporaryDirectory() as folder:
+            model.save_model(str(path := Path(folder, "model.json")), format="json")
+            document = json.loads(path.read_bytes())
+        features = document["features_info"]
+        floats, labels = (features.get(f"{kind}_features", []) for kind in ("float", "categorical"))
+        inputs, borders, lookups = _list_splits(floats, labels, document)
+        if not len(inputs):
+            raise Unreadable("The trees have no splits.")
+        scale, bias = document["scale_and_bias"]
+        arrays = Arrays(
+            np.array([feature["flat_feature_index"] for feature in floats + labels]),
+            np.array(bias, dtype=float),
+            _LINKS.get(model.get_all_params().get("loss_function", "").split(":")[0], "identity"),
+            lookups=lookups if labels else None,
+            coding=np.array([f["nan_value_treatment"] == "AsTrue" for f in floats], dtype=bool),
+        )
+        if "oblivious_trees" in document:
+            symmetric = _symmetric(document["oblivious_trees"], inputs, borders, scale)
+            return arrays._replace(symmetric=symmetric)
+        return arrays._replace(trees=_ensemble(document["trees"], inputs, borders, scale))
+
+    def numbers(self, model: Any, member: Member, X: Any) -> np.ndarray:
+        """The floats come first. ``coding`` marks those where NaN exceeds every border."""
+        nan_is_high, used = member["coding"], member["used"]
+        floats = floats_of(X, used[: len(nan_is_high)])
+        floats[np.isnan(floats) & nan_is_high] = np.inf
+        hashes = [_hashes(X, k) for k in used[len(nan_is_high) :].tolist()]
+        return np.column_stack([floats, *hashes])
+
+    def sources(self, model: Any, member: Member, X: Any, sources: list[Source]) -> list[Source]:
+        floats, labels = np.split(member["used"], [len(member["coding"])])
+        return [sources[k] for k in floats] + [Source(sources[k].column, None) for k in labels]
+
+    def rounds(self, model: Any, X: Any) -> np.ndarray:
+        n_labels = len(model.get_cat_feature_indices())
+        return np.arange(X.shape[1]) < X.shape[1] - n_labels
+
+
+def _hashes(X: Any, k: int) -> np.ndarray:
+    if nw.dependencies.is_pandas_dataframe(X):
+        cells = X.iloc[:, k].tolist()
+    else:
+        cells = X[:, k].tolist() if isinstance(X, np.ndarray) else nw.from_native(X)[:, k].to_list()
+    hashes = {cell: category_hash(_spelled(cell)) for cell in set(cells)}
+    return np.fromiter(map(hashes.__getitem__, cells), float, len(cells))
+
+
+def _spelled(cell: Any) -> bytes:
+    if isinstance(cell, bytes):
+        return cell
+    return (cell if isinstance(cell, str) else str(int(cell))).encode()
+
+
+def _list_splits(
+    floats: list[Any], labels: list[Any], document: dict[str, Any]
+) -> tuple[np.ndarray, np.ndarray, Lookups]:
+    """Return the input and the border of each split, and the lookups that make the inputs."""
+    # For each key, its inputs as maps from a hash to a value, with None for any other hash.
+    tables: dict[Key, list[dict[int | None, int]]] = defaultdict(list)
+    looked_up: list[tuple[Key, int, float]] = []
+    for j, feature in enumerate(labels, start=len(floats)):
+        key: Key = ((0.0, j, ITSELF),)
+        for level in feature.get("values", ()):
+            looked_up.append((key, len(tables[key]), 0.5))
+            tables[key].append({level * _MULTIPLIER**2 % 2**64: 1, None: 0})
+    for statistic in document["features_info"].get("ctrs", ()):
+        key = tuple(_term(element, len(floats)) for element in statistic["elements"])
+        looked_up += [(key, len(tables[key]), k + 0.5) for k in range(len(statistic["borders"]))]
+        tables[key].append(_bins(statistic, document["ctr_data"][statistic["identifier"]]))
+
+    widths = np.array([len(maps) for maps in tables.values()], dtype=np.int64)
+    first_input = dict(zip(tables, len(floats) + np.cumsum(widths) - widths, strict=True))
+    splits = [(j, border) for j, f in enumerate(floats) for border in f.get("borders") or ()]
+    splits += [(first_input[key] + place, border) for key, place, border in looked_up]
+    hashes = [[h for h in set().union(*maps) if h is not None] for maps in tables.values()]
+    values = [
+        np.array([[own.get(h, own[None]) for h in [*known, None]] for own in maps]).T.ravel()
+        for known, maps in zip(hashes, tables.values(), strict=True)
+    ]
+    lookups = Lookups(
+        passed=np.arange(len(floats)),
+        terms=np.array([term for key in tables for term in key], dtype=TERM),
+        first_term=np.cumsum([0, *map(len, tables)]),
+        hashes=np.array([h for known in hashes for h in known], dtype=np.uint64),
+        first_hash=np.cumsum([0, *map(len, hashes)]),
+        widths=widths,
+        values=np.concatenate([[], *values]).astype(np.uint8),
+    )
+    inputs, borders = np.array(splits).reshape(-1, 2).T
+    return inputs.astype(np.int32), borders.astype(np.float32), lookups
+
+
+def _term(element: dict[str, Any], n_floats: int) -> tuple[float, int, int]:
+    if element["combination_element"] == "float_feature":
+        return float(np.float32(element["border"])), element["float_feature_index"], EXCEEDS
+    kind = EQUALS if "value" in element else ITSELF
+    return element.get("value", 0.0), n_floats + element["cat_feature_index"], kind
+
+
+def _bins(statistic: dict[str, Any], table: dict[str, Any]) -> dict[int | None, int]:
+    """Return how many of a statistic's borders it exceeds for each hash, in CatBoost's rounding."""
+    stride, kind = table["hash_stride"], statistic["ctr_type"]
+    hashes = [int(h) for h in table["hash_map"][::stride]]
+    counts = np.array([[*table["hash_map"][k::stride], 0] for k in range(1, stride)], dtype=float)
+    total, target = counts.sum(axis=0), statistic["target_border_idx"]
+    if kind in ("Counter", "FeatureFreq"):
+        good, total = counts[0], np.r_[np.full(len(hashes), table["counter_denominator"]), 0]
+    elif kind in ("Borders", "Buckets"):
+        good = counts[target + 1 :].sum(axis=0) if kind == "Borders" else counts[target]
+    else:  # a mean of the target
+        good, total = counts
+    good, total = good.astype(np.float32), total.astype(np.float32)
+    share = (good + statistic["prior_numerator"]) / (total + statistic["prior_denomerator"])
+    value = (share + statistic["shift"]) * statistic["scale"]
+    bins = np.searchsorted(np.array(statistic["borders"], dtype=np.float32), value).tolist()
+    return {h: k for h, k in zip([*hashes, None], bins, strict=True) if h != _EMPTY}
+
+
+def _symmetric(
+    trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float
+) -> Symmetric:
+    splits = [[split["split_index"] for split in tree["splits"] or ()] for tree in trees]
+    depth, width = max(1, *map(len, splits)), len(trees[0]["leaf_values"]) >> len(splits[0])
+    found = Symmetric(
+        inputs=np.zeros((len(trees), depth), dtype=np.int32),
+        borders=np.full((len(trees), depth), np.inf, dtype=np.float32),
+        values=np.zeros((len(trees), 2**depth, width)),
+        first_score=np.zeros(len(trees), dtype=np.int64),
+    )
+    for t, (tree, own) in enumerate(zip(trees, splits, strict=True)):
+        found["inputs"][t, : len(own)], found["borders"][t, : len(own)] = inputs[own], borders[own]
+        found["values"][t, : 2 ** len(own)] = scale * np.reshape(tree["leaf_values"], (-1, width))
+    return found
+
+
+def _ensemble(trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float) -> Ensemble:
+    """Read the trees of the growing policies "Depthwise" and "Lossguide"."""
+    nodes: list[tuple[Any, ...]] = []
+    leaves, roots = {}, [0]
+    for tree in trees:
+        queue = [tree]
+        for node in queue:  # grows as it goes
+            if "split" in node:
+                split, left = node["split"]["split_index"], roots[-1] + len(queue)
+                nodes.append((borders[split], inputs[split], left, left + 1, 0, 0, False))
+                queue += [node["left"], node["right"]]
+            else:
+                leaves[len(nodes)] = np.atleast_1d(node["value"])
+                nodes.append((0.0, 0, len(nodes), len(nodes), 0, 0, False))
+        roots.append(len(nodes))
+    values = np.zeros((len(nodes), len(leaves[len(nodes) - 1])))
+    values[list(leaves)] = scale * np.array(list(leaves.values()))
+    return Ensemble(
+        nodes=np.array(nodes, dtype=NODE),
+        members=np.zeros(1, dtype=np.uint8),
+        values=values,
+        roots=np.array(roots),
+        first_score=np.zeros(len(trees), dtype=np.int64),
+    )
