@@ -4,6 +4,7 @@
 
 Each problem has a fair form, where the group acts only through the resolving features, and an
 unfair one, where it also shifts features that the model reads. The model never reads the group.
+With --months, each person has so many rows, which the audit is not told.
 """
 
 from collections.abc import Callable
@@ -94,12 +95,15 @@ def true_means(problem: Callable[..., World], seed: int) -> dict[int, float]:
     return {0: -covariance / (1 - chance.mean()), 1: covariance / chance.mean()}
 
 
-def audit(problem: Callable[..., World], fair: bool, n_rows: int, sampler: str, seed: int) -> dict:
+def audit(
+    problem: Callable[..., World], fair: bool, n_rows: int, months: int, sampler: str, seed: int
+) -> dict:
     rng = np.random.default_rng([seed, 2, fair])
     resolving, chance, others, model = problem(n_rows, rng, seed)
     group = (rng.random(n_rows) < chance).astype(int)
     X = resolving.assign(group=group, **others(group * (not fair)))
-    y = (rng.random(n_rows) < model(X)).astype(int)
+    X = X.loc[X.index.repeat(months)].reset_index(drop=True)
+    y = (rng.random(len(X)) < model(X)).astype(int)
     named = {"sensitive": "group", "resolving": list(resolving)}
     report = unresolved_discrimination(model, X, y, **named, sampler=sampler, random_state=seed)
     truth = {0: 0.0, 1: 0.0} if fair else true_means(problem, seed)
@@ -119,7 +123,8 @@ def audit(problem: Callable[..., World], fair: bool, n_rows: int, sampler: str, 
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--rows", type=int, default=1400)
+    options.add_argument("--rows", type=int, default=1400, help="people")
+    options.add_argument("--months", type=int, default=1, help="rows for each person")
     options.add_argument("--seeds", type=int, default=25, help="for each problem and form")
     options.add_argument("--first-seed", type=int, default=0)
     options.add_argument("--sampler", default="auto")
@@ -129,7 +134,7 @@ def main() -> None:
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     runs = pd.DataFrame(
         {"form": "fair" if fair else "unfair", "problem": name}
-        | audit(PROBLEMS[name], fair, given.rows, given.sampler, seed)
+        | audit(PROBLEMS[name], fair, given.rows, given.months, given.sampler, seed)
         for fair in (True, False)
         for name in given.problems
         for seed in seeds
@@ -137,7 +142,8 @@ def main() -> None:
     pooled = runs[["form", "flagged", "groups covered", "global ASV covered"]].assign(problem="all")
     means = pd.concat([runs, pooled]).groupby(["form", "problem"], sort=False).mean().astype(float)
     means["RMS error"] **= 0.5
-    print(f"{given.rows:,} rows, sampler={given.sampler!r}; seeds {seeds[0]} to {seeds[-1]}")
+    print(f"{given.rows:,} people with {given.months} rows each, sampler={given.sampler!r}")
+    print(f"Seeds {seeds[0]} to {seeds[-1]}.")
     print("The truth, the errors and the uncertainty are those of group 1's mean ASV.")
     print(means.round(4).to_string(na_rep=""))
 
