@@ -65,11 +65,18 @@ print(report)
 
 # %%
 # Black applicants get a higher predicted chance of denial than others with equally affordable
-# loans. The model cannot see race, so all of that arrives through its other inputs, and above all
-# through credit history.
+# loans. The *raw gap* is their mean chance less everyone's. Affordability *resolves* a part of it,
+# and the rest is their mean ASV.
 
 plot.fairness(report)
 plt.show()
+
+# %%
+# The model cannot see race, so all of that arrives through its other inputs, and above all through
+# credit history. ``by_input`` gives each input's part, and ``proxies`` names the clear ones.
+
+for name in report.proxies:
+    print(f"{name}: {report.by_input['yes'][name]:+.3f}")
 
 # %%
 # The verdict rests on your choice

@@ -86,7 +86,10 @@ class Column:
     def main(self) -> np.ndarray:
         """Flags of a category's commonest levels, or a number's normal scores; standardised."""
         if self.is_categorical:
-            return varying(level_terms(self.value, MAX_LEVELS))
+            commonest = np.argsort(-np.bincount(self.value), kind="stable")
+            return varying(
+                self.value[:, None] == commonest[: MAX_LEVELS if self.n_values > 2 else 1]
+            )
         return varying(ndtri(self.ranks)[:, None])
 
     @cached_property

@@ -150,6 +150,12 @@ def test_errors_hold_where_the_group_varies_within_a_few_large_clusters():
     assert 0.9 < np.mean(covered) < 0.995
 
 
+def test_a_small_group_that_misses_the_rare_decisions_is_not_certain():
+    decisions = 1.0 * (np.arange(1000) >= 950)  # a group of 25 has none of them one time in four
+    found = disparity(np.empty((1000, 0)), [], np.arange(1000) < 25, decisions)
+    assert abs(found.values[0]) < 1.96 * found.uncertainty[0]
+
+
 def test_trees_remove_an_interaction_that_the_regression_misses():
     rng = np.random.default_rng(0)
     resolving = rng.uniform(-1, 1, (3000, 3))

@@ -1,4 +1,4 @@
-"""Rows of ordinary cells are found when their combination is unlike the training rows."""
+"""Rows of ordinary cells are found when their combination is unlike the usual rows."""
 
 import numpy as np
 import pytest
