@@ -1,5 +1,7 @@
 """The audit's figures against group-bys and closed forms, and what its report offers."""
 
+from importlib.metadata import version
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -222,7 +224,7 @@ def test_the_frame_and_the_intervals_agree_with_the_report(report):
 
 
 def test_a_report_saved_without_the_newer_fields_still_shows(report):
-    dropped = [*ADDED_FIELDS.split(), "sampler", "n_row_groups"]
+    dropped = [*ADDED_FIELDS.split(), "sampler", "n_row_groups", "versions"]
     state = {name: value for name, value in report.__getstate__().items() if name not in dropped}
     old = FairnessReport.__new__(FairnessReport)
     old.__setstate__(state | {"_skasv_format": 1})
@@ -237,7 +239,7 @@ def test_the_plot_draws_the_three_parts_of_each_group(report):
     widths = [bar.get_width() for bars in ax.containers[:3] for bar in bars]
     parts = report.raw_gap, report.resolved, report.by_group
     assert_allclose(widths, [value for part in parts for value in part.values()])
-    assert "1 of 2 groups" in fairness(report, max_groups=1).get_ylabel()
+    assert "1 of 2 groups" in fairness(report, max_groups=1).get_ylabel().replace("\n", " ")
     with pytest.raises(TypeError, match="unresolved_discrimination"):
         fairness(report.to_frame())
     plt.close("all")
@@ -250,6 +252,7 @@ def test_the_page_keeps_names_as_text(staff):
     assert "&lt;b&gt;$zip$" in page
     assert "<b>" not in page
     assert "<i>" not in page
+    assert f"skasv {version('skasv')}" in page
 
 
 @pytest.mark.parametrize("seed", range(2))
