@@ -13,6 +13,7 @@ from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
 from ._results._path_explanation import PathExplanation
+from ._results._report import report
 from ._selection._selector import AsymmetricShapleySelector
 from ._storage._paths import publish
 from .ordering import WeightedOrderings
@@ -29,6 +30,7 @@ __all__ = [
     "ReliabilityWarning",
     "WeightedOrderings",
     "explain_gap",
+    "report",
     "samplers",
     "unresolved_discrimination",
 ]

@@ -60,6 +60,8 @@ def test_saved_results_are_exactly_as_they_were(file):
     for name, result, _, _, recorded in results:
         for attribute, value in recorded.items():
             found = plain(getattr(result, attribute))
+            if attribute == "explanation":  # fields that were added since have their defaults
+                found = {field: found[field] for field in value}
             assert_equal(found, value, err_msg=f"{attribute} of {name}")
 
 
