@@ -6,6 +6,7 @@ import pandas as pd
 from skasv import AsymmetricShapleyExplainer, AsymmetricShapleySelector, unresolved_discrimination
 from skasv.samplers import (
     AutoregressiveSampler,
+    BlendedSampler,
     GaussianSampler,
     GraphSampler,
     MarginalSampler,
@@ -15,6 +16,7 @@ from skasv.samplers import (
 )
 
 SAMPLERS = {
+    "auto": BlendedSampler(),
     "gaussian": GaussianSampler(),
     "mixture": MixtureSampler(2),
     "graph": GraphSampler(),
@@ -75,6 +77,7 @@ def _confounding(model, X, y):
 # Each takes a model, a frame whose first column has few values, and labels. It returns numbers.
 ENTRY_POINTS = {
     "transform": lambda model, X, y: _fitted(model, X).transform(X[:3]),
+    "auto": lambda model, X, y: _fitted(model, X, sampler="auto").transform(X[:3]),
     "explain": lambda model, X, y: _fitted(model, X).explain(X[:3], y[:3]).values,
     "explain_global": lambda model, X, y: _fitted(model, X).explain_global(X[:9], y[:9]).values,
     "coalition_value": lambda model, X, y: _fitted(model, X).coalition_value(X[:3], X.columns[0]),

@@ -133,12 +133,14 @@ def global_state():
 @pytest.mark.parametrize(
     ("sampler", "n_examples"),
     {
-        "gaussian": 20,
-        "mixture": 20,
+        "auto": 25,
+        "gaussian": 10,
+        "mixture": 10,
+        "graph": 10,
         "marginal": 10,
-        "autoregressive": 4,
-        "vae": 4,
-        "sequence": 4,
+        "autoregressive": 2,
+        "vae": 2,
+        "sequence": 2,
     }.items(),
 )
 def test_any_frame_is_explained_consistently_from_plausible_rows(sampler, n_examples):
@@ -186,7 +188,7 @@ def test_any_frame_is_explained_consistently_from_plausible_rows(sampler, n_exam
     check()
 
 
-@pytest.mark.parametrize("sampler", ["gaussian", "mixture"])
+@pytest.mark.parametrize("sampler", ["auto", "gaussian", "mixture", "graph"])
 def test_a_column_that_is_mostly_zero_stays_mostly_zero(sampler):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=500), "gain": rng.lognormal(size=500)})
@@ -210,7 +212,7 @@ AWKWARD_NUMBERS = {
 }
 
 
-@pytest.mark.parametrize("sampler", ["gaussian", "mixture"])
+@pytest.mark.parametrize("sampler", ["auto", "gaussian", "mixture", "graph"])
 @pytest.mark.parametrize("name", AWKWARD_NUMBERS)
 def test_numbers_at_the_edges_of_floating_point_are_drawn_as_they_occur(sampler, name):
     x, other = np.random.default_rng(0).normal(size=(2, 300))

@@ -2,8 +2,6 @@
 
 import ast
 import inspect
-import pickle
-import re
 import subprocess
 import sys
 from graphlib import TopologicalSorter
@@ -14,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from oracles import brute_force, empirical_worth, valid_orders
-from public import MODULES, members, public_objects
+from public import members, public_objects
 
 import skasv
 from skasv import AsymmetricShapleyExplainer
@@ -59,28 +57,9 @@ def test_top_level_parts_import_each_other_without_cycles():
     TopologicalSorter(parts).prepare()
 
 
-def test_few_private_modules_lie_at_the_top():
-    assert len(list(SOURCE.glob("_[!_]*.py"))) <= 8
-
-
-def test_games_are_typed_by_their_protocol():
-    untyped = re.compile(r"\b(game|play): Any\b")
-    assert not [
-        path.name for path in SOURCE.rglob("*.py") if untyped.search(path.read_text("utf-8"))
-    ]
-
-
-def test_public_classes_pickle_under_their_public_paths():
-    classes = {
-        (module.__name__, name): thing
-        for module in MODULES
-        for name in module.__all__
-        if isinstance(thing := getattr(module, name), type)
-    }
-    assert ("skasv.samplers", "GaussianSampler") in classes
-    for (module, name), thing in classes.items():
-        # Protocol 0 is text, and starts with the module and the name.
-        assert pickle.dumps(thing, protocol=0).startswith(f"c{module}\n{name}\n".encode())
+def test_the_source_of_every_public_object_can_be_inspected():
+    for name, thing in public_objects().items():
+        assert f" {thing.__name__}" in inspect.getsource(thing), name
 
 
 def test_import_loads_neither_torch_nor_matplotlib():

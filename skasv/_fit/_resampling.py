@@ -6,6 +6,7 @@
 """
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
@@ -22,6 +23,7 @@ N_ROWS = 64  # explained under each sampler, which puts a mean square within abo
 MIN_ROWS = 12  # on a wide table, whose many features steady the common level
 # More rows leave a smaller error to measure, which takes more orders: one for every so many rows.
 ROWS_PER_PATH, MAX_PATHS = 64, 64
+MIN_STEPS = 128  # along all of a row's orders; a few features have no others to average with
 MAX_HELD_ROWS, HELD_PATHS = 2500, 8
 CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
 
@@ -46,8 +48,8 @@ def _jackknife(
     """
     path_cells, n_training = engine.orders.n_features * len(engine.table.columns), len(cases)
     n_rows = int(np.clip(CELLS // (16 * path_cells), MIN_ROWS, N_ROWS))
-    affordable = min(CELLS // (2 * n_rows * path_cells), n_training // ROWS_PER_PATH, MAX_PATHS)
-    n_paths = 2 * max(1, affordable // 2)
+    wanted = max(n_training // ROWS_PER_PATH, MIN_STEPS // engine.orders.n_features)
+    n_paths = 2 * max(1, min(wanted, CELLS // (2 * n_rows * path_cells), MAX_PATHS) // 2)
     cases = cases[
         rng.choice(n_training, n_rows, p=trainer.weights / trainer.weights.sum())
     ].salted()
@@ -67,7 +69,9 @@ def _jackknife(
     size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
     # The squares of one order's credits add up to the variance of the output.
     not_cancelled = _ratio(size.sum(axis=0), (gains**2).mean(axis=0)).clip(max=1)
-    return size, distance * share / (1 - share), not_cancelled
+    # Student's factor, for a variance from so few halves. All values but one are free.
+    widening = stdtrit(len(halves) * max(1, len(size) - 1), 0.975) / ndtri(0.975)
+    return size, distance * share / (1 - share) * widening**2, not_cancelled
 
 
 def _bias(

@@ -150,6 +150,8 @@ def test_saving_and_copying_change_no_parameter():
 
 
 def test_the_stored_rows_hold_no_object_of_a_frame_library():
-    saved = pickle.dumps(explainer(person_score).fit(people()[0]).__getstate__()["_state_"]["model"])
+    saved = pickle.dumps(
+        explainer(person_score).fit(people()[0]).__getstate__()["_state_"]["model"]
+    )
     assert b"pandas." not in saved
     assert b"pyarrow." not in saved

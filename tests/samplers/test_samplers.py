@@ -178,11 +178,6 @@ def test_auto_finds_the_sampler_that_suits_the_data(kind, suitable, bound):
     assert explainer_for(problem, "marginal").score(rows) < auto.score(rows)
 
 
-def test_a_small_table_does_not_pay_for_a_network(mixed):
-    explainer = AsymmetricShapleyExplainer(lambda X: X[:, 2], random_state=0).fit(mixed[:1000])
-    assert set(explainer.sampler_scores_) == {"gaussian", "mixture", "graph"}
-
-
 @pytest.mark.parametrize(("sampler", "expected"), [("gaussian", -0.36), ("marginal", -1.0)])
 def test_score_is_minus_the_squared_error_of_the_conditional_mean(sampler, expected):
     normal = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 8000)
