@@ -3,6 +3,7 @@
 Any object that follows :class:`Sampler` can be passed as ``sampler``.
 """
 
+from .._storage._paths import publish
 from ._autoregressive import AutoregressiveSampler
 from ._base import BaseSampler, Sampler
 from ._blend import BlendedSampler
@@ -27,3 +28,4 @@ __all__ = [
     "VAESampler",
     "get_sampler_tags",
 ]
+publish(__name__)
