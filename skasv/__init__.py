@@ -9,30 +9,36 @@ from ._analyses._fairness import unresolved_discrimination
 from ._analyses._gap import explain_gap
 from ._explainer import AsymmetricShapleyExplainer
 from ._fit._cautions import ReliabilityWarning
+from ._results._bounds import Bounds
+from ._results._comparison import OrderingComparison
 from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
 from ._results._path_explanation import PathExplanation
+from ._results._report import report
 from ._selection._selector import AsymmetricShapleySelector
-from ._storage._paths import publish
+from ._storage._paths import keep_old_paths
 from .ordering import WeightedOrderings
 
 __version__ = version("skasv")
 __all__ = [
     "AsymmetricShapleyExplainer",
     "AsymmetricShapleySelector",
+    "Bounds",
     "Diagnosis",
     "Explanation",
     "FairnessReport",
     "GlobalExplanation",
+    "OrderingComparison",
     "PathExplanation",
     "ReliabilityWarning",
     "WeightedOrderings",
     "explain_gap",
+    "report",
     "samplers",
     "unresolved_discrimination",
 ]
-publish(__name__)
+keep_old_paths(__name__)
 
 
 def __getattr__(name: str) -> ModuleType:

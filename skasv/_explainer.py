@@ -1,6 +1,7 @@
 """The explainer: validate, assemble, call, label."""
 
-from dataclasses import fields
+from collections.abc import Hashable, Mapping
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,7 +10,10 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses import _local
+from ._analyses._bounds import explain_bounds
+from ._analyses._comparison import compare_orderings
 from ._analyses._diagnose import diagnose
+from ._analyses._labelled import Labeller
 from ._analyses._paths import trace_paths
 from ._fit import _cautions
 from ._fit._engine import Engine
@@ -28,6 +32,8 @@ from ._games._goals import (
 from ._games._output import OutputGame
 from ._games._protocol import Cases
 from ._models._changes import check_unchanged
+from ._results._bounds import Bounds
+from ._results._comparison import OrderingComparison
 from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._path_explanation import PathExplanation
@@ -258,25 +264,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         game = engine.game if y is None else as_classifier(engine.game, y)
         cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
         solution = self._solve(engine, game, cases)
-        several, classes = y is None and is_list(self.target), game.model.classes
+        settings = self._settings() if y is None else replace(self._settings(), target=None)
+        label = Labeller(engine, settings, rows, X, game.model.classes)
         uncertainty = _local.uncertainty_of(engine, cases, solution)
-        values, errors, base, predictions, outputs, uncertainty = (
-            part if several else part[..., 0] for part in (*solution, uncertainty)
-        )
-        return Explanation(
-            values=values,
-            std_errors=errors,
-            uncertainty=uncertainty,
-            base_values=base,
-            predictions=predictions,
-            feature_names=list(engine.features.names),
-            data=X.copy() if hasattr(X, "copy") else X,
-            feature_values=engine.features.display_values(rows.plain_values()),
-            targets=None if classes is None else classes[outputs[0] if several else outputs],
-            index=X.index if hasattr(X, "iloc") else None,
-            settings=_local.describe(engine, self._settings()),
-            caveats=_local.caveats_on(engine, rows),
-        )
+        return label(solution, uncertainty, {}, _local.caveats_on(engine, rows))
 
     def explain_paths(self, X: Any) -> PathExplanation:
         """Split each row's ASVs by the input through which they reach the model.
@@ -296,6 +287,45 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         return trace_paths(
             engine, cases, lambda: self.explain(X), self.max_evals, self.n_jobs, self.verbose
         )
+
+    def compare_orderings(self, X: Any, orderings: Mapping[Hashable, Any]) -> OrderingComparison:
+        """Explain the same rows under several orderings, to see which conclusions hold under all.
+
+        Nothing is fitted again, and the orderings share their random draws. Each costs at most
+        the draws of one sampled ``explain``.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+        orderings : dict of name to ordering
+            From 2 to 16, each in any form that ``causal_ordering`` takes.
+
+        Returns
+        -------
+        OrderingComparison
+        """
+        engine, rows = self._read(X)
+        _cautions.warn_of_far_rows(engine, rows)
+        cases = self._targeted(engine, rows)
+        return compare_orderings(engine, self._settings(), cases, X, orderings)
+
+    def explain_bounds(self, X: Any) -> Bounds:
+        """Return each value's least and greatest size under any order that the ordering allows.
+
+        A row spends up to six times ``max_evals``. Every valid coalition is tried if that leaves
+        enough draws for each, or if ``algorithm="exact"``. Otherwise the extremes are searched for.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+
+        Returns
+        -------
+        Bounds
+        """
+        engine, rows = self._read(X)
+        _cautions.warn_of_far_rows(engine, rows)
+        return explain_bounds(engine, self._settings(), self._targeted(engine, rows), X)
 
     def explain_global(self, X: Any, y: Any, loss: Any = None) -> GlobalExplanation:
         """Return each feature's share of the model's accuracy (Eq. 5), or of a fall in a loss.
@@ -490,14 +520,17 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     def _engine(self) -> Engine:
         check_is_fitted(self)
-        return self._engine_
+        engine = self._engine_
+        if engine.model.estimator is self.estimator_ and engine.sampler is self.sampler_:
+            return engine
+        return Engine.restore(engine.state(), self.estimator_, self.sampler_)
 
     def _read(self, X: Any) -> tuple[Engine, Rows]:
         self._settings()
         X, engine = self._check_table(X), self._engine()
         rows = Rows.read(engine.table, X)
-        check_unchanged(engine.model)
-        if engine.conditional_game.shortcut is None:  # a model read from its arrays has no index
+        if engine.conditional_game.shortcut is None:  # or else each play checks the model itself
+            check_unchanged(engine.model)
             check_index_unread(engine.model, rows)
         return engine, rows
 

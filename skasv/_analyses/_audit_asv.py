@@ -67,7 +67,8 @@ class Regressions:
         self, columns: Sequence[Column], named: np.ndarray, outputs: np.ndarray, groups: Partition
     ):
         self.columns, self.named, self.groups = columns, named, groups
-        most, outputs = min(MAX_OTHER_TERMS, len(outputs) // ROWS_PER_TERM), standardised(outputs)
+        worth = np.median([column.worth for column in columns])
+        most, outputs = min(MAX_OTHER_TERMS, int(worth / ROWS_PER_TERM)), standardised(outputs)
         self.terms, self.column_of_term = np.empty((len(outputs), 0)), np.array([], dtype=int)
         sizes = np.array([])
         for k in np.flatnonzero(~named).tolist():

@@ -14,6 +14,7 @@ from .._games._goals import for_outputs, target_columns
 from .._results._diagnosis import Diagnosis
 from .._results._explanation import Explanation
 from .._results._importance import mean_absolute
+from .._results._uncertain import noise_of
 from .._solvers import DEFAULT_EVALS, plan_local, solve
 from .._statistics._range import outside_range
 from .._table import Rows
@@ -115,7 +116,7 @@ def _ordering_effect(
     """Return the mean absolute values with the ordering, without it, and with it reversed."""
     n_features, ordering = len(engine.features), engine.ordering
     effect = np.full((n_features, 3), np.nan)
-    effect[:, 0] = _mean_sizes(result.values, result.std_errors)
+    effect[:, 0] = _mean_sizes(result.values, noise_of(result))
     if engine.orders.is_symmetric:
         return effect[:, [0, 0, 0]]
     if get_sampler_tags(engine.sampler).prefixes_only and not engine.stages:

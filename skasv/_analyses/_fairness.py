@@ -14,6 +14,7 @@ from .._games._goals import as_classifier, global_goal, target_columns
 from .._games._output import OutputGame, predict
 from .._models._model import probability_method
 from .._results._fairness_report import FairnessReport
+from .._results._versions import versions_of
 from .._solvers._global import rough_values
 from .._statistics._basis import Column, read_columns
 from .._statistics._groups import check_row_groups, find_groups
@@ -297,6 +298,7 @@ def _report(
         asv_flagged=overall.flagged,
         measure=overall.measure,
         sampler=type(fitted.game.sampler).__name__,
+        versions=versions_of(model.estimator),
         by_group={group: float(own.values[worst]) for group, own in found},
         group_std_errors={group: float(own.std_errors[worst]) for group, own in found},
         group_uncertainty={group: float(own.uncertainty[worst]) for group, own in found},

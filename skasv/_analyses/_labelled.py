@@ -22,6 +22,7 @@ class Labeller:
     settings: Settings
     rows: Rows
     X: Any
+    classes: np.ndarray | None = None  # if they are not the model's own
 
     def shaped(self, array: np.ndarray) -> np.ndarray:
         """Drop the axis of the targets, unless the user listed them."""
@@ -31,7 +32,8 @@ class Labeller:
         self, found: Solution, uncertainty: np.ndarray, shown: dict[str, str], caveats: list[str]
     ) -> Explanation:
         """``shown`` replaces some of the settings that the result lists."""
-        features, classes, X = self.engine.features, self.engine.model.classes, self.X
+        features, X = self.engine.features, self.X
+        classes = self.engine.model.classes if self.classes is None else self.classes
         outputs = found.outputs[0] if is_list(self.settings.target) else found.outputs[:, 0]
         return Explanation(
             values=self.shaped(found.values),

@@ -12,6 +12,7 @@ from .._fit._settings import Settings
 from .._fit._variance import extrapolation_variance, is_settled, variance_of
 from .._games._output import OutputGame
 from .._games._protocol import Cases
+from .._results._versions import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._table import Rows
@@ -123,5 +124,5 @@ def describe(engine: Engine, settings: Settings) -> dict[str, str]:
         name = ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
     shown |= {"sampler": name, "causal_ordering": _as_typed(settings.causal_ordering)}
-    shown["direction"] = settings.direction
+    shown |= {"direction": settings.direction, "versions": versions_of(engine.model.estimator)}
     return shown | ({"confounding": repr(settings.confounding)} if engine.stages else {})

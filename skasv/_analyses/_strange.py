@@ -1,7 +1,8 @@
-"""Rows unlike the training rows: by one cell, or by an unusual combination of ordinary cells.
+"""Rows whose cells are each within range, but which are unlike the usual rows.
 
-Each view of the table gives a row some distances from the training rows. A distance is too large
-if it clearly passes those between one half of the training rows and the other.
+Each of three views gives a row some distances from the usual rows: along a linear relation, within
+a pair of related columns, and within one column. A distance is too large if it clearly passes those
+between one half of the usual rows and the other.
 """
 
 from collections.abc import Callable
@@ -9,52 +10,46 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
-from sklearn.metrics import pairwise_distances_argmin_min
 
-from .._statistics._groups import find_groups
+from .._statistics._groups import find_groups, split_groups
 from .._utils._batches import batches
 
-# A row must pass this quantile of the training rows' own distances, by this factor.
+# A row must pass this quantile of the usual rows' own distances, by this factor.
 QUANTILE, MARGIN = 0.999, 1.3
 LEVEL_DISTANCE = 10  # between two levels, which is further than between any ordinary numbers
 LEAST_DISTANCE = 0.05  # nothing closer is strange, in standard deviations or in shares of the rows
-FEWEST_GROUPS = 50  # fewer training rows do not show what is usual
+FEWEST_GROUPS = 50  # fewer do not show what is usual
 MOST_LEVELS = 12  # the commonest levels of a category, in the views that need numbers
 N_BINS = 6  # of each column, to find the one that it depends on most
 RIDGE = 1e-4  # keeps exact relations invertible
 BLOCK_COLUMNS = 256  # combinations are sought within blocks, as the cost is cubic in their width
 BATCH_ROWS = 4096
 
-Scale = Callable[[np.ndarray], np.ndarray]
 Distances = Callable[[np.ndarray], np.ndarray]
 
 
 def unusual_combinations(
-    codes: np.ndarray, n_levels: np.ndarray, training: np.ndarray
+    codes: np.ndarray, n_levels: np.ndarray, usual: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the unusual rows, and the cells to blame where some stand out."""
+    """Mark the unusual rows, and the cells to blame."""
     rows, cells = np.zeros(len(codes), dtype=bool), np.zeros(codes.shape, dtype=bool)
-    # Repeats stay in one half, or every training row would seem to have a close neighbour.
-    groups = find_groups(training, n_levels)
+    # Repeats stay in one half, or every usual row would seem to have a close neighbour.
+    groups = find_groups(usual, n_levels)
     if groups.max() + 1 < FEWEST_GROUPS:
         return rows, cells
-    half = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % 2 == 0
+    halves = split_groups(groups, 0.5, len(usual), np.random.default_rng(0))
     for block in batches(codes.shape[1], BLOCK_COLUMNS):
-        scales, known = _Scales(training[:, block], n_levels[block]), training[:, block]
-        pairs, columns = scales.closest_pairs(known), np.eye(known.shape[1], dtype=bool)
+        scales, known = _Scales(usual[:, block], n_levels[block]), usual[:, block]
+        columns = np.eye(known.shape[1], dtype=bool)
         views: list[tuple[Callable[[np.ndarray], Distances], np.ndarray]] = [
             (partial(_from_linear_relations, scales), columns[scales.owner]),
             (partial(_from_own_column, scales), columns),
         ]
-        # Ranks tame long tails, but they also close the gaps between clusters.
-        for scale in (scales.ranks, scales.scores):
-            views.append((partial(_from_whole_rows, scales, scale), np.zeros_like(columns[:1])))
-            if len(pairs):
-                from_pairs = partial(_from_pairs, scales, scale, pairs)
-                views.append((from_pairs, columns[pairs].any(axis=1)))
+        if len(pairs := scales.closest_pairs(known)):
+            views.append((partial(_from_pairs, scales, pairs), columns[pairs].any(axis=1)))
         for view, blamed in views:
-            usual = np.vstack([view(known[side])(known[~side]) for side in (half, ~half)])
-            limits = MARGIN * np.quantile(usual, QUANTILE, axis=0, method="higher")
+            own = np.vstack([view(known[a])(known[b]) for a, b in (halves, halves[::-1])])
+            limits = MARGIN * np.quantile(own, QUANTILE, axis=0, method="higher")
             distances = view(known)
             for part in batches(len(codes), BATCH_ROWS):
                 excess = distances(codes[part, block]) / limits.clip(LEAST_DISTANCE)
@@ -65,11 +60,11 @@ def unusual_combinations(
 
 
 class _Scales:
-    """Puts columns of every kind on comparable scales, as the training rows set them."""
+    """Puts columns of every kind on comparable scales, as the usual rows set them."""
 
-    def __init__(self, training: np.ndarray, n_levels: np.ndarray):
+    def __init__(self, usual: np.ndarray, n_levels: np.ndarray):
         self.n_levels = n_levels
-        self.sorted = [np.sort(column[np.isfinite(column)]) for column in training.T]
+        self.sorted = [np.sort(column[np.isfinite(column)]) for column in usual.T]
         widths = np.where(n_levels > 0, n_levels.clip(max=MOST_LEVELS), 1)
         self.owner = np.repeat(np.arange(len(n_levels)), widths)
         # Codes run from the commonest level down.
@@ -135,25 +130,14 @@ def _from_own_column(scales: _Scales, known: np.ndarray) -> Distances:
     return distances
 
 
-def _from_whole_rows(scales: _Scales, scale: Scale, known: np.ndarray) -> Distances:
-    """Measure the distance to the nearest training row."""
-    points = scales.one_hot(scale(known))
-
-    def distances(codes: np.ndarray) -> np.ndarray:
-        asked = scales.one_hot(scale(codes))
-        return pairwise_distances_argmin_min(asked, points)[1][:, None]
-
-    return distances
-
-
-def _from_pairs(scales: _Scales, scale: Scale, pairs: np.ndarray, known: np.ndarray) -> Distances:
-    """Measure that distance in two related columns, where the other columns cannot drown it."""
+def _from_pairs(scales: _Scales, pairs: np.ndarray, known: np.ndarray) -> Distances:
+    """Measure the distance to the nearest row in two related columns, which others would drown."""
     stretch = np.where(scales.n_levels > 0, LEVEL_DISTANCE, 1)
-    points = scale(known) * stretch
+    points = scales.ranks(known) * stretch
     trees = [KDTree(np.unique(points[:, pair], axis=0)) for pair in pairs]
 
     def distances(codes: np.ndarray) -> np.ndarray:
-        asked = scale(codes) * stretch
+        asked = scales.ranks(codes) * stretch
         found = [tree.query(asked[:, pair])[0] for tree, pair in zip(trees, pairs, strict=True)]
         return np.column_stack(found).clip(max=LEVEL_DISTANCE)  # any other level is equally far
 

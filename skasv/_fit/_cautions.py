@@ -16,7 +16,6 @@ from ._trainer import SamplerTrainer
 # second, beyond which the error depends on the data more than on the count: `uncertainty` tells.
 ROWS_NEEDED = (30, 70)
 MOST_NAMED = 3
-Summary = dict
 
 
 class ReliabilityWarning(UserWarning):
@@ -55,6 +54,7 @@ def warn_of_refuted_graph(engine: Engine, trainer: SamplerTrainer) -> bool:
         features.of_column,
         engine.edges,
         MOST_NAMED,
+        trainer.groups,
     )
     if pairs:
         named = "; ".join(f"{features.names[a]!r} and {features.names[b]!r}" for a, b in pairs)

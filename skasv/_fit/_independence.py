@@ -82,20 +82,16 @@ class Given:
         # Trees follow slanted boundaries badly, so they also get the regression's predictions.
         inputs = [column.main if column.is_categorical else column.ranks for column in self.given]
         inputs.append(regression.left_out_fits(np.hstack([effect.main, cause.main])))
+        forest = RandomForestRegressor(
+            N_TREES, min_samples_leaf=3, max_features=0.7, oob_score=True, random_state=0
+        ).fit(np.column_stack(inputs), evidence.functions)
+        left = evidence.functions - forest.oob_prediction_
         plain = regression.residuals(evidence.functions)
-        best = plain.copy()
-        for targets in (evidence.functions, plain):
-            scale = targets.std(axis=0) + 1e-12
-            forest = RandomForestRegressor(
-                N_TREES, min_samples_leaf=3, max_features=0.7, oob_score=True, random_state=0
-            ).fit(np.column_stack(inputs), targets / scale)
-            left = targets - forest.oob_prediction_ * scale
-            # Out-of-bag errors are compared with what the plain regression would make on new rows.
-            better = (left**2).sum(axis=0) * regression.freedom.mean() ** 2 < (best**2).sum(axis=0)
-            best[:, better] = left[:, better]
-        return min(
-            evidence.z, self._scores(best[:, :1] * evidence.weight[:, None], best[:, 1:]).item()
-        )
+        # Out-of-bag errors are compared with what the plain regression would make on new rows.
+        better = (left**2).sum(axis=0) * regression.freedom.mean() ** 2 < (plain**2).sum(axis=0)
+        best = np.where(better, left, plain)
+        z = self._scores(best[:, :1] * evidence.weight[:, None], best[:, 1:]).item()
+        return min(evidence.z, z)
 
     def _scores(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Return a z-score for the mean product of each pair of residuals."""

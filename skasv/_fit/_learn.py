@@ -41,7 +41,7 @@ from ._resampling import measure_variance
 from ._settings import Settings
 from ._trainer import SamplerTrainer
 
-N_WITNESS_CANDIDATES = 256  # drawn rows, among which a class of 1% is likely to be
+N_WITNESS_CANDIDATES = 2048  # drawn rows, among which a case of one in 500 is likely to be
 
 
 class Fitted(NamedTuple):
@@ -199,8 +199,7 @@ def _predict_codes(engine: Engine, target: Any, codes: np.ndarray) -> np.ndarray
         target_columns(engine.model, target),
     )
     shortcut = engine.conditional_game.current_shortcut
-    fast = shortcut and shortcut.on(drawn)
-    found = fast.outputs if fast else predict(engine.model, drawn)
+    found = shortcut.outputs(drawn) if shortcut else predict(engine.model, drawn)
     return found if columns is None else found[:, columns]
 
 

@@ -5,9 +5,8 @@
 - The rows that they did not see show their bias (``_drift.py``).
 """
 
-from collections.abc import Sequence
-
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
@@ -16,85 +15,82 @@ from .._statistics._drift import drift, relevance
 from .._statistics._held_out import draw_orders
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import balanced_uniforms, derive
-from ..ordering._orders import Orders
 from ._engine import Engine
 from ._trainer import SamplerTrainer
 from ._variance import ModelVariance
 
 N_ROWS = 64  # explained under each sampler, which puts a mean square within about 20%
 MIN_ROWS = 12  # on a wide table, whose many features steady the common level
-# More rows leave a smaller error to measure, which takes more orders: this many rows for each.
+# More rows leave a smaller error to measure, which takes more orders: one for every so many rows.
 ROWS_PER_PATH, MAX_PATHS = 64, 64
-MAX_HELD_ROWS, HELD_PATHS = 1500, 4
-CELLS = 2**22  # drawn for each sampler and purpose, which bounds the time
+MIN_STEPS = 128  # along all of a row's orders; a few features have no others to average with
+MAX_HELD_ROWS, HELD_PATHS = 2500, 8
+CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
 
 
 def measure_variance(engine: Engine, trainer: SamplerTrainer) -> ModelVariance | None:
     """Return None for a sampler that has no copies on halves of the rows."""
-    if not (halves := engine.games_of_halves()):
+    if not engine.samplers_of_halves:
         return None
-    rng, every_output = np.random.default_rng(trainer.seed), np.arange(engine.model.n_outputs)
-    cases, splits = for_outputs(trainer.rows, every_output).salted(), trainer.halves()
-    path_cells = engine.orders.n_features * len(trainer.rows.columns)
-
-    n_rows = int(np.clip(CELLS // (16 * path_cells), MIN_ROWS, N_ROWS))
-    typical = rng.choice(len(cases), n_rows, p=trainer.weights / trainer.weights.sum())
-    affordable = min(CELLS // (2 * n_rows * path_cells), len(cases) // ROWS_PER_PATH)
-    n_paths = 2 * int(np.clip(affordable // 2, 1, MAX_PATHS // 2))
-    games = [engine.uncorrected_game, *halves]
-    size, single, of_halves = _jackknife(
-        games, engine.orders, cases[typical].salted(), n_paths, rng
-    )
-    share = np.mean([len(seen) / len(cases) for seen, _ in splits])
-    of_rows = of_halves * share / (1 - share)
-
-    n_held = int(np.clip(2 * CELLS // (HELD_PATHS * path_cells), 4 * MIN_ROWS, MAX_HELD_ROWS))
-    related = relevance(trainer.rows.codes, engine.table.n_levels, engine.features.of_column)
-    shown = np.zeros_like(size)
-    for sampler, (_, unseen) in zip(engine.samplers_of_halves, splits, strict=True):
-        held = unseen[:n_held]
-        positions = draw_orders(engine.orders, 1, rng)
-        game = engine.observed_with(sampler)
-        paths = np.broadcast_to(positions, (len(held), HELD_PATHS, positions.shape[1]))
-        credits = walk(game, cases[held], paths, game.n_noise).mean(axis=1)
-        rows = trainer.rows.codes[held], trainer.weights[held], trainer.groups[held]
-        shown += drift(credits, positions[0], *rows, related) / len(splits)
-    # Errors, like values, partly cancel between orders.
-    shown *= (size.sum(axis=0) / single.sum(axis=0).clip(1e-300)).clip(max=1)
-    return ModelVariance(rows=_steadied(of_rows, size), bias=_steadied(shown, size), size=size)
+    cases = for_outputs(trainer.rows, np.arange(engine.model.n_outputs)).salted()
+    rng = np.random.default_rng(trainer.seed)
+    size, of_rows, not_cancelled = _jackknife(engine, trainer, cases, rng)
+    bias = _bias(engine, trainer, cases, rng) * not_cancelled
+    return ModelVariance(rows=_steadied(of_rows, size), bias=_steadied(bias, size), size=size)
 
 
 def _jackknife(
-    games: Sequence[OutputGame],
-    orders: Orders,
-    cases: Cases,
-    n_paths: int,
-    rng: np.random.Generator,
+    engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean squares of the first game's values, of its credits in single orders, and of
-    the other games' distance from its values. All games get the same orders and noise."""
-    positions = draw_orders(orders, 2 * len(cases) * n_paths, rng).reshape(
-        len(cases), 2 * n_paths, -1
+    """Return the mean squares of the values and of their error from the finite table.
+
+    Credits partly cancel between orders, and so do their errors. Last comes the share that is left.
+    """
+    path_cells, n_training = engine.orders.n_features * len(engine.table.columns), len(cases)
+    n_rows = int(np.clip(CELLS // (16 * path_cells), MIN_ROWS, N_ROWS))
+    wanted = max(n_training // ROWS_PER_PATH, MIN_STEPS // engine.orders.n_features)
+    n_paths = 2 * max(1, min(wanted, CELLS // (2 * n_rows * path_cells), MAX_PATHS) // 2)
+    cases = cases[
+        rng.choice(n_training, n_rows, p=trainer.weights / trainer.weights.sum())
+    ].salted()
+    positions = draw_orders(engine.orders, 2 * n_rows * n_paths, rng).reshape(
+        2, n_rows, n_paths, -1
     )
+    games = [engine.uncorrected_game, *engine.games_of_halves()]
     n_noise = max(game.n_noise for game in games)
-    first, *others = (
-        np.stack(
-            [
-                walk(game, cases, own, n_noise, salt).mean(axis=1)
-                for salt, own in enumerate(np.split(positions, 2, axis=1))
-            ]
-        )
+    # All games get the same orders and noise. Two independent sets give two estimates, whose
+    # product leaves out the noise of the draws.
+    whole, *halves = (
+        np.stack([walk(game, cases, positions[k], n_noise, k).mean(axis=1) for k in range(2)])
         for game in games
     )
+    distance = np.mean([(own - whole).prod(axis=0) for own in halves], axis=(0, 1))
+    share = np.mean([len(seen) for seen, _ in trainer.halves()]) / n_training
+    size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
+    # The squares of one order's credits add up to the variance of the output.
+    not_cancelled = _ratio(size.sum(axis=0), (gains**2).mean(axis=0)).clip(max=1)
+    # Student's factor, for a variance from so few halves. All values but one are free.
+    widening = stdtrit(len(halves) * max(1, len(size) - 1), 0.975) / ndtri(0.975)
+    return size, distance * share / (1 - share) * widening**2, not_cancelled
 
-    def square(estimates: np.ndarray) -> np.ndarray:
-        """The product of two independent estimates leaves out the noise of the draws."""
-        return (estimates[0] * estimates[1]).mean(axis=0)
 
-    play = games[0].on(cases)
-    single = ((play.full - play.empty) ** 2).mean(axis=0)[None]
-    size = (first.mean(axis=0) ** 2).mean(axis=0)
-    return size, single, np.mean([square(own - first) for own in others], axis=0)
+def _bias(
+    engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the mean squared error of one order's credits, as far as it is clear of chance."""
+    codes, n_features = trainer.rows.codes, engine.orders.n_features
+    affordable = 2 * CELLS // (HELD_PATHS * n_features * codes.shape[1])
+    related, found = relevance(codes, engine.table.n_levels, engine.features.of_column), []
+    for sampler, (_, unseen) in zip(engine.samplers_of_halves, trainer.halves(), strict=True):
+        held = unseen[: np.clip(affordable, 4 * MIN_ROWS, MAX_HELD_ROWS)]
+        game, positions = engine.observed_with(sampler), draw_orders(engine.orders, 1, rng)
+        paths = np.broadcast_to(positions, (len(held), HELD_PATHS, n_features))
+        credits = walk(game, cases[held], paths, game.n_noise).mean(axis=1)
+        rows = codes[held], trainer.weights[held], trainer.groups[held]
+        found.append(drift(credits, positions[0], *rows, related))
+    errors, noise = (np.mean(part, axis=0) for part in zip(*found, strict=True))
+    # Breiman's garrote, at two standard errors.
+    return errors * (1 - _ratio(2**2 * noise / len(found), errors.sum(axis=0) ** 2)).clip(0)
 
 
 def walk(

@@ -89,7 +89,7 @@ class CorrectedPlay(OutputPlay):
         super().__init__(game, cases)
         self.correction, coalitions = game.correction, game.correction.coalitions
         # A coalition is identified by the sum of its members' tags.
-        self.tags = np.random.default_rng(0).integers(2**50, size=coalitions.shape[1])
+        self.tags = np.asarray(np.random.default_rng(0).integers(2**50, size=coalitions.shape[1:]))
         self.by_id = np.argsort(coalitions @ self.tags)
         self.ids = (coalitions @ self.tags)[self.by_id]
 
@@ -103,7 +103,7 @@ class CorrectedPlay(OutputPlay):
         return kept, np.take_along_axis(added, self.outputs[:, None], 2)
 
     def _correct(self, drawn: np.ndarray, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        place: Any = self.ids[:-1].searchsorted(ids)
+        place = self.ids[:-1].searchsorted(ids)
         hits: tuple[np.ndarray, ...] = np.nonzero(self.ids[place] == ids)
         if len(hits[0]):
             kept, added = (part[index[hits[0]], place[hits]] for part in self.terms)
@@ -114,5 +114,5 @@ class CorrectedPlay(OutputPlay):
         return self._correct(super().at(index, known, noise), index, known @ self.tags)
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        ids = self.tags[np.argsort(positions, axis=1)].cumsum(axis=1)[:, :-1]
+        ids = np.cumsum(self.tags.take(np.argsort(positions, axis=1)), axis=1)[:, :-1]
         return self._correct(super().along(index, positions, noise), index, ids)

@@ -81,6 +81,8 @@ class FairnessReport(Paged, Versioned):
         What the global ASV is a share of.
     sampler : str or None
         The name of the class of the sampler behind the global ASV. The groups use none.
+    versions : str or None
+        The versions of skasv and of the model's libraries.
     alpha : float
         The significance level of all the tests together.
     min_effect, min_asv : float
@@ -113,6 +115,7 @@ class FairnessReport(Paged, Versioned):
     proxies: list[str]
     sampler: str | None
     n_row_groups: int
+    versions: str | None
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         return upgrade_report(state)
@@ -265,6 +268,7 @@ class FairnessReport(Paged, Versioned):
             "alpha": f"{self.alpha:g}",
             "min_effect": f"{self.min_effect:.3g}",
             "min_asv": f"{self.min_asv:.3g}",
+            "versions": self.versions or "unknown",
         }
         unproven = ["That no evidence was found does not show that the model is fair."]
         caveats = [*self._cautions(), *unproven * (not self.discriminates), NOT_TESTED]

@@ -17,9 +17,10 @@ ROWS_PER_STRATUM = 10  # strata cost as much, but leave no bias at all
 # with ages, counts, and codes that were not declared as categories.
 MAX_SHARE_ALONE = 0.05
 MAX_FACTOR = 3  # standard deviations; the product of two outliers would decide a whole fit
+MAX_BENDS = 9  # more gain little, as the error of a broken line falls with their square
 MAX_LEVELS = 12  # the commonest levels of a category, which stand for it in products
 # These bound the time and memory of a regression.
-MAX_BENDS, MAX_PRODUCTS, MAX_FLAGS, MAX_FLAG_CELLS = 24, 100, 1024, 2**24
+MAX_PRODUCTS, MAX_FLAGS, MAX_FLAG_CELLS = 100, 1024, 2**24
 
 
 def filled(column: np.ndarray) -> np.ndarray:
@@ -85,7 +86,10 @@ class Column:
     def main(self) -> np.ndarray:
         """Flags of a category's commonest levels, or a number's normal scores; standardised."""
         if self.is_categorical:
-            return varying(level_terms(self.value, MAX_LEVELS))
+            commonest = np.argsort(-np.bincount(self.value), kind="stable")
+            return varying(
+                self.value[:, None] == commonest[: MAX_LEVELS if self.n_values > 2 else 1]
+            )
         return varying(ndtri(self.ranks)[:, None])
 
     @cached_property
@@ -99,9 +103,9 @@ class Column:
         )
 
     def curve(self, n_bends: int) -> np.ndarray:
-        """Return the terms of a broken line, and the normal scores, which follow a long tail."""
+        """Return the terms of a broken line."""
         size = np.abs(filled(self.cells)).max() or 1  # so that no square overflows
-        return np.hstack([curve_terms(self.cells / size, n_bends), self.main])
+        return curve_terms(self.cells / size, n_bends)
 
 
 def read_columns(codes: np.ndarray, n_levels: np.ndarray, groups: np.ndarray) -> list[Column]:

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-N_NEIGHBOURS = 8
-N_NEAREST_COLUMNS = 4  # in more dimensions, a thousand rows have no near neighbours
+N_NEIGHBOURS = 16  # fewer add noise, and more are too unlike to share a drift
+N_NEAREST_COLUMNS = 8  # in more dimensions, a thousand rows have no near neighbours
 N_BINS = 8  # of each column, when dependence is measured
 MAX_ROWS = 2000  # on which dependence is measured
 
@@ -52,29 +52,32 @@ def drift(
     weights: np.ndarray,
     groups: np.ndarray,
     related: Relevance,
-) -> np.ndarray:
-    """Return the mean squared error that the drift gives each feature, as (n_features, n_outputs).
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean squared error that the drift gives each feature, as (n_features, n_outputs),
+    and the variance of its sum over the features.
 
     ``credits`` has shape (n_rows, n_features, n_outputs), along the one order ``positions``.
     """
     rng, errors, ranks = np.random.default_rng(0), np.zeros(credits.shape[1:]), _ranks(codes)
+    noise = np.zeros(credits.shape[2])
     for feature, position in enumerate(positions):
         strength = related.strength[feature] * (positions[related.of_column] < position)
-        columns = np.argsort(-strength, kind="stable")[
-            : min(N_NEAREST_COLUMNS, np.count_nonzero(strength))
-        ]
+        columns = np.argsort(-strength, kind="stable")[:N_NEAREST_COLUMNS]
+        if not len(columns := columns[strength[columns] > 0]):
+            continue
         # The jitter shares the neighbours out among equal rows.
         points = [1e-6 * rng.random((len(codes), 1))]
         for k in columns:
             own = _spread_levels(codes[:, k], rng) if related.is_categorical[k] else ranks[:, [k]]
             points.append(strength[k] * own)
-        own = credits[:, feature]
-        squared = _neighbour_product(own, np.hstack(points), weights, groups)
-        errors[feature] += squared
-        if len(columns):
-            shares = strength[columns] ** 2 / (strength[columns] ** 2).sum()
-            np.add.at(errors, related.of_column[columns], shares[:, None] * squared)
-    return errors
+        square, variance = _neighbour_product(
+            credits[:, feature], np.hstack(points), weights, groups
+        )
+        shares = strength[columns] ** 2 / (strength[columns] ** 2).sum()
+        errors[feature] += square
+        np.add.at(errors, related.of_column[columns], shares[:, None] * square)
+        noise += 2**2 * variance
+    return errors, noise
 
 
 def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -85,10 +88,16 @@ def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _neighbour_product(
     values: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
-) -> np.ndarray:
-    """Return the mean product of near rows' values. Rows of one group share their noise too."""
-    nearest = KDTree(points).query(points, list(range(1, min(N_NEIGHBOURS + 1, len(points)) + 1)))[
-        1
-    ]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean product of near rows' values, and its variance.
+
+    Rows of one group share their noise too, so they are no pair. Most pairs are counted twice.
+    """
+    nearest = KDTree(points).query(points, range(1, min(N_NEIGHBOURS + 1, len(points)) + 1))[1]
     pairs = weights[:, None] * weights[nearest] * (groups[nearest] != groups[:, None])
-    return np.einsum("nk,nt,nkt->t", pairs, values, values[nearest]) / (pairs.sum() or 1.0)
+    products = (pairs / (pairs.sum() or 1.0))[..., None] * values[:, None] * values[nearest]
+    pair = np.unique(groups[:, None] * (groups.max() + 1) + groups[nearest], return_inverse=True)[1]
+    by_pair = np.array(
+        [np.bincount(pair.ravel(), own.ravel()) for own in np.moveaxis(products, 2, 0)]
+    )
+    return by_pair.sum(axis=1), 2 * (by_pair**2).sum(axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._table import upgrade_table
+from ._readings import upgrade_shortcut
 
 State = dict[str, Any]
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
@@ -15,15 +15,13 @@ NOT_READ = ("black box", "The explainer was fitted by a version that did not rea
 def upgrade_explainer(state: State, is_marginal: bool) -> State:
     """Return a fitted explainer's attributes in format 3. Its training rows are dropped."""
     old, state = state["_state_"], dict(state)
-    table = upgrade_table(old["table"])
-    assert table is not None
     mechanisms, correction = old.get("mechanisms"), old.get("correction")
     state["_state_"] = {name: old[name] for name in ("features", "model", "game", "ordering")} | {
-        "table": table,
+        "table": old["table"],
         "stages": old["stages"],
-        "shortcut": old.get("shortcut"),
+        "shortcut": upgrade_shortcut(old.get("shortcut")),
         "model_path": old.get("model_path", NOT_READ),
-        "summary": _summary(state.pop("_summary_", None), table["columns"]),
+        "summary": _summary(state.pop("_summary_", None), old["table"]["columns"]),
         "correction": AdditiveCorrection(correction) if correction else [],
         "mechanisms": [mechanisms["whole"]] if mechanisms else [],
         "samplers_of_halves": [],

@@ -10,4 +10,5 @@ def upgrade_report(state: dict[str, Any]) -> dict[str, Any]:
     unknown = {name: dict.fromkeys(state["by_group"], nan) for name in by_group}
     empty: dict[str, Any] = {"by_input": {}, "input_uncertainty": {}, "proxies": []}
     n_rows = sum(state["group_sizes"].values())
-    return unknown | empty | {"uncertainty": nan, "sampler": None, "n_row_groups": n_rows} | state
+    single = {"uncertainty": nan, "sampler": None, "versions": None, "n_row_groups": n_rows}
+    return unknown | empty | single | state

@@ -1,10 +1,10 @@
-"""The module paths under which pickles name our classes."""
+"""The modules by which pickles name classes that have since moved."""
 
 import sys
 from types import ModuleType
 
-# Format 1 named each class by the private module that then defined it.
-_FORMAT_1_MODULES = {
+# When a stored class moves, add its last module here. Format 2 used the public ones.
+_OLD_MODULES = {
     "Explanation": "skasv._explanation",
     "GlobalExplanation": "skasv._explanation",
     "FairnessReport": "skasv._fairness_report",
@@ -12,12 +12,8 @@ _FORMAT_1_MODULES = {
 }
 
 
-def publish(package: str) -> None:
-    """Make the classes in a package's ``__all__`` pickle under its name, and load by old ones."""
-    public = sys.modules[package]
-    for name in public.__all__:
-        if not isinstance(published := getattr(public, name), type):
-            continue
-        published.__module__ = package
-        if old := _FORMAT_1_MODULES.get(name):
-            setattr(sys.modules.setdefault(old, ModuleType(old)), name, published)
+def keep_old_paths(package: str) -> None:
+    """Let pickle find the package's classes in the modules that once defined them."""
+    for name, old in _OLD_MODULES.items():
+        module = sys.modules.setdefault(old, ModuleType(old))
+        setattr(module, name, getattr(sys.modules[package], name))

@@ -3,7 +3,6 @@
 Any object that follows :class:`Sampler` can be passed as ``sampler``.
 """
 
-from .._storage._paths import publish
 from ._autoregressive import AutoregressiveSampler
 from ._base import BaseSampler, Sampler
 from ._blend import BlendedSampler
@@ -28,4 +27,3 @@ __all__ = [
     "VAESampler",
     "get_sampler_tags",
 ]
-publish(__name__)
