@@ -1,9 +1,8 @@
 """The value function v(S) of Eq. 2 and 4: the sampler, then the model, in bounded batches."""
 
-from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -31,13 +30,6 @@ def predict(model: Model, rows: Rows) -> np.ndarray:
     """Return all of the model's outputs for real rows."""
     parts = batches(len(rows), batch_size(rows))
     return np.concatenate([model(rows[part].native()) for part in parts])
-
-
-def times(scores: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Multiply (n, ..., n_scores) by (n, n_scores, n_targets), to the same bits in any batch."""
-    slopes = np.expand_dims(slopes, tuple(range(1, scores.ndim - 1)))
-    terms = (scores[..., k, None] * slopes[..., k, :] for k in range(scores.shape[-1]))
-    return reduce(np.add, terms)
 
 
 @dataclass(frozen=True)
@@ -97,8 +89,6 @@ class OutputGame(Game):
 class OutputPlay(Play):
     """``misread`` marks the rows for which the model itself is called."""
 
-    slopes: np.ndarray | None = None
-
     def __init__(self, game: OutputGame, cases: Cases):
         self.game, self.rows = game, cases.rows
         shortcut = game.current_shortcut
@@ -113,6 +103,7 @@ class OutputPlay(Play):
         self.full = np.take_along_axis(self.all_outputs, self.outputs, axis=1)
         self.empty = game.base[self.outputs]
         self.salt, self.n_noise = cases.salt, game.n_noise
+        self.derived: dict[Any, Any] = {}  # what a solver has worked out for these rows
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -146,22 +137,10 @@ class OutputPlay(Play):
                 result[part] = self._predict(index[part], known[part], drawn[part])
             return result
         if self.fast and not called.any():
-            scores = self.fast.complete(index, known, drawn)
-            outputs = self.respond(index, scores)
-            return outputs if self.slopes is None else outputs - times(scores, self.slopes[index])
+            return self.respond(index, self.fast.complete(index, known, drawn))
         completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
         outputs = self.game.model(completed)[place]
         return self._choose(index, outputs.reshape(*drawn.shape[:3], -1))
-
-    def less(self, index: np.ndarray, slopes: np.ndarray, mean: np.ndarray) -> Self:
-        """Return the play, for these rows, of the outputs less ``slopes`` times the raw scores."""
-        assert self.fast is not None
-        rest = copy(self)
-        rest.slopes = np.zeros((len(self.rows), *slopes.shape[1:]))
-        rest.slopes[index] = slopes
-        rest.full = self.full - times(self.fast.scores, rest.slopes)
-        rest.empty = self.empty - times(mean[None], rest.slopes)
-        return rest
 
     def respond(self, index: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Return the rows' targets for raw scores, whose first axis is that of ``index``."""
@@ -170,8 +149,11 @@ class OutputPlay(Play):
 
     def _choose(self, index: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Keep each row's own targets, of outputs whose first axis is that of ``index``."""
+        own = self.outputs[index]
+        if (own == own[0]).all():
+            return outputs.take(own[0], axis=-1)
         shape, outputs = outputs.shape[:-1], outputs.reshape(len(index), -1, outputs.shape[-1])
-        chosen = outputs[np.arange(len(index))[:, None], :, self.outputs[index]]
+        chosen = outputs[np.arange(len(index))[:, None], :, own]
         return chosen.swapaxes(1, 2).reshape(*shape, -1)
 
     def _play(
@@ -185,10 +167,19 @@ class OutputPlay(Play):
             for part in batches(len(index), size // (n_steps * (draws.stop - draws.start))):
                 own = index[part]
                 by_column = steps[part][:, self.game.feature_of_column]
-                known = by_column[:, None, :] <= np.arange(n_steps, dtype=np.int16)[:, None]
                 drawn = self._draw(self.rows.codes[own], by_column, n_steps, noise[part, draws])
-                result[part, :, draws] = self._predict(own, known, drawn)
+                result[part, :, draws] = self._follow(own, by_column, drawn)
         return result
+
+    def _follow(self, index: np.ndarray, steps: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        n_steps, fast = drawn.shape[1], self.fast
+        stays = n_steps > 1 and not drawn.strides[1]  # one draw serves every step, as if marginal
+        if stays and fast and fast.follows_paths and not self.misread[index].any():
+            return self.respond(
+                index, fast.scorer.along(fast.own[index], steps, n_steps, drawn[:, 0])
+            )
+        known = steps[:, None, :] <= np.arange(n_steps, dtype=np.int16)[:, None]
+        return self._predict(index, known, drawn)
 
     def _draw(
         self, codes: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray

@@ -47,7 +47,9 @@ def solve(
     workers = Workers(n_jobs)
     n_units, n_columns = solver.design.n_units, len(cases.rows.columns)
     n_certain = n_units if enough is None else min(solver.design.first_stop, n_units)
-    row_cost = solver.unit_cost * n_certain * game.evals_per_draw
+    # Each piece calls the model once, which takes as long as many draws from its arrays.
+    at_once = -(-n_certain // 4) if isinstance(solver, ArraySolver) else n_certain
+    row_cost = solver.unit_cost * at_once * game.evals_per_draw
     size = min(PIECE_EVALS // row_cost, BATCH_CELLS // (n_columns * (n_units // n_certain)))
     if workers.n_jobs > 1:
         size = min(size, len(cases) // (8 * workers.n_jobs))

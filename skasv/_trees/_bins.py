@@ -110,6 +110,26 @@ class BinnedTrees:
         scores = self.score(bins.reshape(-1, len(self.slots)))
         return scores.reshape(*bins.shape[:3], -1).swapaxes(1, 2)
 
+    @property
+    def follows_paths(self) -> bool:
+        return self._masks is not None
+
+    def along(
+        self, own: np.ndarray, steps: np.ndarray, n_steps: int, drawn: np.ndarray
+    ) -> np.ndarray:
+        """Like ``complete``, where one draw (n, n_draws, n_columns) serves every step."""
+        hidden = np.zeros((len(own), 1, drawn.shape[2]), dtype=bool)
+        other = self._find(own, hidden, drawn[:, None])[:, :, 0]
+        by_slot = steps.take(self.slots["column"], axis=1).clip(0, n_steps)
+        assert self._masks is not None
+        masks, leaf_values, first_tree = self._masks
+        n_slots, n_scores = len(self.slots), (len(first_tree) - 1) * len(leaf_values)
+        scores = np.empty((len(own), n_steps, drawn.shape[1], n_scores), leaf_values.dtype)
+        lines = np.empty((n_slots + 3, masks.shape[1]), masks.dtype)
+        scratch = lines, np.empty(n_slots, np.int64), np.empty(n_steps + 2, np.int64)
+        _kernels.score_paths(own, other, by_slot, self._first_bin, *self._masks, scratch, scores)
+        return scores
+
     def score(self, bins: np.ndarray) -> np.ndarray:
         """Return the scores of rows of bins."""
         if self._masks is not None:

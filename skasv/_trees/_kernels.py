@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from .._utils._compiled import compiled, inlined
+from .._utils._compiled import compiled, compiler, inlined
 
 trailing_zeros: Any = numbers.trailing_zeros  # its declared signature is the compiler's
+# For loops that allocate nothing, and would spend their time counting references to slices.
+bare = compiler(error_model="numpy", _nrt=False)
 SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
 
 
@@ -169,6 +171,78 @@ def score_by_masks(
                     reached, first_tree[group], first_tree[group + 1], flat, at, stride
                 )
     return scores
+
+
+@bare
+def score_paths(
+    own: np.ndarray,
+    other: np.ndarray,
+    steps: np.ndarray,
+    first_bin: np.ndarray,
+    masks: np.ndarray,
+    leaf_values: np.ndarray,
+    first_tree: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    scores: np.ndarray,
+) -> None:
+    """Sum the leaves while each slot turns from its ``other`` bin to its ``own``, at its step.
+
+    ``own`` and ``steps`` have shape (n, n_slots), ``other`` (n, n_draws, n_slots) and ``scores``
+    (n, n_steps, n_draws, n_scores). A mixed row is the AND of the own masks so far and of the other
+    masks still to turn, and both are kept as they grow.
+    """
+    (n, n_draws, n_slots), (width, n_trees, n_leaves) = other.shape, leaf_values.shape
+    n_steps, (lines, turning, ends), ones = scores.shape[1], scratch, masks[len(masks) - 1]
+    flat, stride = leaf_values.reshape(leaf_values.size), np.uint64(n_leaves)
+    turned, reached, waiting = lines[0], lines[1], lines[2:]
+    for i in range(n):
+        for draw in range(n_draws):
+            _both(ones, ones, turned)
+            for step in range(n_steps + 2):  # a counting sort of the slots that differ
+                ends[step] = 0
+            for s in range(n_slots):
+                if own[i, s] != other[i, draw, s]:
+                    ends[steps[i, s] + 1] += 1
+                else:
+                    _restrict(turned, masks[first_bin[s] + own[i, s]])
+            for step in range(n_steps + 1):
+                ends[step + 1] += ends[step]
+            for s in range(n_slots):
+                if own[i, s] != other[i, draw, s]:
+                    turning[ends[steps[i, s]]] = s
+                    ends[steps[i, s]] += 1
+            _both(ones, ones, waiting[ends[n_steps]])
+            for k in range(ends[n_steps] - 1, -1, -1):
+                s = turning[k]
+                _both(waiting[k + 1], masks[first_bin[s] + other[i, draw, s]], waiting[k])
+            done = 0
+            for step in range(n_steps):
+                if step and done == ends[step]:
+                    for score in range(scores.shape[3]):
+                        scores[i, step, draw, score] = scores[i, step - 1, draw, score]
+                    continue
+                for k in range(done, ends[step]):
+                    _restrict(turned, masks[first_bin[turning[k]] + own[i, turning[k]]])
+                done = ends[step]
+                _both(turned, waiting[done], reached)
+                for group in range(len(first_tree) - 1):
+                    for w in range(width):
+                        at = np.uint64(w * n_trees + first_tree[group]) * stride
+                        scores[i, step, draw, group * width + w] = _sum_leaves(
+                            reached, first_tree[group], first_tree[group + 1], flat, at, stride
+                        )
+
+
+@bare
+def _both(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
+    for t in range(len(out)):
+        out[t] = first[t] & second[t]
+
+
+@bare
+def _restrict(out: np.ndarray, mask: np.ndarray) -> None:
+    for t in range(len(out)):
+        out[t] &= mask[t]
 
 
 @inlined

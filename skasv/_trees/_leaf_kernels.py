@@ -5,11 +5,8 @@ A *pattern* has one bit for each feature on a leaf's path, set if the row fails 
 
 import numpy as np
 
-from .._utils._compiled import compiled, compiler, inlined
-from ._kernels import goes_right
-
-# Counting references would be most of the time for a single row.
-bare = compiler(error_model="numpy", _nrt=False)
+from .._utils._compiled import compiled, inlined
+from ._kernels import bare, goes_right
 
 
 @compiled
@@ -214,7 +211,7 @@ def sum_leaf_values(
             while subset >= 0:
                 share = reach[np.uint64(start + subset)]
                 at = np.uint64(first_weight[leaf] + subset * length)
-                for i in range(np.uint64(length)):
+                for i in range(np.uint64(length if share > 0 else 0)):
                     line[i] += share * weights[at + i]
                 subset = (subset - 1) & passed if subset else -1
 

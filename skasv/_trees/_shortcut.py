@@ -261,6 +261,11 @@ class ShortcutRows:
         numbers = None if self.numbers is None else self.numbers[index]
         return self.shortcut.inputs_from(self.rows.codes[index], self.strange[index], numbers)
 
+    @property
+    def follows_paths(self) -> bool:
+        """Whether the scorer has ``along``."""
+        return getattr(self.scorer, "follows_paths", False)
+
     def batch_size(self, usual: int) -> int:
         """Return how many rows to complete at once; a table of inputs may be far wider."""
         return min(usual, self.shortcut.batch_rows) if self.builds_inputs else usual
