@@ -1,4 +1,4 @@
-"""Marginal Shapley values (Eq. 2) on a background, with most of its luck taken out.
+"""Marginal Shapley values (Eq. 2) on a background, with a control variate for the drawn row.
 
 Which background row is drawn causes most of the noise in a marginal value, and in nearly the same
 way for every explained row. So each background row's output is split among its inputs once, and
@@ -64,8 +64,8 @@ class MarginalPlay(Play):
 
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         noise = fold(noise)
-        luck = (self._parts(index, noise) * ~known[:, :, None, None]).sum(axis=1)
-        return self.play.at(index, known, noise) - luck
+        control = (self._parts(index, noise) * ~known[:, :, None, None]).sum(axis=1)
+        return self.play.at(index, known, noise) - control
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
         noise, backwards = fold(noise), np.argsort(-positions, axis=1)[:, :-1, None, None]

@@ -86,7 +86,7 @@ class PathPlay(Play):
         start, turns = game.background[chosen], for_order.argsort(axis=1).argsort(axis=1)
 
         # The same walk is also made to the row itself and, for some games, to a draw with
-        # nothing known. Their means are known, so they cancel the luck of the start.
+        # nothing known. Their means are known, so they are control variates for the start.
         known = steps[:, None] <= np.arange(n_steps)[:, None]
         masks = [known, np.ones_like(known[:, :1])]
         drawn = play._draw(codes, steps[:, of_column], n_steps, for_sampler[:, None])
@@ -97,10 +97,10 @@ class PathPlay(Play):
             ends.append(play._draw(codes, hidden, 1, for_sampler[:, None])[:, :, 0])
         changes = walk(play, index, np.hstack(masks), np.hstack(ends), start, turns)
 
-        luck = changes[:, [n_steps]] - self.full[index].reshape(changes[:, :1].shape)
+        control = changes[:, [n_steps]] - self.full[index].reshape(changes[:, :1].shape)
         if game.starts_from_draws:
-            luck = np.where(known[..., None], luck, changes[:, -1:])
-        return (changes[:, :n_steps] - luck).reshape(len(index), n_steps, -1)
+            control = np.where(known[..., None], control, changes[:, -1:])
+        return (changes[:, :n_steps] - control).reshape(len(index), n_steps, -1)
 
 
 def fold(noise: np.ndarray) -> np.ndarray:

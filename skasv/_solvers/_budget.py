@@ -1,4 +1,4 @@
-"""Choose a solver, and divide a row's budget of model evaluations among its units."""
+"""Choose a solver, and divide a row's budget of model evaluations among its replicates."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,8 +19,8 @@ ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
 DEFAULT_PATHS = 2048  # with few features, more draws than this buy nothing that a user can see
 MAX_COALITIONS, MAX_LATTICE_CELLS = 2**20, 2**26  # keep a lattice under about a gigabyte
-MAX_UNIT_EVALS = 2**14  # so that a unit fits in a batch
-MAX_UNITS = 4096  # bounds the memory for one row's estimates
+MAX_REPLICATE_EVALS = 2**14  # so that a replicate fits in a batch
+MAX_REPLICATES = 4096  # bounds the memory for one row's estimates
 GLOBAL_EVALS = 2**19  # for all rows together
 GLOBAL_PATHS = 32  # with more on a row, the spread between rows is all that is left
 N_REPEATS = 8  # background rows that a regression plays twice, to measure its error
@@ -45,7 +45,7 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: b
 
 
 def unit_for_tol(max_evals: Any) -> int:
-    """Return the evaluations in a unit, so that a bound is first checked after at most 1,024."""
+    """Return a replicate's evaluations, so that a bound is first checked after at most 1,024."""
     return max(1, min(64, (DEFAULT_EVALS if max_evals == "auto" else int(max_evals)) // 256))
 
 
@@ -111,10 +111,10 @@ def _plan_exact(request: Request) -> Solver | None:
     n_units, n_slots = _split(
         budget // slot_size,
         n_played,
-        MAX_UNIT_EVALS // 2,
+        MAX_REPLICATE_EVALS // 2,
         for_stopping,
     )
-    if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on units
+    if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on replicates
         n_slots -= n_slots % n_played
         n_units = budget // slot_size // n_slots
     return ExactSolver(
@@ -160,13 +160,13 @@ def _least_exact_budget(game: Game, orders: Orders) -> int:
 
 
 def _split(total: int, smallest: int, largest: int, for_stopping: int | None) -> tuple[int, int]:
-    """Return the number and size of units. Few large ones spread their draws most evenly.
+    """Return the number and size of replicates. Few large ones spread their draws most evenly.
 
-    To stop early, units are at most ``for_stopping`` whatever the budget, so checks start soon.
+    To stop early, their size is at most ``for_stopping`` whatever the budget, so checks start soon.
     """
     size = min(total // MIN_UNITS_FOR_ERROR, largest)
     if for_stopping is not None:
-        size = min(size, max(for_stopping, total // MAX_UNITS))
+        size = min(size, max(for_stopping, total // MAX_REPLICATES))
     size = max(smallest, size)
     return total // size, size
 
@@ -200,7 +200,7 @@ def _plan_permutations(request: Request) -> PermutationSolver:
             orders, Replicates(max(1, n_paths), game.gap_shares), 1, same_draws
         )
     for_stopping = max(2, stop_early // (2 * path_cost)) if stop_early else None
-    n_units, n_pairs = _split(n_paths // 2, 1, MAX_UNIT_EVALS // (2 * path_cost), for_stopping)
+    n_units, n_pairs = _split(n_paths // 2, 1, MAX_REPLICATE_EVALS // (2 * path_cost), for_stopping)
     return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)
 
 

@@ -10,7 +10,6 @@ from .._games._rest import RestPlay, ScoredBackground
 from .._trees._exact import ExactValues
 from ..ordering._orders import Orders
 from ..samplers._tags import get_sampler_tags
-from ._designs import EveryBackgroundRow
 from ._permutation import PermutationSolver
 from ._protocol import Solver
 
@@ -39,11 +38,9 @@ class ControlledSolver:
 
 def with_control_variate(solver: Solver, game: Game, orders: Orders) -> Solver:
     """Return a solver with less noise, if the game's raw scores have exact values."""
-    design = solver.design
-    is_exact = isinstance(design, EveryBackgroundRow) and not design.orders_are_sampled
-    if is_exact or not isinstance(game, OutputGame) or not (shortcut := game.current_shortcut):
+    if solver.design.is_exact or not isinstance(game, OutputGame):
         return solver
-    if (values := game.raw_values(orders)) is None:
+    if (shortcut := game.current_shortcut) is None or (values := game.raw_values(orders)) is None:
         return solver
     tags = get_sampler_tags(game.sampler)
     codes, weights = tags.background, tags.background_weights

@@ -1,9 +1,9 @@
-"""How a row's draws are split into independent units, and how the units are put together.
+"""How a row's draws are split into independent replicates, and how those are put together.
 
-A solver turns each unit into one estimate of all the values. Estimates have shape
-(n_rows, n_units, n_features, n_targets). Each comes with a note for the design. ``Replicates``
-takes gaps, of shape (n_rows, n_units, n_targets): by how much the unit's own v(none) exceeds the
-exact one. ``EveryBackgroundRow`` takes rough guesses at the variance of the estimates.
+A solver turns each replicate into one estimate of all the values. Estimates have shape
+(n_rows, n_replicates, n_features, n_targets). Each comes with a note for the design. ``Replicates``
+takes gaps, of shape (n_rows, n_replicates, n_targets): by how much the replicate's own v(none)
+exceeds the exact one. ``EveryBackgroundRow`` takes rough guesses at the variance of the estimates.
 """
 
 from dataclasses import dataclass
@@ -14,37 +14,39 @@ from scipy.special import ndtri, stdtrit
 from .._utils._noise import background_noise, balanced_uniforms, derive
 
 MIN_UNITS_FOR_ERROR = 16  # with fewer, a standard error is itself very uncertain
-MIN_UNITS_TO_REGRESS = 8  # with fewer, a fitted coefficient adds more noise than it removes
+FEWEST_TO_REGRESS = 8  # with fewer, a fitted coefficient adds more noise than it removes
 
 
 def _widening(freedom: np.ndarray | int) -> np.ndarray:
-    """Return Student's factor, with which 1.96 standard errors cover 95% from few units too."""
+    """Return Student's factor, with which 1.96 standard errors of few replicates cover 95%."""
     return stdtrit(freedom, 0.975) / ndtri(0.975)
 
 
 def _unplaced(gaps: np.ndarray) -> np.ndarray:
-    """Return how much of the gap could be any feature's, since the units say too little of it."""
+    """Return how much of the gap could be any feature's, as the replicates say too little."""
     n_units, usual = gaps.shape[1], np.median(gaps, axis=1)
     by_chance = gaps.std(axis=1, ddof=1) / np.sqrt(n_units) * stdtrit(n_units - 1, 0.9999)
     systematic = (np.abs(gaps.mean(axis=1)) - by_chance).clip(0)
-    # If the output rests on a rare event, a regression fits the few units that drew it perfectly.
+    # If the output rests on a rare event, a regression fits its few replicates perfectly.
     n_events = (~np.isclose(gaps, usual[:, None], rtol=1e-9, atol=0)).sum(axis=1)
-    is_rare = n_events < min(n_units / 2, MIN_UNITS_TO_REGRESS)
+    is_rare = n_events < min(n_units / 2, FEWEST_TO_REGRESS)
     return np.maximum(systematic, is_rare * np.abs(usual) / np.sqrt(n_events.clip(1)))
 
 
 @dataclass(frozen=True)
 class Replicates:
-    """Each unit is a randomly shifted set of evenly spread draws."""
+    """Each replicate is a randomly shifted set of evenly spread draws."""
 
     n_units: int
     gap_shares: np.ndarray | None
     first_stop = MIN_UNITS_FOR_ERROR
-    shares_draw = False
+    shares_draw = is_exact = False
 
-    def noise(self, keys: np.ndarray, units: np.ndarray, n_points: int, size: int) -> np.ndarray:
+    def noise(
+        self, keys: np.ndarray, replicates: np.ndarray, n_points: int, size: int
+    ) -> np.ndarray:
         """Return uniforms of shape (n_rows, n_units, n_points, size); the sampler's come first."""
-        return balanced_uniforms(derive(keys[:, None], units), n_points, size)
+        return balanced_uniforms(derive(keys[:, None], replicates), n_points, size)
 
     def summarise(
         self, estimates: np.ndarray, gaps: np.ndarray, keys: np.ndarray
@@ -53,7 +55,7 @@ class Replicates:
         n_fitted, scale = 1, 1 / n_units
         if self.gap_shares is not None:
             estimates = estimates + self._shares(estimates, gaps) * gaps[:, :, None, :]
-            if n_units >= MIN_UNITS_TO_REGRESS:  # the fitted coefficient is noisy too
+            if n_units >= FEWEST_TO_REGRESS:  # the fitted coefficient is noisy too
                 n_fitted, scale = 2, scale * (n_units - 2) / (n_units - 3)
         values = estimates.mean(axis=1)
         if n_units == 1:
@@ -71,9 +73,7 @@ class Replicates:
         without influence. All targets share them, so that classes still cancel. They lean on
         the fixed shares when the gaps vary too little to regress on.
         """
-        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (
-            gaps.shape[1] >= MIN_UNITS_TO_REGRESS
-        )
+        centred = (gaps - gaps.mean(axis=1, keepdims=True)) * (gaps.shape[1] >= FEWEST_TO_REGRESS)
         explained = -np.einsum("nuft,nut->nf", estimates, centred)
         spread = (centred**2).sum(axis=(1, 2))[:, None]
         rounding = 1e-12 * (estimates**2).sum(axis=(1, 2, 3)) + 1e-300
@@ -83,12 +83,16 @@ class Replicates:
 
 @dataclass(frozen=True)
 class EveryBackgroundRow:
-    """The units go through the background rows in turn, so only the orders are left to chance."""
+    """Replicates take the background rows in turn, so only the orders are left to chance."""
 
     n_units: int
     weights: np.ndarray
     orders_are_sampled: bool
     shares_draw = True
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.orders_are_sampled
 
     @property
     def first_stop(self) -> int:
@@ -100,9 +104,11 @@ class EveryBackgroundRow:
             return np.tile(np.arange(len(self.weights)), (len(keys), 1))
         return derive(derive(keys, 2**62)[:, None], np.arange(len(self.weights))).argsort(axis=1)
 
-    def noise(self, keys: np.ndarray, units: np.ndarray, n_points: int, size: int) -> np.ndarray:
-        noise = balanced_uniforms(derive(keys[:, None], units), n_points, size)
-        chosen = self._turns(keys)[:, units % len(self.weights), None]
+    def noise(
+        self, keys: np.ndarray, replicates: np.ndarray, n_points: int, size: int
+    ) -> np.ndarray:
+        noise = balanced_uniforms(derive(keys[:, None], replicates), n_points, size)
+        chosen = self._turns(keys)[:, replicates % len(self.weights), None]
         noise[..., 0] = background_noise(self.weights)[chosen]
         return noise
 
@@ -156,12 +162,14 @@ def _freedom(
     )
 
 
-def _mean_by_turn(by_unit: np.ndarray, n_turns: int) -> np.ndarray:
-    """Average the units that use the same background row."""
-    n_rounds, n_more = divmod(by_unit.shape[1], n_turns)
-    rounds = by_unit[:, : n_rounds * n_turns].reshape(len(by_unit), n_rounds, n_turns, -1)
-    means = rounds.mean(axis=1).reshape(len(by_unit), n_turns, *by_unit.shape[2:])
-    means[:, :n_more] += (by_unit[:, n_rounds * n_turns :] - means[:, :n_more]) / (n_rounds + 1)
+def _mean_by_turn(by_replicate: np.ndarray, n_turns: int) -> np.ndarray:
+    """Average the replicates that use the same background row."""
+    n_rounds, n_more = divmod(by_replicate.shape[1], n_turns)
+    rounds = by_replicate[:, : n_rounds * n_turns].reshape(len(by_replicate), n_rounds, n_turns, -1)
+    means = rounds.mean(axis=1).reshape(len(by_replicate), n_turns, *by_replicate.shape[2:])
+    means[:, :n_more] += (by_replicate[:, n_rounds * n_turns :] - means[:, :n_more]) / (
+        n_rounds + 1
+    )
     return means
 
 

@@ -39,8 +39,8 @@ def _allot(probability: np.ndarray, n_slots: int) -> np.ndarray:
 class ExactSolver:
     """Estimate v(S) for every valid coalition, and weigh the differences.
 
-    A unit has ``n_slots`` slots of ``slot_size`` draws. Coalitions of one size take turns through
-    the same draws, so noise that does not depend on the coalition cancels between sizes. With
+    A replicate has ``n_slots`` slots of ``slot_size`` draws. Coalitions of one size take turns
+    through the same draws, so noise that does not depend on them cancels between sizes. With
     ``same_draws`` every coalition, the empty one too, gets all of the same draws.
     """
 
@@ -64,12 +64,12 @@ class ExactSolver:
         self.unit_cost = len(run) * slot_size
 
     def estimate(
-        self, play: Play, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each unit's estimate of the values, and its gap in v(none)."""
-        n_rows, n_units, n_slots = len(index), len(units), len(self.turn_of_slot)
+        """Return each replicate's estimate of the values, and its gap in v(none)."""
+        n_rows, n_units, n_slots = len(index), len(replicates), len(self.turn_of_slot)
         n_turns, n_noise = int(self.turn_of_slot.max()) + 1, play.n_noise
-        noise = self.design.noise(play.keys[index], units, n_turns * self.slot_size, n_noise)
+        noise = self.design.noise(play.keys[index], replicates, n_turns * self.slot_size, n_noise)
         noise = noise.reshape(n_rows, n_units, n_turns, self.slot_size, n_noise).swapaxes(1, 2)
         noise = noise.reshape(n_rows, n_turns, n_units * self.slot_size, n_noise)
         coalitions = self.lattice.coalitions[self.played]

@@ -24,13 +24,13 @@ class PermutationSolver:
         self.unit_cost = max(1, n_paths * (orders.n_features - 1) + self.n_starts)
 
     def estimate(
-        self, play: Play, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each unit's estimate of the values, and its note for the design."""
+        """Return each replicate's estimate of the values, and its note for the design."""
         n_features, n_noise = self.orders.n_features, play.n_noise
-        shape = (len(index), len(units), self.n_paths)
-        noise = self.design.noise(play.keys[index], units, self.n_paths, n_noise + n_features)
-        path_numbers = (units[:, None] * self.n_paths + np.arange(self.n_paths)).ravel()
+        shape = (len(index), len(replicates), self.n_paths)
+        noise = self.design.noise(play.keys[index], replicates, self.n_paths, n_noise + n_features)
+        path_numbers = (replicates[:, None] * self.n_paths + np.arange(self.n_paths)).ravel()
         keys = derive(~play.keys[index, None], path_numbers).ravel()
         positions = self.orders.draw(noise[..., n_noise:].reshape(-1, n_features), keys)
 
@@ -41,7 +41,7 @@ class PermutationSolver:
             start_noise = noise[:, :, : self.n_starts, :n_noise].reshape(len(index), -1, n_noise)
             starts = play.at(index, np.zeros((len(index), n_features), dtype=bool), start_noise)
             worth[..., 0, :] = starts.reshape(*shape[:2], self.n_starts, -1)
-        row_of_path = np.repeat(index, len(units) * self.n_paths)
+        row_of_path = np.repeat(index, len(replicates) * self.n_paths)
         inner = play.along(row_of_path, positions, noise[..., :n_noise].reshape(-1, 1, n_noise))
         worth[..., 1:-1, :] = inner.reshape(*shape, n_features - 1, empty.shape[-1])
 

@@ -10,14 +10,14 @@ from ._designs import Design
 
 
 class Solver(Protocol):
-    """Turns each of the design's units into one estimate of all of a row's values."""
+    """Turns each of the design's replicates into one estimate of all of a row's values."""
 
     name: str
-    design: Design
-    unit_cost: int  # draws of v(S)
+    design: Design  # which has ``n_units`` replicates
+    unit_cost: int  # the draws of v(S) in one replicate
 
     def estimate(
-        self, play: Play, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the estimates and their notes, in the shapes that ``_designs`` describes."""
 
@@ -34,7 +34,7 @@ class Request(NamedTuple):
     """What is asked of a solver. Budgets count model evaluations for one row.
 
     ``sampling_budget`` is the part of ``budget`` that is worth spending on random draws.
-    ``stop_early`` is 0, or the evaluations in a unit if a row may stop before its budget ends.
+    ``stop_early`` is 0, or the evaluations in a replicate if a row may stop before its budget ends.
     """
 
     game: Game

@@ -95,7 +95,7 @@ def regression_weights(n_features: int, n_pairs: int) -> tuple[np.ndarray, np.nd
 
 
 class RegressionSolver:
-    """Play one well-spread set of coalitions and their complements, shuffled anew in each unit.
+    """Play one well-spread set of coalitions and their complements, shuffled for each replicate.
 
     A feature without influence gets noise here, so this serves only models that read them all.
     """
@@ -110,13 +110,13 @@ class RegressionSolver:
         self.unit_cost = len(self.played)
 
     def estimate(
-        self, play: Play, index: np.ndarray, units: np.ndarray
+        self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each unit's estimate of the values, and a guess at their variance."""
+        """Return each replicate's estimate of the values, and a guess at their variance."""
         (n_pairs, n_features), n_noise = self.weights.shape, play.n_noise
-        noise = self.design.noise(play.keys[index], units, 1, n_noise + n_features)
+        noise = self.design.noise(play.keys[index], replicates, 1, n_noise + n_features)
         noise = noise.reshape(-1, 1, n_noise + n_features)
-        row, role = np.repeat(index, len(units)), noise[:, 0, n_noise:].argsort(axis=1)
+        row, role = np.repeat(index, len(replicates)), noise[:, 0, n_noise:].argsort(axis=1)
         played = play.shuffled(row, self.played, role, noise[..., :n_noise])
         worth = np.concatenate([play.full[row, None], played], axis=1)
         contrasts = worth[:, :n_pairs] - worth[:, n_pairs:]
@@ -124,5 +124,5 @@ class RegressionSolver:
         estimates = np.take_along_axis(by_role, role[..., None], axis=1)
         # Only what is not additive in a game causes error.
         guesses = ((contrasts - self.signs @ by_role) ** 2).sum(axis=1) * (self.weights**2).mean()
-        shape = (len(index), len(units))
+        shape = (len(index), len(replicates))
         return estimates.reshape(*shape, n_features, -1), guesses.reshape(*shape, 1, -1)

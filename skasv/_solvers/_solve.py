@@ -1,4 +1,4 @@
-"""Take a solver through all the rows and units, in pieces of bounded size."""
+"""Take a solver through all the rows and replicates, in pieces of bounded size."""
 
 from collections.abc import Callable
 from functools import partial
@@ -54,13 +54,16 @@ def solve(
     if workers.n_jobs > 1:
         size = min(size, len(cases) // (8 * workers.n_jobs))
     parts = list(batches(len(cases), size))
-    if len(cases) < 2 * workers.n_jobs:  # too few rows to share out, so share out their units
-        pieces: Any = (_solve_rows((game, solver, enough), cases[part], workers) for part in parts)
+    shared, load = (game, solver, enough), cases.__getitem__ if parts[1:] else lambda _: cases
+    if len(cases) < 2 * workers.n_jobs:  # too few rows to share out, so share out their replicates
+        pieces: Any = (_solve_rows(shared, load(part), workers) for part in parts)
     else:
-        pieces = workers.map(_solve_rows, (game, solver, enough), parts, cases.__getitem__)
+        pieces = workers.map(_solve_rows, shared, parts, load)
 
     whole: list[np.ndarray] = []
-    with tqdm(total=len(cases), desc="Explaining", unit="row", disable=not verbose) as progress:
+    with tqdm(
+        total=len(cases), desc="Explaining", replicate="row", disable=not verbose
+    ) as progress:
         for piece, part in zip(pieces, parts, strict=True):
             whole = whole or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in piece]
             for array, filled in zip(whole, piece, strict=True):
@@ -70,10 +73,10 @@ def solve(
 
 
 def _estimate(
-    shared: tuple[Solver, Play, np.ndarray], units: np.ndarray
+    shared: tuple[Solver, Play, np.ndarray], replicates: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     solver, play, index = shared
-    return solver.estimate(play, index, units)
+    return solver.estimate(play, index, replicates)
 
 
 def _solve_rows(
@@ -108,13 +111,14 @@ def _run(
         shared_out = workers is not None and workers.n_jobs > 1
         if workers and shared_out:
             size = min(size, (stop - done) // (8 * workers.n_jobs))
-        units = [np.arange(done, stop)[part] for part in batches(stop - done, size)]
+        replicates = [np.arange(done, stop)[part] for part in batches(stop - done, size)]
         if workers and shared_out and stop - done > 1:
-            found += workers.map(_estimate, (solver, play, own), units)
+            found += workers.map(_estimate, (solver, play, own), replicates)
         else:
-            found += [solver.estimate(play, own, part) for part in units]
+            found += [solver.estimate(play, own, part) for part in replicates]
         estimates, notes = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        summary = design.summarise(estimates, notes, play.keys[own])
+        keys = np.zeros(len(own), np.uint64) if design.is_exact else play.keys[own]
+        summary = design.summarise(estimates, notes, keys)
         if done == 0:
             values, errors = summary
         else:

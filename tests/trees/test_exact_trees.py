@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
-from tree_models import MAKERS, TASKS, fitted, lightgbm, xgboost
+from tree_models import MAKERS, TASKS, calibrated, fitted, lightgbm, xgboost
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._trees import _leaf_games
@@ -140,6 +140,46 @@ def test_wide_layers_are_counted_and_unread_features_get_zero():
         orders[tuple(order.tolist())] = count / len(drawn)
     truth = brute_force(model.predict, X[:30], X[-3:], orders, [0, 1, 2] + [3] * 67)
     assert np.abs(values[:, :4] - truth).max() < 0.01 * np.abs(truth).max()
+
+
+def test_an_average_of_orderings_too_wide_to_list_stays_exact():
+    X = np.random.default_rng(0).normal(size=(100, 60))
+    model = GradientBoostingRegressor(n_estimators=3).fit(X, X[:, 0] * X[:, 40])
+    views = [[list(range(30)), ...], [list(range(30, 60)), ...]]
+    first, second = (exact(model, X, X[:3], causal_ordering=view) for view in views)
+    both = WeightedOrderings([(views[0], 0.3), (views[1], 0.7)])
+    assert_allclose(exact(model, X, X[:3], causal_ordering=both), 0.3 * first + 0.7 * second)
+
+
+@pytest.mark.parametrize("n_background", [20, 400])
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "calibrated", "xgboost"])
+def test_a_probability_has_less_noise_and_honest_errors(kind, n_background):
+    model, X, y = fitted("xgboost", "binary") if kind == "xgboost" else fitted("lightgbm", "binary")
+    if kind == "multiclass":
+        model = fitted("lightgbm", kind)[0]
+    if kind == "calibrated":
+        model = calibrated(lightgbm("Classifier"), method="isotonic").fit(X, y)
+    background, rows, target = X[:n_background], X[-12:], model.classes_.tolist()
+    truth = brute_force(model.predict_proba, background, rows, valid_orders({}, 5))
+    given = {"sampler": "marginal", "max_evals": 600, "target": target, "random_state": 0}
+    found, plain = (
+        AsymmetricShapleyExplainer(model, algorithm=name, **given).fit(background).explain(rows)
+        for name in ("auto", "permutation")
+    )
+    error = np.linalg.norm(found.values - truth)
+    assert error < 0.8 * np.linalg.norm(plain.values - truth)
+    assert 0.5 < np.linalg.norm(found.std_errors) / error < 2
+    assert_allclose(found.values.sum(axis=1) + found.base_values, found.predictions, atol=1e-7)
+    assert_allclose(found.values.sum(axis=2), 0, atol=1e-7)
+
+
+def test_the_control_variate_leaves_an_unread_feature_at_zero():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    model = xgboost("Classifier").fit(X * [1, 1, 0, 1], X[:, 0] * X[:, 1] > X[:, 3])
+    found = (
+        AsymmetricShapleyExplainer(model, sampler="marginal", max_evals=300).fit(X).explain(X[:9])
+    )
+    assert found.std_errors.any() and not found.values[:, 2].any()
 
 
 def test_log_odds_from_a_raw_score_have_no_floor():

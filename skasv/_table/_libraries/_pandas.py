@@ -8,7 +8,7 @@ import numpy as np
 from .._times import zone_name, zone_named
 from ._arrow import ArrowColumns
 from ._numpy import ArrayColumns, Plain
-from ._scalars import pack_cells, unpack_cells
+from ._scalars import objects, pack_cells, unpack_cells
 
 
 class PandasColumns(ArrayColumns):
@@ -34,7 +34,7 @@ class PandasColumns(ArrayColumns):
         return None if counts else X.index
 
     def split(self, X: Any) -> list[Any]:
-        return [column.reset_index(drop=True) for _, column in X.items()]
+        return [column for _, column in X.reset_index(drop=True).items()]
 
     def join(self, columns: list[Any], names: Any) -> Any:
         # Aligning Series is slow, but among bare objects pandas would look for text and dates.
@@ -59,13 +59,26 @@ class PandasColumns(ArrayColumns):
         return self.pd.Series(self.pd.arrays.ArrowExtensionArray(array), copy=False)
 
     def same_dtype(self, first: Any, second: Any) -> bool:
-        if not super().same_dtype(first, second):
-            return False
+        own, other = first.dtype, second.dtype
+        if not all(isinstance(dtype, self.pd.CategoricalDtype) for dtype in (own, other)):
+            return bool(own == other)
         # pandas calls unordered categories equal even if their codes mean other levels.
-        is_category = isinstance(first.dtype, self.pd.CategoricalDtype)
-        return not is_category or first.dtype.categories.equals(second.dtype.categories)
+        levels = own.categories, other.categories
+        alike = own.ordered == other.ordered and levels[0].dtype == levels[1].dtype
+        return alike and levels[0].equals(levels[1])
+
+    def _listed(self, column: Any) -> list[Any]:
+        if not isinstance(column.dtype, self.pd.CategoricalDtype):
+            return super()._listed(column)
+        used, place = np.unique(column.array.codes, return_inverse=True)  # each level just once
+        levels = column.dtype.categories.array
+        cells = [np.nan if code < 0 else levels[code] for code in used.tolist()]
+        plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+        return objects(plain)[place].tolist()
 
     def _floats(self, column: Any) -> np.ndarray:
+        if isinstance(column.dtype, np.dtype):
+            return column.values.astype(float)
         return column.to_numpy(dtype=float, na_value=np.nan)
 
     def times(self, column: Any) -> np.ndarray:
