@@ -14,6 +14,7 @@ from ._results._comparison import OrderingComparison
 from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
 from ._results._fairness_report import FairnessReport
+from ._results._interactions import InteractionExplanation
 from ._results._path_explanation import PathExplanation
 from ._results._report import report
 from ._selection._selector import AsymmetricShapleySelector
@@ -29,6 +30,7 @@ __all__ = [
     "Explanation",
     "FairnessReport",
     "GlobalExplanation",
+    "InteractionExplanation",
     "OrderingComparison",
     "PathExplanation",
     "ReliabilityWarning",

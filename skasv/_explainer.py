@@ -13,6 +13,7 @@ from ._analyses import _local
 from ._analyses._bounds import explain_bounds
 from ._analyses._comparison import compare_orderings
 from ._analyses._diagnose import diagnose
+from ._analyses._interactions import explain_interactions
 from ._analyses._labelled import Labeller
 from ._analyses._paths import trace_paths
 from ._fit import _cautions
@@ -36,6 +37,7 @@ from ._results._bounds import Bounds
 from ._results._comparison import OrderingComparison
 from ._results._diagnosis import Diagnosis
 from ._results._explanation import Explanation, GlobalExplanation
+from ._results._interactions import InteractionExplanation
 from ._results._path_explanation import PathExplanation
 from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
@@ -326,6 +328,23 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
         return explain_bounds(engine, self._settings(), self._targeted(engine, rows), X)
+
+    def explain_interactions(self, X: Any) -> InteractionExplanation:
+        """Split each row's marginal Shapley values into main effects and pairs of inputs.
+
+        The ordering plays no part. Trees and linear models are exact on their raw score. For other
+        models a row spends up to twice ``max_evals``, and by default more beyond 30 features.
+
+        Parameters
+        ----------
+        X : table with the columns seen in ``fit``
+
+        Returns
+        -------
+        InteractionExplanation
+        """
+        engine, rows = self._read(X)
+        return explain_interactions(engine, self._settings(), self._targeted(engine, rows), X)
 
     def explain_global(self, X: Any, y: Any, loss: Any = None) -> GlobalExplanation:
         """Return each feature's share of the model's accuracy (Eq. 5), or of a fall in a loss.

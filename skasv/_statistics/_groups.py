@@ -57,6 +57,7 @@ def _runs(ranks: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
     persists = far - near > np.maximum(
         LEAST_PERSISTENCE * by_chance, CLEAR * np.sqrt(2 * far * (1 - near) / n_rows)
     )
+    persists &= near * lag > 1  # a few long blocks are no people
     rest, new_block = set(np.flatnonzero(near < 1).tolist()), np.zeros(n_rows - 1, dtype=bool)
     while persists[list(rest)].any() and (
         keys := [k for k in rest if _is_sorted(ranks[k], new_block, bool(n_levels[k]))]
@@ -66,7 +67,10 @@ def _runs(ranks: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
     fixed = [k for k in rest if persists[k]]
     if not fixed:
         return np.arange(n_rows)
-    return np.r_[0, np.cumsum(changes[persists].any(axis=0))]
+    # A job persists too, but changes in a person's rows. Fixed columns change least, and alike.
+    rates = near / far.clip(1 / n_rows)
+    steadiest = persists & (rates <= 1.5 * rates[fixed].min())
+    return np.r_[0, np.cumsum(changes[steadiest].any(axis=0))]
 
 
 def _is_sorted(rank: np.ndarray, new_block: np.ndarray, is_categorical: bool) -> bool:

@@ -75,13 +75,13 @@ class MixtureSampler(_ExactConditionals):
         self.verbose = verbose
 
     def same_form(self) -> "MixtureSampler":
-        """Return an unfitted copy with the number of components that ``fit`` chose.
+        """Return an unfitted copy that tries no more components than ``fit`` chose.
 
         Returns
         -------
         MixtureSampler
         """
-        return clone(self).set_params(n_components=getattr(self, "n_components_", 1))
+        return clone(self).set_params(max_components=getattr(self, "n_components_", 1))
 
     def _learn(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training

@@ -112,3 +112,18 @@ def test_labels_of_any_type_become_groups_and_bad_ones_are_refused():
         check_row_groups([1, 2], 3, "row_groups")
     with pytest.raises(ValueError, match="missing values in groups"):
         check_row_groups([1, None, 2], 3, "groups")
+
+
+def test_a_few_long_blocks_are_no_people():
+    rng = np.random.default_rng(0)
+    faculty = (np.arange(8) % 2).repeat(50)
+    assert n_groups([faculty, rng.normal(size=400), rng.integers(3, size=400)], [2, 0, 3]) == 400
+
+
+def test_a_change_of_job_makes_no_new_person():
+    rng = np.random.default_rng(0)
+    fixed = [rng.integers(n, size=300).repeat(8) for n in (30, 12)]
+    job = rng.integers(9, size=2400)[
+        np.cumsum((rng.random(2400) < 0.3) | (np.arange(2400) % 8 == 0)) - 1
+    ]
+    assert 295 <= n_groups([*fixed, job], [30, 12, 9]) <= 300
