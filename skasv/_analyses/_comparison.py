@@ -12,7 +12,6 @@ from .._fit._settings import Settings
 from .._games._protocol import Cases
 from .._results._comparison import OrderingComparison
 from .._solvers import Solution
-from .._solvers._designs import EveryBackgroundRow
 from . import _local
 from ._labelled import Labeller
 from ._paired import solve_together
@@ -46,7 +45,7 @@ def compare_orderings(
     uncertainties = []
     for (a, b), noise in zip(combinations(range(len(engines)), 2), paired_noise, strict=True):
         # The sampler errs alike in the steps that both orderings take, and that error cancels.
-        apart = disagreement(engines[a].orders, engines[b].orders)[:, None]
+        apart = disagreement(engines[a].orders, engines[b].orders).max(axis=1, keepdims=True)
         apart = np.where(same_causes(engines[a], engines[b]), apart, 1)
         uncertainties.append(np.sqrt(noise**2 + apart * (by_sampler[a] + by_sampler[b])))
     return OrderingComparison(
@@ -88,9 +87,8 @@ def _solve(
     """Return each ordering's solution, and the standard errors of each pair's difference."""
     found, paired = {}, {}
     for k, engine in enumerate(engines):
-        design = _local.plan(engine, settings).design
-        if isinstance(design, EveryBackgroundRow) and not design.orders_are_sampled:
-            found[k] = _local.sample_values(engine, settings, engine.game, cases)  # with no noise
+        if _local.plan(engine, settings).design.is_exact:
+            found[k] = _local.sample_values(engine, settings, engine.game, cases)
     if sampled := [k for k in range(len(engines)) if k not in found]:
         solutions, errors = solve_together([engines[k] for k in sampled], settings, cases)
         found |= dict(zip(sampled, solutions, strict=True))

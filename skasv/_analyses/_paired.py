@@ -102,6 +102,8 @@ class _Solvers:
 class _PairedDesign:
     """Summarises each ordering as its own design would, and then each pair's differences."""
 
+    is_exact = False
+
     def __init__(self, design: Design):
         self.design, self.n_units, self.first_stop = design, design.n_units, design.first_stop
         self.of_pairs = design

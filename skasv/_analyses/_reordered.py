@@ -16,9 +16,9 @@ from ..ordering._parse import parse_ordering
 from ..samplers._tags import get_sampler_tags
 
 N_ORDERS = 64  # that show roughly how far two orderings differ
-# A sampler is chosen and judged on the fitted ordering's questions. On those of its reverse, the
-# squared error was about this many times as large (benchmarks/orderings.py coverage).
-UNFITTED_VARIANCE = 2.0
+# A sampler is chosen and judged on the fitted ordering's questions. Its squared error on the reverse
+# was from half to three times as large (benchmarks/orderings.py), and the data cannot tell which.
+REVERSE_VARIANCE = 2.0
 
 
 def reordered(engine: Engine, settings: Settings, ordering: Any) -> Engine:
@@ -32,13 +32,14 @@ def reordered(engine: Engine, settings: Settings, ordering: Any) -> Engine:
     if engine.stages:  # the ordering then says what causes what, so the game changes with it
         other = replace(other, stages=plan_interventions(causes, settings.confounding, features))
         if not same_causes(engine, other):
-            other, moved = replace(other, mechanisms=[]), np.ones_like(moved)
+            other, moved = replace(other, mechanisms=[]), 1 - np.eye(len(moved))
     if moved.any() and get_sampler_tags(engine.sampler).prefixes_only:
         raise ValueError(
             "This explainer's sampler can only continue a series from its beginning, so it serves "
             "no other ordering. Fit it with causal_ordering=None, or with sampler='mixture'."
         )
-    return with_levelled_variance(other, moved)
+    reversed_share = moved.sum() / max(moved.size - len(moved), 1)
+    return with_levelled_variance(other, moved.max(axis=1), REVERSE_VARIANCE**reversed_share)
 
 
 def same_causes(one: Engine, other: Engine) -> bool:
@@ -51,23 +52,24 @@ def same_causes(one: Engine, other: Engine) -> bool:
 
 
 def disagreement(one: Orders, other: Orders) -> np.ndarray:
-    """Return, for each feature, how often it changes places with the one that it does so most.
+    """Return how often each pair of features stands the other way round in the two orderings.
 
-    Both orderings get the same noise, so this is zero where they treat a feature alike.
+    Both orderings get the same noise, so a feature that they treat alike has only zeros.
     """
     n_features, keys = one.n_features, derive(np.arange(N_ORDERS, dtype=np.uint64), 0)
     noise = balanced_uniforms(keys[:1], N_ORDERS, n_features)[0]
     swaps = np.zeros((n_features, n_features))
     for first, second in zip(one.draw(noise, keys), other.draw(noise, keys), strict=True):
         swaps += (first[:, None] < first) != (second[:, None] < second)
-    return swaps.max(axis=1) / N_ORDERS
+    return swaps / N_ORDERS
 
 
-def with_levelled_variance(engine: Engine, moved: np.ndarray) -> Engine:
+def with_levelled_variance(engine: Engine, moved: np.ndarray, factor: float = 1.0) -> Engine:
     """Forget, as far as each feature has ``moved`` from 0 to 1, what ``fit`` measured of it alone.
 
     A feature that got nothing in the fitted ordering, with hardly any error, may get most of the
-    credit in another place. All that carries over is the error of the features as a whole.
+    credit in another place. All that carries over is the error of the features as a whole, which
+    is multiplied by ``factor``.
     """
     if (variance := engine.variance) is None:
         return engine
@@ -76,7 +78,6 @@ def with_levelled_variance(engine: Engine, moved: np.ndarray) -> Engine:
         return own + moved[:, None] * (own.mean(axis=0) - own)
 
     rows, bias, size = map(levelled, (variance["rows"], variance["bias"], variance["size"]))
-    factor = 1 + (UNFITTED_VARIANCE - 1) * moved[:, None]
     return replace(
         engine, variance=ModelVariance(rows=rows * factor, bias=bias * factor, size=size)
     )
