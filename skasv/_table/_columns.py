@@ -5,12 +5,13 @@ from collections import Counter
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 from unicodedata import normalize
 
 import numpy as np
 
 from ._libraries import EXACT_INTEGERS, ArrayColumns
+from ._text import Reading, learn_reading, read_cells
 from ._times import at_midnight
 
 MAX_LEVELS = 2_000_000
@@ -27,6 +28,7 @@ class Column(TypedDict):
     ``"cast"``: a code is the value, and ``support`` holds one cell to show the dtype.
 
     ``holds`` says in a word what the cells are, whatever the dtype; None if all are missing.
+    Text that means numbers or dates has a ``reading``, and is decoded as ``"nearest"``.
     """
 
     name: Any
@@ -34,6 +36,7 @@ class Column(TypedDict):
     holds: str | None
     support: Any
     keys: Any
+    reading: NotRequired[Reading]
 
 
 def _word_for(value: Any) -> str:
@@ -71,11 +74,24 @@ def _all_bools(values: list[Any]) -> bool:
     return all(isinstance(value, bool | np.bool_) for value in values)
 
 
-def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -> Column:
+def _is_free_text(ops: ArrayColumns, column: Any, holds: str | None) -> bool:
+    """A dtype of categories says that its cells are levels, whatever they spell."""
+    is_category = str(ops.dtype(column)).lower().startswith(("categor", "enum", "dictionary"))
+    return holds in ("text", "mixed values") and not is_category
+
+
+def learn_column(
+    ops: ArrayColumns, column: Any, name: Any, categorical: bool, read_text: bool
+) -> Column:
     """Describe a training column."""
     kind, holds = ops.kind(column), _holds(_examples(ops, column, name))
     if kind == "float":
         _warn_of_two_missing_marks(ops, column, name)
+    may_be_read = read_text and not categorical and _is_free_text(ops, column, holds)
+    if may_be_read and (reading := learn_reading(cells := ops.values(column), name)):
+        return _of_distinct(ops, column, name, holds, read_cells(reading, cells)) | {
+            "reading": reading
+        }
     # An empty column's dtype is a reader's guess. As a level, it can meet any value later.
     categorical = categorical or kind == "level" or holds not in ("numbers", *TIMES)
     if categorical or (kind == "object" and _all_bools(ops.distinct(column))):
@@ -102,7 +118,13 @@ def learn_column(ops: ArrayColumns, column: Any, name: Any, categorical: bool) -
         # The least or a missing cell, since the first of every column would make up a whole row.
         example = ops.take(column, np.array([numbers.argmin()]))
         return Column(name=name, decoding="cast", holds=holds, support=example, keys=None)
-    distinct, first = np.unique(numbers, return_index=True)
+    return _of_distinct(ops, column, name, holds, numbers)
+
+
+def _of_distinct(
+    ops: ArrayColumns, column: Any, name: Any, holds: str | None, codes: np.ndarray
+) -> Column:
+    distinct, first = np.unique(codes, return_index=True)
     support = ops.take(column, first)
     return Column(name=name, decoding="nearest", holds=holds, support=support, keys=distinct)
 
@@ -121,7 +143,7 @@ def _warn_of_two_missing_marks(ops: ArrayColumns, column: Any, name: Any) -> Non
 
 def store_column(ops: ArrayColumns, learned: Column) -> dict[str, Any]:
     """Return a description that holds no object of a frame library."""
-    kept = {field: learned[field] for field in ("name", "decoding", "holds")}
+    kept = {field: value for field, value in learned.items() if field != "support"}
     keys = learned["keys"] if learned["decoding"] == "nearest" else None
     return kept | {"keys": keys, "stored": ops.store(learned["support"])}
 
@@ -135,7 +157,10 @@ def restore_column(ops: ArrayColumns, state: Any) -> Column:
     else:
         support = ops.upgrade(state["support"])
     name, decoding, holds = state["name"], state["decoding"], state["holds"]
-    return Column(name=name, decoding=decoding, holds=holds, support=support, keys=keys)
+    learned = Column(name=name, decoding=decoding, holds=holds, support=support, keys=keys)
+    if "reading" in state:
+        learned["reading"] = state["reading"]
+    return learned
 
 
 def cast_safely(ops: ArrayColumns, column: Any, like: Any, may_round: bool = False) -> Any:
@@ -162,7 +187,7 @@ def align_column(ops: ArrayColumns, column: Any, learned: Column) -> Any:
     if same_dtype and ops.kind(column) not in ("object", "level"):
         return column
     holds = check_sort(ops, column, learned)
-    if held in ("text", "mixed values"):
+    if held in ("text", "mixed values") and "reading" not in learned:
         _warn_of_respelling(ops.distinct(column), learned)
     if same_dtype:
         return column

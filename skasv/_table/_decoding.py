@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ._schema import Table
+from ._spelling import write_dates, write_numbers
+from ._text import MARK
 from ._times import cell_like
 
 
@@ -22,11 +24,14 @@ def decode(table: Table, k: int, codes: np.ndarray) -> Any:
     position = _closest(keys, codes)
     closest = ops.take(support, position)
     new = np.flatnonzero((keys[position] != codes) & np.isfinite(codes))
+    if "reading" in learned:  # a mark has no neighbours, and labels have nothing between them
+        new = new[(codes[new] < MARK) & (not learned["reading"]["closed"])]
     if not len(new):
         return closest
     place = np.arange(len(codes))
     place[new] = len(codes) + np.arange(len(new))
-    made = _new_cells(table, k, codes[new], ops.take(closest, new))
+    make = _new_text if "reading" in learned else _new_cells
+    made = make(table, k, codes[new], ops.take(closest, new))
     return ops.take(ops.concat(closest, made), place)
 
 
@@ -61,6 +66,29 @@ def _new_cells(table: Table, k: int, codes: np.ndarray, neighbours: Any) -> Any:
         pairs = zip(numbers, ops.values(neighbours), strict=True)
         cells = (_number_like(number, example, places) for number, example in pairs)  # type: ignore[assignment]
     return ops.from_cells(list(cells), neighbours)
+
+
+def _new_text(table: Table, k: int, codes: np.ndarray, neighbours: Any) -> Any:
+    """Spell new numbers or dates as the column does. Among mixed cells, follow the closest."""
+    ops, learned = table.ops, table.columns[k]
+    cells: list[Any]
+    if dates := learned["reading"]["dates"]:
+        ticks = table.time_grids[k].nearest(codes).astype(np.int64)
+        cells = write_dates(dates, ticks)
+    else:
+        assert learned["reading"]["numbers"]
+        cells = write_numbers(learned["reading"]["numbers"], codes)
+    if learned["holds"] != "text":
+        for at, example in enumerate(ops.values(neighbours)):
+            if not isinstance(example, str):
+                cells[at] = (
+                    cell_like(int(ticks[at]), example)
+                    if dates
+                    else _number_like(codes[at].item(), example, places=0)
+                )
+    if isinstance(neighbours, np.ndarray) and neighbours.dtype.kind == "U":
+        return np.array(cells)  # a cast to the column's width could cut them short
+    return ops.from_cells(cells, neighbours)
 
 
 def _number_like(number: float, example: Any, places: int | None) -> Any:

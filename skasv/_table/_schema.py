@@ -17,6 +17,7 @@ from ._columns import (
 )
 from ._gate import check_same_names
 from ._libraries import library_of, operations
+from ._text import MARK, read_cells
 from ._times import TimeGrid, zone_name
 
 
@@ -40,15 +41,18 @@ class Table:
         self.columns = [restore_column(self.ops, column) for column in columns]
 
     @classmethod
-    def learn(cls, X: Any, categorical: np.ndarray | None = None) -> Self:
-        """Describe a checked table; ``categorical`` marks columns of numbers that are labels."""
+    def learn(cls, X: Any, categorical: np.ndarray | None = None, read_text: bool = True) -> Self:
+        """Describe a checked table; ``categorical`` marks columns of numbers that are labels.
+
+        With ``read_text``, text that spells numbers or dates is coded as those.
+        """
         library = library_of(X)
         ops = operations(library)
         names = ops.names(X)
         columns = []
         for k, column in enumerate(ops.split(X)):
             declared = categorical is not None and categorical[k]
-            columns.append(learn_column(ops, column, names[k] if names else k, declared))
+            columns.append(learn_column(ops, column, names[k] if names else k, declared, read_text))
         return cls(library, tuple(X.shape[1:]), names, columns)
 
     @staticmethod
@@ -85,20 +89,24 @@ class Table:
 
         A zone has a name such as "Europe/Oslo" or "+02:00", and is None for naive dates.
         """
-        return {
-            k: zone_name(self.ops.values(self.ops.take(c["support"], np.array([0])))[0])
-            for k, c in enumerate(self.columns)
-            if c["decoding"] == "nearest" and c["holds"] in ("dates", "dates with a time zone")
-        }
+        zones = {}
+        for k, c in enumerate(self.columns):
+            if "reading" in c and (spelling := c["reading"]["dates"]):
+                zones[k] = spelling["zone"]
+            elif c["decoding"] == "nearest" and c["holds"] in ("dates", "dates with a time zone"):
+                zones[k] = zone_name(self.ops.values(self.ops.take(c["support"], np.array([0])))[0])
+        return zones
 
     @cached_property
     def time_grids(self) -> dict[int, TimeGrid]:
         """For each column of dates or durations, the resolution that training showed."""
         grids = {}
         for k, learned in enumerate(self.columns):
-            if learned["decoding"] != "nearest" or learned["holds"] not in TIMES:
+            if learned["decoding"] != "nearest" or not (
+                learned["holds"] in TIMES or k in self.dates
+            ):
                 continue
-            present = ~np.isnan(learned["keys"])
+            present = learned["keys"] < MARK
             if self.ops.kind(learned["support"]) == "time":
                 times = self.ops.times(learned["support"])[present]
             else:
@@ -149,6 +157,8 @@ class Table:
             if self.n_levels[k]:
                 code_of = self._codes_of_levels[k]
                 codes[:, k] = [code_of.get(value, -1) for value in self.ops.values(column)]
+            elif reading := self.columns[k].get("reading"):
+                codes[:, k] = read_cells(reading, self.ops.values(column))
             else:
                 codes[:, k] = self.ops.numbers(column)
         return codes
