@@ -1,8 +1,10 @@
 """How far cells lie outside what the training rows showed. Every range check goes through here."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
+
+from ._special import MAX_SIZE, are_codes, marks_among
 
 TAIL_ROWS = 10  # the spread of this many extreme rows shows how far the next one may well lie
 # Among n normal rows the last ten span about a standard deviation, and one new row in 10,000 passes
@@ -13,7 +15,8 @@ UNUSUAL, FAR = 2.0, 4.0
 class Range(TypedDict):
     """``ends`` and ``tails`` have shape (2, n_columns), low side first, on each column's scale.
 
-    A column that is ``logged`` is compared by its logarithm.
+    A column that is ``logged`` is compared by its logarithm. Its ``codes``, such as -999, are no
+    part of its range.
     """
 
     is_categorical: np.ndarray
@@ -21,6 +24,7 @@ class Range(TypedDict):
     ends: np.ndarray
     tails: np.ndarray
     has_missing: np.ndarray
+    codes: NotRequired[dict[int, np.ndarray]]
 
 
 @np.errstate(all="ignore")
@@ -28,12 +32,14 @@ def learn_range(codes: np.ndarray, n_levels: np.ndarray) -> Range:
     """Describe each numeric column, by its logarithm if that is the more symmetric."""
     n_columns = codes.shape[1]
     ends, tails = np.tile([[-np.inf], [np.inf]], n_columns), np.zeros((2, n_columns))
-    logged = np.zeros(n_columns, dtype=bool)
+    logged, apart = np.zeros(n_columns, dtype=bool), {}
     for k in np.flatnonzero(n_levels == 0):
-        values = np.unique(codes[:, k])
+        values, counts = np.unique(codes[:, k], return_counts=True)
         if not len(finite := values[np.isfinite(values)]):
             continue
-        logged[k] = finite[0] > 0 and _lopsidedness(np.log(finite)) < _lopsidedness(finite) / 2
+        if len(own := _codes(finite, counts[np.isfinite(values)])):
+            apart[int(k)], finite = own, finite[~np.isin(finite, own)]
+        logged[k] = is_skewed(finite)
         scaled, inner = np.log(finite) if logged[k] else finite, min(TAIL_ROWS, len(finite)) - 1
         ends[:, k] = np.where(np.isin(ends[:, k], values), ends[:, k], scaled[[0, -1]])
         # A column that ends at a limit has no tail, but a cell just past it is not yet strange.
@@ -47,7 +53,31 @@ def learn_range(codes: np.ndarray, n_levels: np.ndarray) -> Range:
         ends=ends,
         tails=tails,
         has_missing=np.isnan(codes).any(axis=0),
+        codes=apart,
     )
+
+
+def _codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the marks among a column's values, and a zero that would hide its skew."""
+    special = np.abs(values) > MAX_SIZE
+    if (~special).sum() <= TAIL_ROWS:
+        return values[:0]
+    special[~special] = are_codes(values[~special], counts[~special])
+    if (~special).sum() <= TAIL_ROWS:
+        return values[:0]
+    marks = marks_among(values[special], values[~special])
+    rest = values[~np.isin(values, marks)]
+    return (
+        np.r_[marks, 0.0]
+        if rest[0] == 0 and 0 in values[special] and is_skewed(rest[1:])
+        else marks
+    )
+
+
+@np.errstate(all="ignore")
+def is_skewed(values: np.ndarray) -> bool:
+    """Tell whether sorted, distinct amounts are far more symmetric by their logarithm."""
+    return bool(values[0] > 0 and _lopsidedness(np.log(values)) < _lopsidedness(values) / 2)
 
 
 def _lopsidedness(values: np.ndarray) -> float:
@@ -65,6 +95,8 @@ def distance_outside(seen: Range, codes: np.ndarray) -> np.ndarray:
     scaled = np.where(seen["logged"], np.log(codes.clip(0)), codes)
     (low, high), tails = seen["ends"], seen["tails"]
     distance = np.fmax((low - scaled) / tails[0], (scaled - high) / tails[1])
+    for k, own in seen.get("codes", {}).items():
+        distance[..., k][np.isin(codes[..., k], own)] = 0
     return np.where(distance > 0, distance, 0.0)
 
 

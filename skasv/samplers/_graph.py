@@ -30,7 +30,8 @@ class GraphSampler(LearnedSampler):
 
     A graph's edges are the first guess at each column's parents, and the data add or drop some.
     With layers or no ordering, the data choose them all. Each column becomes a smoothed table or
-    a sparse sum of lines, curves and pairwise surfaces, whichever predicts left-out rows better.
+    a sparse sum of lines, curves, pairwise surfaces and effects of single values, whichever
+    predicts left-out rows better.
 
     A hidden column with a known descendant starts from a mixture's draw, and a few
     Metropolis-Hastings steps move it toward what the graph implies. That part is approximate.
@@ -158,9 +159,14 @@ def _choose_model(
     if edges is not None and (edges & ~training.before).any():
         edges = None  # a graph's parents suffice only if the columns are drawn in its direction
 
+    entities = training.entities if np.bincount(training.entities).max() > 1 else None
+
     def best_model(parents: list[int]) -> Table | Regression:
-        table = fit_table(columns, k, parents, weights, training.entities)
-        regression = fit_regression(columns, k, parents, weights) if parents else None
+        table = fit_table(columns, k, parents, weights, entities)
+        within = [corner for corner in corners if {*corner.parents} <= {*parents}]
+        regression = (
+            fit_regression(columns, k, parents, within, weights, entities) if parents else None
+        )
         if regression is None or not regression.parents:
             return table
         return regression if regression.scores @ weights > table.scores @ weights else table
@@ -172,6 +178,8 @@ def _choose_model(
         else []
     )
     shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
+    more, corners = associations.overlooked(k, shortlist, earlier)
+    shortlist += more
     weights = training.weights_for(k, shortlist)
     if edges is None or shortlist == stated:
         return best_model(shortlist)

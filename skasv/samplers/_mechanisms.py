@@ -1,10 +1,6 @@
-"""Each column given its causes alone, so that many stages of an intervention are drawn in one pass.
+"""Each column given its causes alone, so that an intervention's stages are drawn in one pass."""
 
-*Mechanisms* are a packed graph whose parents are among the causes, the ``limits`` of the table's
-range, and the ``slopes`` along which a cell past that range moves its effects.
-"""
-
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -13,10 +9,20 @@ from ._graph import fit_column, read_graph
 from ._graphical._columns import Column
 from ._graphical._pack import pack
 from ._graphical._structure import Associations
-from ._rules._chance import same
-from ._rules._range import FARTHEST, Limits, pull_inside, settle
+from ._rules._range import Limits, excess_of, pull_inside, shifted
 
-Mechanisms = dict[str, Any]
+
+class Mechanisms(TypedDict):
+    """A packed ``graph`` whose parents are among the causes, and the ``limits`` of the range.
+
+    A cell past that range moves its effects. For each, ``slopes`` has its variable in the limits,
+    those of its parents, and its regression on them.
+    """
+
+    graph: dict[str, np.ndarray]
+    columns: list[int]
+    slopes: dict[int, tuple[int, np.ndarray, np.ndarray]]
+    limits: Limits
 
 
 def fit_mechanisms(training: Training, causes: dict[int, list[int]], limits: Limits) -> Mechanisms:
@@ -28,12 +34,10 @@ def fit_mechanisms(training: Training, causes: dict[int, list[int]], limits: Lim
     associations = Associations(columns, training.weights, training.evidence)
     order = [k for k in range(len(columns)) if k not in causes] + list(causes)
     models = {k: fit_column(columns, k, causes.get(k, []), associations, training) for k in order}
-    place = {k: at for at, k in enumerate(limits["amounts"].tolist())}
-    slopes, covariance = {}, limits["covariance"]
-    for k in (k for k in causes if k in place):
-        parents = [parent for parent in models[k].parents if parent in place]
-        at = np.array([place[parent] for parent in parents], dtype=np.intp)
-        slopes[k] = parents, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at, place[k]])
+    slopes, covariance, amounts = {}, limits["covariance"], limits["amounts"]
+    for own in np.flatnonzero(limits["moves"] & np.isin(amounts, list(causes))).tolist():
+        at = np.flatnonzero(np.isin(amounts, models[k := int(amounts[own])].parents))
+        slopes[k] = own, at, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at, own])
     graph = pack(columns, models, order)
     return {"graph": graph, "columns": list(causes), "slopes": slopes, "limits": limits}
 
@@ -58,8 +62,7 @@ def draw_forward(
     draw_paths(graph, order, rows, own_noise, *no_starts, working_space(X.shape[1]), out)
     drawn = np.where(hidden, out[:, :, 0, 0].T, X)
     if inside is not X:
-        with np.errstate(invalid="ignore", over="ignore"):
-            _follow(mechanisms, run, drawn, hidden, np.where(same(X, inside), 0, X - inside))
+        _follow(mechanisms, run, drawn, hidden, excess_of(mechanisms["limits"], X, inside))
     return drawn
 
 
@@ -68,15 +71,12 @@ def _follow(
     run: list[int],
     drawn: np.ndarray,
     hidden: np.ndarray,
-    taken_off: np.ndarray,
+    excess: np.ndarray,
 ) -> None:
     """Move, in place, the effects of the cells that were pulled into the training range."""
     limits = mechanisms["limits"]
-    excess = (taken_off / limits["spread"]).clip(-FARTHEST, FARTHEST)
     for k in (k for k in run if k in mechanisms["slopes"]):
-        parents, slopes = mechanisms["slopes"][k]
-        shift = (excess[:, parents] * slopes).sum(axis=1)
-        moves = hidden[:, k] & (shift != 0) & ~np.isin(drawn[:, k], limits["codes"][k])
-        moved = settle(limits, k, drawn[moves, k] + shift[moves] * limits["spread"][k])
-        excess[moves, k] = np.nan_to_num(moved - drawn[moves, k]) / limits["spread"][k]
-        drawn[moves, k] = moved
+        (variable, causes, slopes), before = mechanisms["slopes"][k], drawn.copy()
+        shift = hidden[:, k] * (excess[:, causes] * slopes).sum(axis=1)
+        drawn[:, k] = shifted(limits, variable, drawn[:, k], shift)
+        excess += excess_of(limits, drawn, before)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._statistics._special import special_values
 from .._base import Training
 from .._learned import LearnedSampler
 from . import _buckets, _redundancy, _warps
-from ._special import special_values
 
 NEVER = np.iinfo(np.int16).max  # the step at which a cell that stays hidden becomes known
 MAX_ROWS = 100_000  # more rows than this cost time and no longer improve a sampler

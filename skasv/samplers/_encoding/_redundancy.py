@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._statistics._special import MAX_SIZE
 from ..._utils._noise import content_keys
-from ._special import MAX_SIZE
 
 MIN_ROWS_FOR_TWINS = 12  # in fewer rows, two columns can agree in rank by chance
 State = dict[str, Any]

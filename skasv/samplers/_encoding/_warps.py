@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm
 
-from ._special import reach
+from ..._statistics._special import reach
 
 N_KNOTS = 97  # straight pieces then follow a logarithm to about 1% of a standard deviation
 MAX_DISCRETE = 128  # with more values, ties are too short to weaken a correlation

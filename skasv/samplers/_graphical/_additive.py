@@ -4,7 +4,7 @@ Every term has its own ridge penalty, set by maximising the evidence (MacKay, 19
 only lines remain.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
@@ -28,18 +28,53 @@ class Term(NamedTuple):
     shapes: tuple[np.ndarray, ...]
 
 
+class Corner(NamedTuple):
+    """Two parents, each cut after the value with this number. The effect may jump at the cuts."""
+
+    parents: tuple[int, int]
+    cuts: tuple[int, int]
+
+    def sides(self, columns: list[Column]) -> np.ndarray:
+        return np.array([columns[k].index > cut for k, cut in zip(*self, strict=True)])
+
+
+# The functions of a corner, in each of its quadrants: two steps and their product.
+QUADRANTS = np.array([[-1, -1, 1], [-1, 1, -1], [1, -1, -1], [1, 1, 1]]) / 2
+
+
+class Detail(NamedTuple):
+    """An effect for each of a parent's values: of any number ``near`` it, and its very ``own``."""
+
+    near: np.ndarray
+    own: np.ndarray
+
+
 @dataclass(frozen=True)
 class Additive:
-    """``tables`` gives each term's effects, of shape (n_cells, [n_cells,] n_outputs)."""
+    """``tables`` gives each term's effects, of shape (n_cells, [n_cells,] n_outputs).
+
+    Those of ``corners`` have shape (4, n_outputs), and those of ``details`` (n_values, n_outputs).
+    """
 
     intercept: np.ndarray
     tables: dict[tuple[int, ...], np.ndarray]
     fitted: np.ndarray  # on the training rows
     freedom: float
+    corners: dict[Corner, np.ndarray]
+    details: dict[int, Detail] = field(default_factory=dict)
+
+    @property
+    def terms(self) -> list[tuple[int, ...]]:
+        """The parents of each term."""
+        return [*self.tables, *(own.parents for own in self.corners), *((k,) for k in self.details)]
 
 
-def candidate_terms(columns: list[Column], parents: list[int], pairs: bool) -> list[Term]:
-    terms, brief = [], {}
+def candidate_terms(
+    columns: list[Column], parents: list[int], corners: list[Corner]
+) -> list[Term | Corner]:
+    """Pairs are those of the strongest parents, and those that were seen to interact."""
+    terms: list[Term | Corner] = list(corners)
+    brief = {}
     for k in parents:
         column, own = columns[k], []
         if len(column.knots):
@@ -52,21 +87,34 @@ def candidate_terms(columns: list[Column], parents: list[int], pairs: bool) -> l
             own.append(column.label_shapes())
             brief.setdefault(k, column.label_shapes(N_PAIR_SHAPES))
         terms += [Term((k,), (shapes,)) for shapes in own]
-    paired = [k for k in parents if columns[k].n_cells <= MAX_PAIRED_CELLS][:N_PAIRED]
-    for k in paired:  # so that a surface does not stand in for its parents' own effects
+    small = [k for k in parents if columns[k].n_cells <= MAX_PAIRED_CELLS]
+    pairs = list(combinations(small[:N_PAIRED], 2))
+    pairs += [
+        pair for pair in combinations(small, 2) if any({*pair} == {*c.parents} for c in corners)
+    ]
+    for k in {
+        k for pair in pairs for k in pair
+    }:  # so that a surface leaves its parents' own effects
         brief[k] = brief[k] - columns[k].on_rows(brief[k]).mean(axis=0)
-    return terms + [Term((a, b), (brief[a], brief[b])) for a, b in combinations(paired, 2) if pairs]
+    return terms + [Term((a, b), (brief[a], brief[b])) for a, b in dict.fromkeys(pairs)]
 
 
 class Design:
     """The terms' functions on some of the training rows, centred."""
 
     def __init__(
-        self, columns: list[Column], terms: list[Term], rows: np.ndarray, weights: np.ndarray
+        self,
+        columns: list[Column],
+        terms: list[Term | Corner],
+        rows: np.ndarray,
+        weights: np.ndarray,
     ):
         self.terms, self.weights = terms, weights[rows]
         blocks = [np.zeros((len(self.weights), 0))]
         for term in terms:
+            if isinstance(term, Corner):
+                blocks.append(QUADRANTS[[2, 1] @ term.sides(columns)][rows])
+                continue
             first, *second = (columns[k].on_rows(s)[rows] for k, s in zip(*term, strict=True))
             blocks.append(
                 (first[:, :, None] * second[0][:, None]).reshape(len(first), -1)
@@ -89,12 +137,10 @@ class Design:
             self.weights @ (Y - mean) ** 2,
         )
 
-    def regress(
-        self, y: np.ndarray, pairs: bool = True, needed: float = LEAST_EVIDENCE
-    ) -> Additive:
+    def regress(self, y: np.ndarray, pairs: bool = True) -> Additive:
         """Fit one target, or several as the columns of ``y``."""
         mean, products, squares = self.moments(y.reshape(len(y), -1))
-        kept, penalties, _ = self._penalise(products, squares.sum(), pairs, needed)
+        kept, penalties, _ = self._penalise(products, squares.sum(), pairs)
         inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalties))
         freedom = len(kept) - penalties @ np.diag(inverse)
         return self._additive(kept, inverse @ products[kept], mean, freedom)
@@ -126,7 +172,7 @@ class Design:
         return self._additive(kept, slopes[1:], slopes[0], (n_classes - 1) * freedom.sum())
 
     def _penalise(
-        self, products: np.ndarray, squares: float, pairs: bool, needed: float = LEAST_EVIDENCE
+        self, products: np.ndarray, squares: float, pairs: bool
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the cells of the terms worth keeping, their penalties, and the noise variance."""
         n_rows, n_targets = self.weights.sum(), products.shape[1]
@@ -144,7 +190,7 @@ class Design:
                 gains = np.array(
                     [_evidence(term_of == t, inverse, slopes, penalty[t], noise) for t in terms]
                 )
-                if gains.min() >= needed:
+                if gains.min() >= LEAST_EVIDENCE:
                     break
                 # Terms that stand in for each other all seem weak, so the weakest go first.
                 weak = gains <= max(gains.min(), 0.0)
@@ -159,16 +205,21 @@ class Design:
         self, kept: np.ndarray, slopes: np.ndarray, mean: np.ndarray, freedom: float
     ) -> Additive:
         tables: dict[tuple[int, ...], np.ndarray] = {}
+        corners = {}
         for t in np.unique(self.term_of[kept]):
-            (parents, shapes), own = self.terms[t], slopes[self.term_of[kept] == t]
+            term, own = self.terms[t], slopes[self.term_of[kept] == t]
+            if isinstance(term, Corner):
+                corners[term] = QUADRANTS @ own
+                continue
+            parents, shapes = term
             if len(parents) == 2:
                 own = own.reshape(shapes[0].shape[1], shapes[1].shape[1], -1)
-                table = np.einsum("ai,bj,ijk->abk", *shapes, own, optimize=True)
+                table = shapes[1] @ np.tensordot(shapes[0], own, axes=1)
             else:
                 table = shapes[0] @ own
             tables[parents] = tables.get(parents, 0) + table
         fitted = mean + self.cells[:, kept] @ slopes
-        return Additive(mean - self.centre[kept] @ slopes, tables, fitted, float(freedom))
+        return Additive(mean - self.centre[kept] @ slopes, tables, fitted, float(freedom), corners)
 
 
 def _evidence(

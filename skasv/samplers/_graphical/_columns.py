@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._encoding._special import special_values
+from ..._statistics._special import special_values
 
 MAX_AMOUNTS = 4096  # evenly spaced quantiles stand for a column with more distinct values
 KNOT_SCORES = np.linspace(-2.5, 2.5, 11)  # curves bend at these normal quantiles, and nowhere else

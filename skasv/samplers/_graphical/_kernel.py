@@ -14,6 +14,8 @@ from ._pack import (
     CHILDREN,
     CLASS_STARTS,
     CLASSES,
+    CORNER,
+    CURVE,
     DENSITY,
     EDGES,
     GATE,
@@ -27,6 +29,7 @@ from ._pack import (
     N_LABELS,
     N_PARENTS,
     N_VALUES,
+    OWN,
     PARENTS,
     POSITIONS,
     RESIDUALS,
@@ -48,6 +51,20 @@ def _add(out: np.ndarray, numbers: np.ndarray, at: int, width: int, share: float
 
 
 @kernel
+def _sharp_entry(graph: Graph, term: int, state: np.ndarray, width: int) -> int:
+    """Return where the effect of a corner or of a single value is, or -1 if there is none."""
+    layout, numbers, integers = graph
+    parent, kind, at = integers[term], integers[term + 1], integers[term + 2]
+    index = int(state[parent, INDEX])
+    if kind == CORNER:
+        other = state[integers[term + 3], INDEX]
+        return at + 2 + (2 * int(index > numbers[at]) + int(other > numbers[at + 1])) * width
+    if kind == OWN and state[parent, POSITION] != numbers[layout[parent, POSITIONS] + index]:
+        return -1  # a new number between two values shares neither's own effect
+    return at + index * width
+
+
+@kernel
 def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, width: int) -> None:
     """Write an additive function of the parents into ``out``."""
     _, numbers, integers = graph
@@ -55,6 +72,12 @@ def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, wid
     for j in range(width):
         out[j] = numbers[integers[record] + j]
     for term in range(record + 2, record + 2 + 4 * integers[record + 1], 4):
+        if integers[term + 1] < CURVE:
+            at = _sharp_entry(graph, term, state, width)
+            if at >= 0:
+                total += numbers[at]
+                _add(out, numbers, at, width, 1.0)
+            continue
         position = state[integers[term], POSITION]
         s, t, line = position - int(position), 0.0, width
         at = integers[term + 2] + int(position) * width

@@ -16,6 +16,8 @@ from ._table import Table
     N_CLASSES, CLASSES, CLASS_STARTS, MASS, CHANCES, LINKS,
     GATE, MEAN, SPREAD, SCALE, RESIDUALS, EDGES, DENSITY,
 ) = range(23)  # fmt: skip
+# What stands in a term's record in place of a second parent, if it is not a surface.
+CURVE, NEAR, OWN, CORNER = -1, -2, -3, -4
 
 
 class _Pool:
@@ -46,12 +48,17 @@ def pack(
 
     def add_function(function: Additive) -> int:
         """Store its intercept, its number of terms, and each term's parents, table and width."""
-        record = [numbers.add(function.intercept), len(function.tables)]
+        record = []
         for parents, table in function.tables.items():
             # One spare cell on each axis lets the last cell be interpolated like any other.
             padded = np.pad(table, [(0, 1)] * len(parents) + [(0, 0)])
-            record += [*(*parents, -1)[:2], numbers.add(padded), padded.shape[1]]
-        return integers.add(record)
+            record += [*(*parents, CURVE)[:2], numbers.add(padded), padded.shape[1]]
+        for ((first, second), cuts), table in function.corners.items():
+            record += [first, CORNER, numbers.add(np.r_[cuts, table.ravel()]), second]
+        for parent, detail in function.details.items():
+            for kind, table in zip((NEAR, OWN), detail, strict=True):
+                record += [parent, kind, numbers.add(table), 0] if table.any() else []
+        return integers.add([numbers.add(function.intercept), len(record) // 4, *record])
 
     for k, model in models.items():
         column, row = columns[k], layout[k]

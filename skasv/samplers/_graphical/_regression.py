@@ -1,18 +1,20 @@
 """A column as a regression on its parents: logits for labels, a mean and a spread for amounts."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import chdtri, log_softmax, ndtri
-from scipy.stats import t as student
+from scipy.special import betaln, chdtri, log_softmax, ndtri, softmax
 
-from ._additive import Additive, Design, candidate_terms
+from ._additive import Additive, Corner, Design, candidate_terms
 from ._columns import Column
+from ._detail import Clusters, own_effects, with_detail
 
 MAX_LABELS = 32  # each costs a logit in every draw; a table serves columns with more
 N_QUANTILES = 256  # of the residuals
 N_SIMULATED = 2**16  # draws that match the regression's overall distribution to the column's
 LEAST_SPREAD = 0.15  # of the mean spread, since a sum of effects can fall below zero
+LONGEST_STEP = 4.0  # of a logit, which takes even odds to 98%
 LEVEL = 0.01  # of the tests that prefer the data's own shape to a smooth one
 TAILS = (3.0, 6.0, 15.0, 100.0)  # degrees of freedom of the density that weighs known amounts
 
@@ -49,32 +51,45 @@ class Regression:
 
     @property
     def parents(self) -> list[int]:
-        return sorted({k for part in self.functions for term in part.tables for k in term})
+        return sorted({k for part in self.functions for term in part.terms for k in term})
 
     @property
     def work(self) -> int:
         """About how many entries one draw reads."""
         return sum(
-            len(part.intercept) * (4 + sum(2 ** len(term) for term in part.tables))
+            len(part.intercept) * (4 + sum(2 ** len(term) for term in part.terms))
             for part in self.functions
         )
 
 
 def fit_regression(
-    columns: list[Column], k: int, parents: list[int], weights: np.ndarray
+    columns: list[Column],
+    k: int,
+    parents: list[int],
+    corners: list[Corner],
+    weights: np.ndarray,
+    entities: np.ndarray | None,
 ) -> Regression | None:
+    """``entities`` is None if each row is its own."""
     column = columns[k]
     if column.n_labels > MAX_LABELS:
         return None
-    terms, plain = candidate_terms(columns, parents, pairs=True), column.index >= column.n_labels
+    terms, plain = candidate_terms(columns, parents, corners), column.index >= column.n_labels
+    given = {parent: columns[parent] for parent in parents}
     gate, amounts, scores, freedom = None, None, np.zeros(len(weights)), 0.0
     if (n_outcomes := column.n_labels + bool(len(column.knots))) > 1:
         outcome = column.index.clip(max=column.n_labels)
-        gate = Design(columns, terms, np.ones_like(plain), weights).classify(outcome, n_outcomes)
+        gate = Design(columns, terms, every := np.ones_like(plain), weights).classify(
+            outcome, n_outcomes
+        )
+        gate = with_detail(gate, given, every, entities, partial(_of_logits, outcome, weights))
         scores += log_softmax(gate.fitted, axis=1)[np.arange(len(outcome)), outcome]
         freedom += gate.freedom + n_outcomes - 1
     if len(column.knots):
-        amounts, chances = _fit_amounts(column, Design(columns, terms, plain, weights), plain)
+        design, own = Design(columns, terms, plain, weights), entities
+        if entities is not None:
+            own = entities[plain]
+        amounts, chances = _fit_amounts(column, design, given, plain, own)
         scores[plain] += np.log(chances)
         n_classes = column.classes[-1] + 1 - column.n_labels
         freedom += amounts.mean.freedom + amounts.spread.freedom + n_classes - 1
@@ -82,11 +97,38 @@ def fit_regression(
     return Regression(gate, amounts, scores - freedom / weights.sum())
 
 
-def _fit_amounts(column: Column, design: Design, plain: np.ndarray) -> tuple[Amounts, np.ndarray]:
+def _of_logits(
+    outcome: np.ndarray, weights: np.ndarray, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log-likelihood's slopes and curvatures, for logits that all move at once."""
+    chances, n_outcomes = softmax(logits, axis=1), logits.shape[1]
+    slopes = (outcome[:, None] == np.arange(n_outcomes)) - chances
+    # Newton's step would overshoot where an outcome seemed all but impossible.
+    curvatures = np.maximum(chances * (1 - chances), np.abs(slopes) / LONGEST_STEP)
+    return slopes * weights[:, None], curvatures * weights[:, None] * n_outcomes / (n_outcomes - 1)
+
+
+def _fit_amounts(
+    column: Column,
+    design: Design,
+    parents: dict[int, Column],
+    plain: np.ndarray,
+    entities: np.ndarray | None,
+) -> tuple[Amounts, np.ndarray]:
     """Also return the chance that the fit gives to each row's own class."""
     index, weights = column.index[plain] - column.n_labels, design.weights
-    scale = _choose_scale(column, design, index)
-    mean = design.regress(scale[index])
+    coded = [own for own in parents.values() if len(own.values) > own.n_cells]
+    clusters = [Clusters.of(own.index[plain], len(own.values), entities) for own in coded]
+    scale = _choose_scale(column, design, index, clusters)
+    y, by_row = scale[index, None], weights[:, None]
+    mean = with_detail(
+        design.regress(y),
+        parents,
+        plain,
+        entities,
+        derivatives=lambda fitted: ((y - fitted) * by_row, by_row),
+        refit=lambda offset: design.regress(y - offset),
+    )
     misses = scale[index] - mean.fitted[:, 0]
     misses *= np.sqrt(weights.sum() / max(weights.sum() - mean.freedom, weights.sum() / 2))
     usual = max(np.average(np.abs(misses), weights=weights), 1e-9)
@@ -153,12 +195,15 @@ def _density(residuals: np.ndarray) -> tuple[float, float]:
     for _ in range(10):  # expectation-maximisation
         weights = (tails + 1) / (tails + (residuals / widths) ** 2)
         widths = np.sqrt((weights * residuals**2).mean(axis=1, keepdims=True)) + 1e-9
-    best = student.logpdf(residuals, tails, scale=widths).sum(axis=1).argmax()
+    logs = (tails + 1) / 2 * np.log1p((residuals / widths) ** 2 / tails)
+    best = (logs + np.log(widths * np.sqrt(tails)) + betaln(0.5, tails / 2)).sum(axis=1).argmin()
     return TAILS[best], float(widths[best, 0])
 
 
 @np.errstate(all="ignore")
-def _choose_scale(column: Column, design: Design, index: np.ndarray) -> np.ndarray:
+def _choose_scale(
+    column: Column, design: Design, index: np.ndarray, coded: list[Clusters]
+) -> np.ndarray:
     """Return the amounts, their logarithms or their normal scores, by likelihood (Box-Cox)."""
     x, weights = column.amounts, design.weights
     scores = np.interp(x, column.knots, column.knot_scores)
@@ -169,9 +214,14 @@ def _choose_scale(column: Column, design: Design, index: np.ndarray) -> np.ndarr
     ]
     scales = np.array([s for s, _ in options])
     scales /= scales[:, index].std(axis=1, keepdims=True).clip(1e-300)
-    _, products, squares = design.moments(scales[:, index].T)
-    ridge = np.eye(len(design.gram)) * (1 + len(design.gram) / 10)
-    left = squares - (np.linalg.solve(design.gram + ridge, products) * products).sum(axis=0)
+    mean, products, squares = design.moments(Y := scales[:, index].T)
+    ridge = np.eye(len(design.gram)) * (0.1 + 10 * len(design.gram) / weights.sum())
+    misses = Y - mean - design.cells @ np.linalg.solve(design.gram + ridge, products)
+    for own in coded:
+        by_row = np.broadcast_to(weights[:, None], Y.shape)
+        effects = own_effects(own, own.totals(misses * by_row), own.totals(by_row) + 1e-12)[0]
+        misses -= own.on_rows(effects)
+    left = weights @ misses**2
     slopes = np.gradient(scales, axis=1) / np.gradient(x)
     fits = np.log(slopes)[:, index] @ weights - weights.sum() / 2 * np.log(left + 1e-9 * squares)
     return scales[np.nan_to_num(fits - [cost for _, cost in options], nan=-np.inf).argmax()]

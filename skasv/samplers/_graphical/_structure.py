@@ -1,9 +1,13 @@
 """The order in which columns are drawn, and a shortlist of parents for each."""
 
-import numpy as np
-from scipy.stats import chi2
+from functools import cached_property
 
+import numpy as np
+from scipy.special import chdtrc
+
+from ._additive import Corner
 from ._columns import Column
+from ._hidden import HiddenParents
 
 MAX_PARENTS = 10  # a column that needs more is better served by the dense samplers
 N_LEVELS_TESTED = 24  # the commonest levels carry nearly all of the evidence
@@ -30,8 +34,13 @@ class Associations:
         self.sizes = np.array([block.shape[1] for block in blocks])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.owner = np.repeat(np.arange(len(blocks)), self.sizes)
-        cells = np.hstack(blocks)
-        self.correlations = (cells.T @ cells).astype(float)
+        self.cells, self.columns, self.root = np.hstack(blocks), columns, root
+        self.correlations = (self.cells.T @ self.cells).astype(float)
+
+    @cached_property
+    def hidden(self) -> HiddenParents:
+        lines = self.cells[:, self.starts.clip(max=self.cells.shape[1] - 1)]
+        return HiddenParents(self.columns, lines, self.root)
 
     def order(self, before: np.ndarray) -> list[int]:
         """Among the columns that may come next, take the one most tied to one already placed.
@@ -72,6 +81,26 @@ class Associations:
             free[best], factors = False, self._condition(factors, best)
         return chosen
 
+    def overlooked(
+        self, column: int, parents: list[int], earlier: list[int]
+    ) -> tuple[list[int], list[Corner]]:
+        """Return more parents, and corners, that tell about what the parents' shapes miss."""
+        if not (self.sizes[column] and earlier):
+            return [], []
+        # An amount's first shape is its normal score, and a few levels speak for a category.
+        n_shapes = min(self.sizes[column], 1 if len(self.columns[column].knots) else 3)
+        own, given = self.starts[column] + np.arange(n_shapes), np.isin(self.owner, parents)
+        root = _inverse_root(self.correlations[np.ix_(given, given)])
+        slopes = root @ root.T @ self.correlations[np.ix_(given, own)]
+        misses = self.cells[:, own] - self.cells[:, given] @ slopes.astype(np.float32)
+        if not (misses := misses @ _inverse_root(misses.T @ misses)).size:
+            return [], []
+        n_rows, others = self.n_rows[column], [k for k in earlier if k not in parents]
+        corners = self.hidden.corners(misses, earlier, n_rows * (self.root**4).sum())
+        found = [k for corner in corners for k in corner.parents if k not in parents]
+        found += self.hidden.by_value(misses, others, n_rows)[:1]
+        return list(dict.fromkeys(found)), corners
+
     def _condition(self, factors: np.ndarray, parent: int) -> np.ndarray:
         own = self.owner == parent
         partial = self.correlations[:, own] - factors @ factors[own].T
@@ -89,7 +118,7 @@ class Associations:
         # A straight line is the commonest link, and has a sharper test of its own.
         first = self.starts.clip(max=len(left) - 1)
         line = n_rows * partial[first, 0] ** 2 / left[first] / left[own][0]
-        chance = 2 * np.minimum(chi2.sf(total, freedom), chi2.sf(line, 1))
+        chance = 2 * np.minimum(chdtrc(freedom, total), chdtrc(1, line))
         return chance, np.maximum(total - 2 * freedom, line - 2)
 
 

@@ -35,16 +35,21 @@ class Table:
 
 
 def fit_table(
-    columns: list[Column], k: int, parents: list[int], weights: np.ndarray, entities: np.ndarray
+    columns: list[Column],
+    k: int,
+    parents: list[int],
+    weights: np.ndarray,
+    entities: np.ndarray | None,
 ) -> Table:
     """Add the parents greedily, and keep the depth that predicts best."""
     outcome = columns[k].classes[columns[k].index]
     n_classes = columns[k].classes[-1] + 1
-    repeats = len(np.unique(entities)) < len(entities)
 
     def others(key: np.ndarray) -> np.ndarray:
         """Return the weight of the other entities that share each row's key."""
-        own = _totals(key * (entities.max() + 1) + entities, weights) if repeats else weights
+        own = (
+            weights if entities is None else _totals(key * (entities.max() + 1) + entities, weights)
+        )
         return (_totals(key, weights) - own).clip(0)
 
     cell = np.zeros(len(outcome), dtype=np.intp)

@@ -11,6 +11,22 @@ def needed_surprise(n_columns: int) -> float:
     return float(np.log(n_columns**2 / FALSE_RULE))
 
 
-def same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def same(first: np.ndarray, second: np.ndarray | float) -> np.ndarray:
     """Compare codes, where NaN equals NaN."""
     return (first == second) | ((first != first) & (second != second))
+
+
+def roundest(low: float, high: float) -> float:
+    """Return the number with the fewest digits in an interval, as a person would have set it."""
+    if low <= 0 <= high:
+        return 0.0
+    middle = low / 2 + high / 2
+    rounded = (float(f"{middle:.{digits}e}") for digits in range(17))
+    return next((number for number in rounded if low <= number <= high), middle)
+
+
+def threshold(below: float, above: float) -> float:
+    """Return a round number that ``below`` does not exceed, and ``above`` does."""
+    if not np.isfinite([below, above]).all():  # any finite cell goes with the finite side
+        return -np.finfo(float).max if below == -np.inf else max(below, np.finfo(float).max)
+    return min(roundest(below, above), float(np.nextafter(above, -np.inf)))

@@ -4,57 +4,111 @@ A *helper column* is a calendar part of a date, or the gap between two columns t
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from .._base import Training
-from ._calendar import N_VALUES, calendar_part, learn_calendar
-from ._formulas import learn_formulas
-from ._lookups import learn_lookups
-from ._pairs import learn_gaps, learn_orders
-from ._range import learn_limits
+from ._calendar import CYCLES, LEAST_TURNS, N_VALUES, CalendarPart, calendar_part, learn_calendar
+from ._derived import Derived, learn_derived
+from ._exceptions import Exceptions, Witnesses
+from ._formulas import Formula, learn_formulas
+from ._lookups import Lookup, learn_lookups
+from ._pairs import Gap, Orders, learn_gaps, learn_orders
+from ._range import Limits, as_amounts, learn_limits
 
-Rules = dict[str, Any]
-MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose squares would overflow
 MAX_CELLS = 2**23  # of the rows that rules are learned from, which bounds the time
+
+
+class Rules(TypedDict):
+    """A draw's last number of noise picks keys for lookups, and the one before it makes dirt."""
+
+    limits: Limits
+    formulas: list[Formula]
+    orders: Orders
+    gaps: list[Gap]
+    calendar: list[CalendarPart]
+    lookups: list[Lookup]
+    derived: list[Derived]
+    n_noise: int
 
 
 def learn_rules(training: Training, add_helpers: bool) -> Rules:
     training = training.at_most(MAX_CELLS // training.X.shape[1])
-    X, dates, n_rows = training.X, list(training.dates), training.weights.sum()
-    order = np.argsort(training.before.sum(axis=0), kind="stable")
-    limits = learn_limits(X, training.n_levels, training.weights, dates, order)
-    amounts = limits["amounts"].tolist()
-    moderate = np.where(np.abs(X) < MAX_AMOUNT, X, np.nan)
-    formulas = learn_formulas(moderate, amounts)
+    n_columns, order = training.X.shape[1], np.argsort(training.before.sum(axis=0), kind="stable")
+    limits = learn_limits(
+        training.X, training.n_levels, training.weights, list(training.dates), order
+    )
+    rows, amounts = Witnesses(training, n_columns), list(limits["codes"])
+    formulas = learn_formulas(rows, limits, amounts)
     underived = [k for k in amounts if all(k != rule["column"] for rule in formulas)]
-    orders = learn_orders(X, underived, n_rows)
-    rules: Rules = {"limits": limits, "formulas": formulas, "orders": orders}
-    rules["gaps"] = learn_gaps(moderate, orders, dates, underived) if add_helpers else []
-    numeric_dates = {k: zone for k, zone in training.dates.items() if not training.n_levels[k]}
-    rules["calendar"] = learn_calendar(X, numeric_dates, n_rows) if add_helpers else []
-    for place, rule in enumerate(rules["calendar"] + rules["gaps"]):
+    orders = learn_orders(rows, limits, underived)
+    rules = Rules(
+        limits=limits,
+        formulas=formulas,
+        orders=orders,
+        gaps=[],
+        calendar=[],
+        lookups=[],
+        derived=[],
+        n_noise=0,
+    )
+    if add_helpers:
+        _add_helpers(rules, training, rows, underived)
+    if rules["calendar"]:
+        rows = Witnesses(with_helper_columns(rules, training), n_columns + len(rules["calendar"]))
+    rules["lookups"] = [rule for rule in learn_lookups(rows) if not _is_formula(rule, formulas)]
+    fixed = {rule["column"] for rule in formulas if not rule["exceptions"]["unless"]}
+    fixed |= {
+        rule["column"]
+        for rule in rules["lookups"]
+        if not (rows.before[rule["column"], rule["key"]] or rule["exceptions"]["unless"])
+    }
+    rules["derived"] = learn_derived(rows, [k for k in range(n_columns) if k not in fixed])
+    has_dirt = any(own["rate"] for own in _all_exceptions(rules))
+    return rules | {"n_noise": 2 if has_dirt else int(bool(rules["lookups"]))}
+
+
+def _add_helpers(rules: Rules, training: Training, rows: Witnesses, underived: list[int]) -> None:
+    X, limits = training.X, rules["limits"]
+    dates = {k: zone for k, zone in training.dates.items() if not training.n_levels[k]}
+    many = limits["whole"] & (rows.sizes >= LEAST_TURNS * min(CYCLES.values()))
+    counters = [k for k in underived if many[k] and k not in dates]
+    rules["calendar"] = learn_calendar(X, dates, counters, training.weights.sum())
+    for place, rule in enumerate(rules["calendar"]):
         rule["helper"] = X.shape[1] + place
-    wide = with_helper_columns(rules, training)
-    but_gaps = slice(X.shape[1] + len(rules["calendar"]))
-    lookups = learn_lookups(wide.X[:, but_gaps], wide.n_levels[but_gaps], wide.entities)
-    rules["lookups"] = [rule for rule in lookups if not _is_formula(rule, formulas)]
-    for rule in rules["lookups"]:
-        # Pooling rare levels blurs a city but not its state, so the drawn state leads.
-        rule["leads"] = bool(wide.n_levels[rule["column"]] and not rule["between"])
-    return rules | {"n_noise": int(bool(rules["lookups"]))}
+    pairs = learn_gaps(X, limits, rules["orders"], list(dates), underived)
+    rules["gaps"] = [
+        Gap(start=start, column=column, helper=X.shape[1] + len(rules["calendar"]) + place)
+        for place, (start, column) in enumerate(pairs)
+    ]
 
 
-def _is_formula(lookup: dict[str, Any], formulas: list[dict[str, Any]]) -> bool:
+def _all_exceptions(rules: Rules) -> list[Exceptions]:
+    kinds = rules["formulas"], rules["orders"].values(), rules["lookups"], rules["derived"]
+    return [rule["exceptions"] for kind in kinds for rule in kind]
+
+
+def ruled_columns(rules: Rules) -> set[int]:
+    """Return the columns that some rule bears on."""
+    ruled = {k for pair in rules["orders"] for k in pair}
+    ruled |= {k for rule in rules["lookups"] for k in (rule["column"], rule["key"])}
+    ruled |= {k for rule in rules["gaps"] for k in (rule["column"], rule["start"])}
+    ruled |= {k for rule in rules["formulas"] for k in (rule["column"], *rule["parts"])}
+    return ruled | {k for rule in rules["derived"] for k in (rule["column"], *rule["keys"])}
+
+
+def _is_formula(lookup: Lookup, formulas: list[Formula]) -> bool:
     """A formula also holds between the keys and past them, so it replaces a lookup."""
     return any([lookup["column"], lookup["key"]] == [f["column"], *f["parts"]] for f in formulas)
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def helper_columns(rules: Rules, X: np.ndarray) -> list[np.ndarray]:
+    def amounts(k: int) -> np.ndarray:
+        return as_amounts(rules["limits"], k, X[:, k])
+
     parts = [calendar_part(rule, X[:, rule["date"]]) for rule in rules["calendar"]]
-    return parts + [X[:, rule["column"]] - X[:, rule["start"]] for rule in rules["gaps"]]
+    return parts + [amounts(rule["column"]) - amounts(rule["start"]) for rule in rules["gaps"]]
 
 
 def with_helper_columns(rules: Rules, training: Training) -> Training:

@@ -1,101 +1,232 @@
 """Columns that one other column fixes: a state by its city, a band by an age, a logarithm."""
 
-from typing import Any
+from bisect import bisect_right
+from typing import Literal, TypedDict
 
 import numpy as np
 from scipy.special import gammaln
 
-from ._chance import N_SCREENED, needed_surprise, same
+from ._chance import N_SCREENED, needed_surprise, same, threshold
+from ._exceptions import Exceptions, Witnesses, find_exceptions, is_covered, no_exceptions
 
-Lookup = dict[str, Any]
+# Of the neighbours that would differ by chance. A fifth of blanks leaves less than this.
+MOST_CHANGES = 0.5
+MAX_ROUND_CUTS = 256  # more bands than this come from rounding, and not from a person's choice
 
 
-def learn_lookups(X: np.ndarray, n_levels: np.ndarray, entities: np.ndarray) -> list[Lookup]:
-    """Return the lookups, with the keys that have the most values first.
+class Lookup(TypedDict):
+    """``between`` says what an unseen key gives: nothing, the "nearest" key's value, or a "line".
 
-    ``between`` says what an unseen key gives: nothing, the "nearest" key's value, or a "line".
+    ``cuts`` part the keys. The keys of the k-th value fill (k, k + 1] of ``cumulative``, in the
+    order ``by_value``. If the column ``leads``, a drawn key is changed to suit it.
     """
-    ranks = np.column_stack([np.unique(x, return_inverse=True)[1] for x in X.T])
-    sizes, lookups = ranks.max(axis=0) + 1, []
-    for key in np.argsort(-sizes, kind="stable").tolist():
-        order = np.lexsort((entities, ranks[:, key]))
-        tied = np.diff(ranks[order, key]) == 0
-        is_amount = not n_levels[key] and np.isfinite(X[:, key]).all()
-        is_label = n_levels[key] or (X[np.isfinite(X[:, key]), key] % 1 == 0).all()
-        candidates = (sizes > 1) & (sizes <= sizes[key]) & (np.arange(len(sizes)) != key)
-        pairs = np.flatnonzero(tied)
-        pairs = pairs[:: 1 + len(pairs) // N_SCREENED]
-        candidates &= (ranks[order[pairs]] == ranks[order[pairs + 1]]).all(axis=0)
-        if not is_label:  # only a steady rise or fall, or bands, can then be a rule
-            moves = np.diff(ranks[order[:: 1 + len(order) // N_SCREENED]], axis=0)
-            steady = (moves >= 0).all(axis=0) | (moves <= 0).all(axis=0)
-            candidates &= is_amount & (steady | ((moves != 0).sum(axis=0) < sizes) & (n_levels > 0))
-        for column in np.flatnonzero(candidates).tolist():
-            rank = ranks[order, column]
-            if np.diff(rank)[tied].any():
-                continue
-            first = np.r_[True, ~tied]
-            repeats = tied & (np.diff(entities[order]) != 0)
-            needed = needed_surprise(X.shape[1])
-            between = None
-            if is_amount and _surprise_of_order(rank[first], not n_levels[column]) > needed:
-                one_to_one = sizes[column] == sizes[key] and np.isfinite(X[:, column]).all()
-                between = "line" if one_to_one and not n_levels[column] else "nearest"
-            elif not is_label or _surprise_of_repeats(rank, repeats) <= needed:
-                continue
-            keys, values = X[order[first]][:, [key, column]].T
-            rule = {
-                "key": key,
-                "column": column,
-                "between": between,
-                "keys": keys,
-                "values": values,
-            }
-            rule["whole"] = between == "line" and bool((values % 1 == 0).all())
-            counts = np.diff(np.flatnonzero(np.r_[first, True]))
-            lookups.append(rule | _inverse(rank[first], counts, not n_levels[key]))
+
+    key: int
+    column: int
+    between: Literal["nearest", "line"] | None
+    keys: np.ndarray
+    values: np.ndarray
+    cuts: np.ndarray
+    whole: bool
+    by_value: np.ndarray
+    cumulative: np.ndarray
+    by_distance: bool
+    leads: bool
+    exceptions: Exceptions
+
+
+def learn_lookups(rows: Witnesses) -> list[Lookup]:
+    """Return the lookups, with the keys that have the most values first."""
+    n_rows, lookups = len(rows.X), []
+    by_chance = np.array([1 - ((np.bincount(rank) / n_rows) ** 2).sum() for rank in rows.ranks])
+    for key in np.argsort(-rows.sizes, kind="stable").tolist():
+        order = np.lexsort((rows.entities, rows.ranks[key]))
+        first, second = order[:-1], order[1:]
+        apart = rows.entities[first] != rows.entities[second]
+        tied = rows.ranks[key, first] == rows.ranks[key, second]
+
+        def moves(pairs: np.ndarray, order: np.ndarray = order) -> np.ndarray:
+            at = np.flatnonzero(pairs)[:: 1 + pairs.sum() // N_SCREENED]
+            return rows.ranks[:, order[at + 1]] - rows.ranks[:, order[at]]
+
+        # Dirt can add values to a column, so it may have somewhat more than its key.
+        fits = (rows.sizes > 1) & (rows.sizes <= rows.sizes[key] + n_rows // 10)
+        fits[key] = False
+        repeats = bands = steady = np.zeros_like(fits)
+        if rows.is_label(key) and (tied & apart).any():
+            repeats = (moves(tied & apart) != 0).mean(axis=1) < MOST_CHANGES * by_chance
+        present = np.isfinite(rows.X[second, key]) & np.isfinite(rows.X[first, key])
+        if not rows.n_levels[key] and (present & ~tied).any():
+            steps, n_steps = moves(present & ~tied), (present & ~tied).sum()
+            up, down = (steps > 0).mean(axis=1), (steps < 0).mean(axis=1)
+            steady = (np.minimum(up, down) < np.maximum(up, down) / 3) & (rows.n_levels == 0)
+            bands = up + down - rows.sizes / n_steps < MOST_CHANGES * by_chance
+            bands &= rows.sizes <= rows.sizes[key] / 2
+        for column in np.flatnonzero(fits & (repeats | bands | steady)).tolist():
+            rule = None
+            if bands[column] or steady[column]:
+                rule = _by_order(rows, key, column, not bands[column])
+            if rule is None and repeats[column]:
+                rule = _by_repeats(rows, key, column)
+            lookups += [rule] if rule else []
     return lookups
 
 
-def _surprise_of_order(rank: np.ndarray, is_amount: bool) -> float:
-    """Return how unlikely it is that each value has one unbroken run of keys, if it does."""
-    moves, counts = np.diff(rank), np.bincount(rank)
-    steady = (moves >= 0).all() or (moves <= 0).all()
-    if (moves != 0).sum() >= len(counts) or (is_amount and not steady):
-        return 0.0
-    arrangements = gammaln(len(rank) + 1) - gammaln(counts + 1).sum()
-    return float(arrangements - (np.log(2) if is_amount else gammaln(len(counts) + 1)))
+def majority(key: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """Return, for each of the keys from 0, a row that has its commonest rank."""
+    pairs, row, counts = np.unique(key * len(key) + rank, return_index=True, return_counts=True)
+    order = np.lexsort((counts, pairs // len(key)))
+    return row[order[np.diff(pairs[order] // len(key), append=-1) != 0]]
 
 
-def _surprise_of_repeats(rank: np.ndarray, repeats: np.ndarray) -> float:
-    """Return how unlikely it is that other entities with the same key have the same value."""
-    return float(-np.log(np.bincount(rank) / len(rank))[rank[1:][repeats]].sum())
+def judge_repeats(
+    rows: Witnesses, columns: list[int], key: np.ndarray
+) -> tuple[np.ndarray, Exceptions] | None:
+    """Test whether other entities with the same key have the same value in the first column.
+
+    Return a row for each key that shows its value, and the exceptions.
+    """
+    rank = rows.ranks[columns[0]]
+    shown, firsts = (
+        majority(key, rank),
+        np.unique(rows.entities * len(key) + key, return_index=True)[1],
+    )
+    repeated = np.bincount(key[firsts])[key] > 1
+    exceptions = find_exceptions(rows, columns, rows.X[shown[key], columns[0]], repeated)
+    if exceptions is None:
+        return None
+    firsts = firsts[(repeated & is_covered(exceptions["unless"], rows.X.T))[firsts]]
+    agree = firsts[rank[firsts] == rank[shown[key[firsts]]]]
+    surprises = -np.log(np.bincount(rank[firsts])[rank[agree]] / len(firsts))
+    # The first row of each key only shows what its value is.
+    surprise = surprises.sum() - surprises[np.unique(key[agree], return_index=True)[1]].sum()
+    return (
+        (shown, exceptions)
+        if is_proved(rows, surprise, exceptions, len(firsts), len(agree))
+        else None
+    )
 
 
-def _inverse(rank: np.ndarray, counts: np.ndarray, by_distance: bool) -> Lookup:
-    """Sort the keys by their value. Those of the k-th value fill (k, k + 1] of ``cumulative``."""
+def is_proved(
+    rows: Witnesses, surprise: float, exceptions: Exceptions, n_rows: int, n_agreeing: int
+) -> bool:
+    """The surprise of the agreeing rows must also pay for choosing the others, and each region."""
+    choices = gammaln(n_rows + 1) - gammaln(n_agreeing + 1) - gammaln(n_rows - n_agreeing + 1)
+    return surprise - choices > needed_surprise(len(rows.sizes)) * (1 + len(exceptions["unless"]))
+
+
+def _by_repeats(rows: Witnesses, key: int, column: int) -> Lookup | None:
+    if not (found := judge_repeats(rows, [column, key], rows.ranks[key])):
+        return None
+    # Only the rows that the rule covers say which value a key has.
+    shown, exceptions = found
+    own = [region for region in exceptions["unless"] if region[0] in (key, column)]
+    covered = is_covered(own, rows.X[shown].T)
+    return _lookup(rows, key, column, shown[covered], None) | {"exceptions": exceptions}
+
+
+def _by_order(rows: Witnesses, key: int, column: int, must_be_steady: bool) -> Lookup | None:
+    """Look for a steady rise or fall, or else for bands: one unbroken run of keys for each value."""
+    judged = np.isfinite(rows.X[:, key]) & (
+        rows.n_levels[column] + np.isfinite(rows.X[:, column]) > 0
+    )
+    at = np.flatnonzero(judged)
+    x, rank = rows.ranks[key, at], np.unique(rows.ranks[column, at], return_inverse=True)[1]
+    if not rank.any():
+        return None
+    counts = np.bincount(rank)
+    middles = x[np.lexsort((x, rank))][np.cumsum(counts) - (counts + 1) // 2]
+    place = np.argsort(np.argsort(middles, kind="stable"))[rank]
+    if must_be_steady:
+        place = rank if (x - x.mean()) @ rank > 0 else -rank
+    order = np.lexsort((-place, x))  # of equal keys, only those with equal values can then be kept
+    kept = order[_longest_rise(place[order])]
+    kept = kept[(2 * np.bincount(rank[kept], minlength=len(counts)) > counts)[rank[kept]]]
+    shown = at[kept[np.unique(x[kept], return_index=True)[1]]]
+    runs = np.unique(rows.ranks[column, shown], return_counts=True)[1]
+    if len(runs) < 2:
+        return None
+    steps = np.diff(rows.X[shown, column])
+    is_steady = not rows.n_levels[column] and ((steps >= 0).all() or (steps <= 0).all())
+    surprise = gammaln(len(shown) + 1) - gammaln(runs + 1).sum()
+    surprise -= np.log(2) if is_steady else gammaln(len(runs) + 1)
+    if surprise < needed_surprise(len(rows.sizes)):
+        return None
+    is_line = is_steady and len(runs) == len(shown)
+    rule = _lookup(rows, key, column, shown, "line" if is_line else "nearest")
+    exceptions = find_exceptions(
+        rows, [column, key], _value_of(rule, rows.X[:, key]), np.isfinite(rows.X[:, key])
+    )
+    if exceptions is None:
+        return None
+    n_covered = is_covered(exceptions["unless"], rows.X[at].T).sum()
+    proved = is_proved(rows, surprise, exceptions, n_covered, min(len(kept), n_covered))
+    return rule | {"exceptions": exceptions} if proved else None
+
+
+def _longest_rise(series: np.ndarray) -> np.ndarray:
+    """Return the places of the longest subsequence that never falls, by patience sorting."""
+    if (np.diff(series) >= 0).all():
+        return np.arange(len(series))
+    tops: list[int] = []
+    piles, found = [], []
+    for value in series.tolist():
+        piles.append(pile := bisect_right(tops, value))
+        tops[pile : pile + 1] = [value]
+    for place in reversed(range(len(piles))):
+        if piles[place] == len(tops) - 1 - len(found):
+            found.append(place)
+    return np.array(found[::-1])
+
+
+def _lookup(
+    rows: Witnesses,
+    key: int,
+    column: int,
+    shown: np.ndarray,
+    between: Literal["nearest", "line"] | None,
+) -> Lookup:
+    """Make a lookup from one row for each of its keys, which are in order."""
+    keys, values = rows.X[shown, key], rows.X[shown, column]
+    cuts = keys[:-1] / 2 + keys[1:] / 2 if between == "nearest" else np.zeros(0)
+    if between == "nearest" and len(edges := np.flatnonzero(np.diff(values))) <= MAX_ROUND_CUTS:
+        cuts[edges] = [threshold(keys[at], keys[at + 1]) for at in edges]
+    rank = np.unique(values, return_inverse=True)[1]
+    counts = np.bincount(rows.ranks[key])[rows.ranks[key, shown]]
     by_value = np.argsort(rank, kind="stable")
-    shares = (counts / np.bincount(rank, counts)[rank])[by_value]
-    return {"by_value": by_value, "cumulative": np.cumsum(shares), "by_distance": by_distance}
-
-
-def _nearest(sorted_values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    return np.searchsorted(sorted_values[:-1] / 2 + sorted_values[1:] / 2, wanted)
+    return Lookup(
+        key=key,
+        column=column,
+        between=between,
+        keys=keys,
+        values=values,
+        cuts=cuts,
+        whole=between == "line" and bool((values % 1 == 0).all()),
+        by_value=by_value,
+        cumulative=np.cumsum((counts / np.bincount(rank, counts)[rank])[by_value]),
+        by_distance=not rows.n_levels[key],
+        # Pooling rare levels blurs a city but not its state, so the drawn state leads.
+        leads=bool(rows.n_levels[column] and not between),
+        exceptions=no_exceptions(),
+    )
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def look_up(rule: Lookup, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _value_of(rule: Lookup, x: np.ndarray) -> np.ndarray:
+    if rule["between"] == "nearest":
+        return rule["values"][np.searchsorted(rule["cuts"], x)]
+    found = np.interp(x, rule["keys"], rule["values"])
+    return np.rint(found) if rule["whole"] else found
+
+
+def look_up(rule: Lookup, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the values that keys give, and where they give one."""
-    keys, values = rule["keys"], rule["values"]
+    keys, x = rule["keys"], columns[rule["key"]]
     if rule["between"] is None:
         place = np.searchsorted(keys, x).clip(max=len(keys) - 1)
-        return values[place], same(keys[place], x)
+        return rule["values"][place], same(keys[place], x)
     # Past the ends, a band may give way to a new one, as 2024 does to 2025.
-    inside = (x >= keys[0]) & (x <= keys[-1])
-    if rule["between"] == "nearest":
-        return values[_nearest(keys, x)], inside
-    found = np.interp(x, keys, values)
-    return np.rint(found) if rule["whole"] else found, inside
+    return _value_of(rule, x), (x >= keys[0]) & (x <= keys[-1])
 
 
 def keys_giving(rule: Lookup, wanted: np.ndarray, now: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -59,3 +59,11 @@ def special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bo
         )
     special |= extreme
     return (values[special], True) if (~special).sum() > 1 else (values, False)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def marks_among(codes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Return the finite codes that stand for no amount, as -999 does, and 0 or a cap does not."""
+    low, high = amounts.min(), amounts.max()
+    apart = np.abs(codes - codes.clip(low, high)) > np.ptp(np.quantile(amounts, [0.1, 0.9]))
+    return codes[np.isfinite(codes) & (codes != 0) & (apart | ((codes < 0) & (low >= 0)))]
