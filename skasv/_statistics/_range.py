@@ -27,11 +27,16 @@ class Range(TypedDict):
     codes: NotRequired[dict[int, np.ndarray]]
 
 
+def open_ends(n_columns: int) -> np.ndarray:
+    """Lay the ends out column by column, since all the lowest cells may well be of one row."""
+    return np.tile([-np.inf, np.inf], (n_columns, 1)).T
+
+
 @np.errstate(all="ignore")
 def learn_range(codes: np.ndarray, n_levels: np.ndarray) -> Range:
     """Describe each numeric column, by its logarithm if that is the more symmetric."""
     n_columns = codes.shape[1]
-    ends, tails = np.tile([[-np.inf], [np.inf]], n_columns), np.zeros((2, n_columns))
+    ends, tails = open_ends(n_columns), np.zeros((2, n_columns))
     logged, apart = np.zeros(n_columns, dtype=bool), {}
     for k in np.flatnonzero(n_levels == 0):
         values, counts = np.unique(codes[:, k], return_counts=True)

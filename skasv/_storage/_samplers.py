@@ -15,7 +15,7 @@ def upgrade_learned_sampler(state: State) -> State:
 
 
 def _upgrade_rules(rules: State) -> State:
-    """In format 2 no rule had exceptions, no order was strict, and bands met halfway between keys."""
+    """In format 2 no rule had exceptions, no order was strict, and bands met halfway."""
     exact = {"exceptions": {"unless": [], "rate": 0.0, "cells": np.zeros(1), "are_misses": False}}
     return rules | {
         "limits": _upgrade_limits(rules["limits"]),
@@ -32,7 +32,8 @@ def _upgrade_rules(rules: State) -> State:
 def _upgrade_limits(limits: State) -> State:
     """Format 2 followed every column on its own scale."""
     every, units = np.ones(len(limits["amounts"]), dtype=bool), limits["spread"][limits["amounts"]]
-    return limits | {"marks": {}, "logged": ~every, "moves": every, "units": units}
+    ends = np.array([limits["low"], limits["high"]])
+    return limits | {"ends": ends, "marks": {}, "logged": ~every, "moves": every, "units": units}
 
 
 def upgrade_mechanisms(mechanisms: State) -> State:

@@ -22,7 +22,7 @@ MAX_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotte
 # Table entries read for each column in all sweeps. A dense graph would need many times the model's
 # own time, and is where the mixture's start is good already.
 MAX_REFINING_WORK = 600
-CLEAR_GAIN = 2.0  # standard errors by which extra parents must beat those of the user's graph
+CLEAR_GAIN = 2.0  # standard errors by which a model must beat the one that is preferred
 
 
 class GraphSampler(LearnedSampler):
@@ -169,7 +169,14 @@ def _choose_model(
         )
         if regression is None or not regression.parents:
             return table
+        if regression.amounts:  # the scores are blind to the size of a miss, and a mean is not
+            return table if is_clearly_better(table, regression) else regression
         return regression if regression.scores @ weights > table.scores @ weights else table
+
+    def is_clearly_better(first: Table | Regression, second: Table | Regression) -> bool:
+        gains = first.scores - second.scores
+        noise = np.sqrt(weights @ (gains - np.average(gains, weights=weights)) ** 2)
+        return bool(gains @ weights > CLEAR_GAIN * noise)
 
     stated = [] if edges is None else np.flatnonzero(edges[:, k]).tolist()
     stated = (
@@ -184,6 +191,4 @@ def _choose_model(
     if edges is None or shortlist == stated:
         return best_model(shortlist)
     plain, extended = best_model(stated), best_model(shortlist)
-    gains = extended.scores - plain.scores
-    noise = np.sqrt(weights @ (gains - np.average(gains, weights=weights)) ** 2)
-    return extended if gains @ weights > CLEAR_GAIN * noise else plain
+    return extended if is_clearly_better(extended, plain) else plain

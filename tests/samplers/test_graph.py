@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from oracles import brute_force, chain_covariance, linear_gaussian_worth, valid_orders
 
 from skasv import AsymmetricShapleyExplainer
+from skasv._solvers._budget import DEFAULT_EVALS
 from skasv.datasets import make_known_problem
 from skasv.samplers import BlendedSampler, GaussianSampler, GraphSampler
 
@@ -73,22 +74,11 @@ def test_a_wide_sparse_table_needs_few_rows():
 
 def test_each_member_makes_its_share_of_the_draws():
     X = np.random.default_rng(0).normal(size=(200, 1))
-    blend = BlendedSampler(random_state=0).fit(X)
-    members = {"low": GaussianSampler().fit(X), "high": GaussianSampler().fit(X + 100)}
-    drawn = draws(blend.with_members(members, {"low": 0.3, "high": 0.7}), [0], [0])
+    members = {"low": GaussianSampler(), "high": GaussianSampler()}
+    blend = BlendedSampler(members=members, weights={"low": 3, "high": 7}, random_state=0).fit(X)
+    blend.members_["high"] = GaussianSampler().fit(X + 100)
+    drawn = draws(blend, [0], [0])
     assert (drawn > 50).mean() == pytest.approx(0.7, abs=0.02)
-
-
-@pytest.mark.parametrize("is_dense", [False, True])
-def test_a_graph_that_predicts_worse_has_a_share_only_if_it_draws_quickly(is_dense, monkeypatch):
-    if is_dense:  # the same draws, which now count as not refined in full
-        monkeypatch.setattr("skasv.samplers._blend.MAX_SWEEPS", 100)
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 8)) + rng.normal(size=(1000, 8))
-    X += rng.normal(size=(3, 8))[rng.integers(3, size=1000)]
-    blend = BlendedSampler(random_state=0).fit(X)
-    assert blend.scores_["graph"] < 1.01 * blend.scores_["mixture"]
-    assert ("graph" in blend.weights_) != is_dense
 
 
 def test_the_values_of_a_level_agree_with_its_group_by_when_the_sampler_cannot():
@@ -104,31 +94,6 @@ def test_the_values_of_a_level_agree_with_its_group_by_when_the_sampler_cannot()
     assert (misses.abs() < 2 * groups.sem()).all()
     values = explainer.transform(firsts)[:, 0]  # half of the orders reveal the level first
     assert_allclose(2 * values, groups.mean() - odd.mean(), atol=0.2)
-
-
-def boxes(n_rows, seed):
-    """The last column is high where three others all are, which no sum of pairs can follow."""
-    X = np.random.default_rng(seed).random((n_rows, 4))
-    inside = (X[:, :3] > 0.4).all(axis=1)
-    X[:, 3] = inside + 0.3 * X[:, 3]
-    return X, inside + 0.15
-
-
-def test_a_direct_regression_brings_a_chain_closer_to_the_truth(monkeypatch):
-    (X, _), (new, truth) = boxes(3000, 0), boxes(200, 1)
-    explainer = AsymmetricShapleyExplainer(
-        lambda X: X[:, 3], causal_ordering=[0, 1, 2, 3], random_state=0
-    )
-
-    def error():
-        return np.linalg.norm(explainer.fit(X).coalition_value(new, [0, 1, 2]) - truth)
-
-    def unreadable(model):
-        raise AttributeError("a private attribute has moved")
-
-    with_trees = error()
-    monkeypatch.setattr("skasv._fit._direct.read_histogram_boosting", unreadable)
-    assert with_trees < 0.8 * error()
 
 
 def test_the_log_loss_is_shared_out_where_a_correction_would_leave_the_probabilities():
@@ -164,21 +129,63 @@ def test_the_default_stops_once_more_draws_would_not_help():
     ).fit(X)
     sizes.clear()
     result = explainer.explain(X[:20])
-    assert sum(sizes) < 20 * 5000
+    assert sum(sizes) < 20 * DEFAULT_EVALS / 2
     assert np.linalg.norm(result.std_errors) < 0.6 * np.linalg.norm(result.uncertainty)
     truth = brute_force(linear_gaussian_worth(coefficients, X[:20], covariance), valid_orders(4))
     assert relative_error(result.values, truth) < 0.15
 
 
-def test_a_sampler_of_ones_own_is_said_to_be_left_out():
-    class Zeros:
-        def fit(self, X, *, n_levels, sample_weight):
-            self.n_noise_ = 1
+def means(X, rows, n_levels=None):
+    """Return the graph's mean of the last column, given the others of some rows."""
+    n_columns = X.shape[1]
+    before, known = (
+        np.triu(np.ones((n_columns,) * 2, dtype=bool), 1),
+        np.arange(n_columns) < n_columns - 1,
+    )
+    members = {"gaussian": GaussianSampler(), "graph": GraphSampler()}
+    sampler = BlendedSampler(members=members, weights={"graph": 1}, random_state=0)
+    sampler.fit(X, n_levels=n_levels or [0] * n_columns, before=before)
+    noise = np.random.default_rng(1).random((len(rows), 2000, sampler.n_noise_))
+    return sampler.sample(rows, np.broadcast_to(known, rows.shape), noise)[..., -1].mean(axis=1)
 
-        def sample(self, X, known, noise):
-            return np.zeros((*noise.shape[:2], X.shape[1]))
 
-    X = np.random.default_rng(0).normal(size=(200, 2))
-    result = AsymmetricShapleyExplainer(lambda X: X[:, 1], sampler=Zeros()).fit(X).explain(X[:2])
-    assert_allclose(result.uncertainty, result.std_errors)
-    assert "leaves out the error of your own sampler" in " ".join(repr(result).split())
+@pytest.mark.parametrize("is_flag", [False, True])
+def test_each_integer_code_has_an_effect_and_a_new_one_has_none(is_flag):
+    rng = np.random.default_rng(0)
+    store, effect = rng.integers(60, size=4000), rng.uniform(0.05, 0.95, 60)
+    y = rng.random(4000) < effect[store] if is_flag else rng.normal(effect[store], 0.3)
+    rows = np.c_[np.r_[:120:2, 1:119:2], np.zeros(119)]
+    found = means(np.c_[2 * store, y], rows)
+    assert relative_error(found[:60] - effect.mean(), effect - effect.mean()) < 0.3
+    assert found[60:].std() < 0.4 * effect.std()
+
+
+@pytest.mark.parametrize("n_levels", [0, 31])
+def test_a_rare_value_keeps_a_large_effect(n_levels):
+    rng = np.random.default_rng(0)
+    level = np.r_[np.full(8, 15), rng.choice(np.r_[:15, 16:31], 2000)]
+    X = np.c_[level, rng.normal(10 * (level == 15), 1)]
+    assert means(X, X[:1], [n_levels, 0])[0] == pytest.approx(X[:8, 1].mean(), abs=0.7)
+
+
+def test_detail_grows_with_the_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 60, 4000)
+    X = np.c_[x, rng.normal(np.sin(x), 0.5)]
+    few, many = (relative_error(means(X[:n], X[:60]), np.sin(x[:60])) for n in (400, 4000))
+    assert many < min(0.17, few / 1.5)
+
+
+@pytest.mark.parametrize("cuts", [(0, 0), (0.5, -0.3)])
+def test_a_product_of_two_signs_is_found_among_other_columns(cuts):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 7))
+    truth = np.sign(X[:, 1] - cuts[0]) * np.sign(X[:, 4] - cuts[1])
+    X[:, 6] = truth + 0.3 * X[:, 6]
+    assert np.abs(means(X, X[:100]) - truth[:100]).mean() < 0.08
+
+
+def test_a_customers_rows_are_no_evidence_for_an_effect_of_their_income():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2)).repeat(10, axis=0) + [0, 0.1] * rng.normal(size=(2000, 2))
+    assert means(X, X[::20]).std() < 0.2

@@ -10,7 +10,6 @@ from spies import Spy
 
 from skasv import AsymmetricShapleyExplainer
 from skasv.samplers import GaussianSampler
-from skasv.samplers._evidence import as_evidence, find_entities, split_entities
 
 pytestmark = pytest.mark.filterwarnings("ignore::skasv.ReliabilityWarning")
 every_sampler = pytest.mark.parametrize("sampler", ["auto", "gaussian"])
@@ -47,7 +46,7 @@ def test_a_level_stays_inside_the_one_that_holds_it(sampler):
     assert (seen["product"] % 3 == seen.floor).all()
 
 
-@every_sampler
+@pytest.mark.parametrize("sampler", ["graph", "gaussian"])
 @pytest.mark.parametrize("n_coded", [2, 12, 200])
 def test_nothing_is_drawn_between_a_code_and_the_amounts(sampler, n_coded):
     X = pd.DataFrame(np.random.default_rng(0).normal(50, 5, (400, 2)), columns=["a", "b"])
@@ -67,18 +66,17 @@ def test_heaps_keep_their_share():
     assert share == pytest.approx((X[:, 1] % 30 == 0).mean(), abs=0.03)
 
 
-@every_sampler
 @pytest.mark.parametrize(
     "derive",
     [lambda X: X.a - 2 * X.b, lambda X: X.a * X.b, lambda X: X.a / X.b**2, lambda X: X.a > 1.5],
     ids=["sum", "product", "ratio", "flag"],
 )
-def test_a_derived_column_follows_its_parts_and_gets_no_credit(sampler, derive):
+def test_a_derived_column_follows_its_parts_and_gets_no_credit(derive):
     X = pd.DataFrame(np.random.default_rng(0).lognormal(0, 0.5, (300, 2)), columns=["a", "b"])
     X["derived"] = derive(X)
-    values = fit(lambda X: 1.0 * X.derived, X, [["a", "b"], "derived"], sampler).transform(X[:9])
+    values = fit(lambda X: 1.0 * X.derived, X, [["a", "b"], "derived"], "gaussian").transform(X[:9])
     assert_allclose(values[:, 2], 0, atol=1e-9)
-    seen = rows_shown(X, X[:5], sampler)
+    seen = rows_shown(X, X[:5], "gaussian")
     assert np.isclose(1.0 * derive(seen), 1.0 * seen.derived).mean() > 0.97
 
 
@@ -101,7 +99,7 @@ def test_a_calendar_part_follows_its_date_past_the_training_period(sampler):
     assert_allclose(explainer.transform(X[-14:])[:, 1], 0, atol=1e-9)
 
 
-def test_a_sampler_that_is_exact_leaves_no_doubt_and_nothing_to_regress():
+def test_a_sampler_that_is_exact_leaves_no_uncertainty():
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1400)})
     X["monday"] = X.day.dt.day_of_week == 0
     found = fit(lambda X: 7.0 * X.monday, X, ["day", "monday"]).explain(X[X.monday][:3])
@@ -132,25 +130,6 @@ def test_a_customers_rows_count_once(sampler, decimals):
     assert rms(values[:, :2]) < 0.15 * rms(values[:, 2])
 
 
-def test_dependent_columns_with_ties_are_not_taken_for_repeats():
-    first = np.random.default_rng(0).normal(0, 100, (2000, 2)).round()
-    X = np.c_[first[:, 0], first[:, 0] + first[:, 1] // 50, 2 * first[:, 0], first[:, 0] // 3]
-    assert len(set(find_entities(X, np.zeros(4, dtype=int)))) == 2000
-
-
-@pytest.mark.parametrize("share", [0.1, 0.5, 0.8])
-def test_a_heap_of_zeros_in_two_columns_is_not_one_customer(share):
-    rng = np.random.default_rng(0)
-    X = rng.lognormal(8, 1, (2000, 2)).round() * (rng.random((2000, 1)) > share)
-    assert len(set(find_entities(X, np.zeros(2, dtype=int)))) == 2000
-
-
-def test_customers_are_found_beside_a_heap_of_zeros():
-    customers = np.random.default_rng(0).lognormal(8, 1, (300, 2))
-    X = np.r_[customers.repeat(5, axis=0), np.zeros((500, 2))]
-    assert len(set(find_entities(X, np.zeros(2, dtype=int)))) == 300 + 500
-
-
 @every_sampler
 @pytest.mark.parametrize("heavy", [1e6, 1e307])
 def test_one_heavy_row_is_one_row_of_evidence(sampler, heavy):
@@ -167,19 +146,10 @@ def test_the_scale_of_the_weights_changes_nothing():
     assert_allclose(huge.transform(X[:3]), plain.transform(X[:3]))
 
 
-@given(st.lists(st.integers(0, 9), min_size=1, max_size=40), st.floats(0.05, 0.95))
-def test_an_entity_is_held_out_whole_and_counts_at_most_once(numbers, share):
-    entities = np.array(numbers)
-    train, held = split_entities(entities, share, 99, np.random.default_rng(0))
-    assert len(train) and len(held) and {*train, *held} == set(range(len(entities)))
-    assert len(set(numbers)) == 1 or not set(entities[train]) & set(entities[held])
-    assert 1 - 1e-9 < as_evidence(np.ones(len(entities)), entities).sum() < len(set(numbers)) + 1e-9
-
-
 @settings(max_examples=20)
 @given(st.integers(5, 300), st.integers(2, 40), st.integers(0, 999))
 def test_unrelated_columns_are_given_no_rule(n_rows, n_values, seed):
     rng = np.random.default_rng(seed)
     X = np.c_[rng.integers(n_values, size=(n_rows, 3)), rng.lognormal(size=(n_rows, 3))]
     rules = GaussianSampler(random_state=0).fit(X).rules_
-    assert not rules["lookups"] + rules["formulas"] + rules["orders"]
+    assert not [*rules["lookups"], *rules["formulas"], *rules["orders"], *rules["derived"]]

@@ -31,3 +31,12 @@ def test_new_levels_and_newly_missing_cells_are_outside():
     seen = learn_range(training, np.array([2, 0, 0]))
     assert not outside_range(seen, training).any()
     assert outside_range(seen, np.array([[-1, np.nan, np.nan]])).tolist() == [[True, True, False]]
+
+
+@pytest.mark.parametrize("code", [0, -999, 1e200])
+def test_a_code_neither_widens_the_range_nor_lies_outside_it(code):
+    cells = 10 ** np.random.default_rng(0).normal(3, 0.3, (1500, 1))
+    cells[:100] = code
+    rows = np.array([[code], [1000], [2], [1e6]])
+    outside = outside_range(learn_range(cells, np.zeros(1)), rows)
+    assert outside.ravel().tolist() == [False, False, True, True]

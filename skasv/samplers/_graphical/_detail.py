@@ -103,14 +103,17 @@ def _wiggles(
     """
     value, first = clusters.value, parent.n_labels
     best, found = 0.0, (np.zeros((len(parent.values), slopes.shape[1])), 0.0)
-    if (width := len(parent.amounts) // (2 * len(parent.knots) + 1)) < 2:
+    if (width := len(parent.amounts) // (len(parent.knots) + 1)) < 2:
         return found
     sums = np.stack([clusters.by_value @ slopes, clusters.by_value @ curvatures])
     is_amount, imagined = (value >= first)[:, None], LEANING_ROWS * curvatures.mean(axis=0)
-    while width >= 2:
+    # Wiggles show as residuals that resemble those of the next amounts.
+    ordered = sums[0, first:]
+    blocks = np.add.reduceat(ordered, np.arange(0, len(ordered), max(1, width // 6)))
+    products = (blocks[1:] * blocks[:-1]).sum(axis=1)
+    while width >= 2 and products.sum() > CLEAR_GAIN * np.sqrt(products @ products):
         odd, smoothed = width | 1, np.zeros_like(sums)
-        once = uniform_filter1d(sums[:, first:], odd, axis=1, mode="constant")
-        smoothed[:, first:] = odd * uniform_filter1d(once, odd, axis=1, mode="constant")
+        smoothed[:, first:] = _triangular(sums[:, first:], odd)
         top, bottom = smoothed[0], smoothed[1] + imagined
         left_out = (top[value] - slopes) / np.maximum(bottom[value] - curvatures, imagined)
         gain = _clear_gain(left_out * is_amount, slopes, curvatures)
@@ -118,8 +121,16 @@ def _wiggles(
             best, found = gain, (top / bottom, float((sums[1] / bottom)[first:].sum()))
         elif best:
             break
-        width //= 3
+        width //= 2
     return found
+
+
+def _triangular(sums: np.ndarray, width: int) -> np.ndarray:
+    """Add up neighbours along the second axis, with a weight of one in the middle."""
+    sums = np.pad(sums, [(0, 0), (width, width), (0, 0)])
+    for _ in range(2):
+        sums = uniform_filter1d(sums, width, axis=1, mode="constant")
+    return width * sums[:, width:-width]
 
 
 def own_effects(
@@ -151,7 +162,7 @@ def own_effects(
 
 
 def _shares_kept(means: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Shrink under a learned mixture of normal priors (Stephens, 2017), which spares a rare giant."""
+    """Shrink under a learned mixture of normal priors (Stephens, 2017), which spares a giant."""
     priors = np.r_[0, np.geomspace(np.median(noise) / 4, 4 * (means**2).max(), 10)][:, None, None]
     logs = -(np.log(priors + noise) + means**2 / (priors + noise)) / 2
     likelihoods = posterior = softmax(logs, axis=0)

@@ -48,7 +48,8 @@ class HiddenParents:
 
         ``share`` is the evidence that a row gives of each column, which is less in a panel.
         """
-        usable, found = np.isin(self.searched, earlier), []
+        usable = np.isin(self.searched, earlier)
+        found: list[Corner] = []
         lines, names = self.lines[:, usable], self.searched[usable]
         while len(names) > 1 and len(found) < MAX_CORNERS:
             weighted, squares = (misses * self.root).T.astype(np.float32)[:, :, None], lines**2

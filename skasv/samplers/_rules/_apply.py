@@ -84,6 +84,12 @@ def _with_implied_cells(
 def _suit_causes(rules: Rules, columns: np.ndarray, free: np.ndarray, noise: np.ndarray) -> None:
     """Change ``free`` cells in place, so that causes suit their known effects and each other."""
     limits = rules["limits"]
+    for part in (part for part in rules["calendar"] if part["part"] in CYCLES):
+        # The other cells were drawn to suit the helper, so the count takes its place in the cycle.
+        k, period, wanted = part["date"], CYCLES[part["part"]], columns[part["helper"]]
+        moved = columns[k] + (wanted - columns[k] + period // 2) % period - period // 2
+        fits = (moved >= limits["ends"][0, k]) & (moved <= limits["ends"][1, k]) & (wanted < period)
+        np.copyto(columns[k], settle(limits, k, moved), where=free[k] & fits)
     for rule in rules["lookups"][::-1]:
         key, column = rule["key"], rule["column"]
         guides = free[key] & (rule["leads"] | ~free[column])
@@ -94,12 +100,6 @@ def _suit_causes(rules: Rules, columns: np.ndarray, free: np.ndarray, noise: np.
             columns[key][wrong] = keys_giving(
                 rule, columns[column][wrong], columns[key][wrong], own_noise
             )
-    for part in (part for part in rules["calendar"] if part["part"] in CYCLES):
-        # The other cells were drawn to suit the helper, so the count takes its place in the cycle.
-        k, period, wanted = part["date"], CYCLES[part["part"]], columns[part["helper"]]
-        moved = columns[k] + (wanted - columns[k] + period // 2) % period - period // 2
-        fits = (moved >= limits["low"][k]) & (moved <= limits["high"][k]) & (wanted < period)
-        np.copyto(columns[k], settle(limits, k, moved), where=free[k] & fits)
     _close_gaps(rules, columns, free)
     keep_orders(rules["orders"], limits, columns, free)
     for formula in rules["formulas"][::-1]:
@@ -117,7 +117,10 @@ def _set_effects(
         if exceptions["rate"] and k < len(hidden):
             dirty, where = dirty_cells(exceptions, value, (noise + k * GOLDEN) % 1)
             if exceptions["are_misses"]:
-                low, high = np.fmin(value, limits["low"][k]), np.fmax(value, limits["high"][k])
+                low, high = (
+                    np.fmin(value, limits["ends"][0, k]),
+                    np.fmax(value, limits["ends"][1, k]),
+                )
                 dirty = dirty.clip(low, high)
             np.copyto(columns[k], dirty, where=hidden[k] & defined & where)
 
@@ -164,10 +167,10 @@ def _put(
     limits: Limits, columns: np.ndarray, k: int, value: np.ndarray, where: np.ndarray, partner: int
 ) -> None:
     """Replace drawn amounts, which leave the training range only if their partner has left its."""
-    inside = (columns[partner] >= limits["low"][partner]) & (
-        columns[partner] <= limits["high"][partner]
+    inside = (columns[partner] >= limits["ends"][0, partner]) & (
+        columns[partner] <= limits["ends"][1, partner]
     )
-    value = np.where(inside, value.clip(limits["low"][k], limits["high"][k]), value)
+    value = np.where(inside, value.clip(limits["ends"][0, k], limits["ends"][1, k]), value)
     value = (np.rint(value) if limits["whole"][k] else value).clip(
         limits["floor"][k], limits["ceiling"][k]
     )

@@ -1,5 +1,7 @@
 """The one standard of proof for all rules."""
 
+import math
+
 import numpy as np
 
 FALSE_RULE = 1e-4  # the chance that a table of unrelated columns is given a rule of one kind
@@ -27,6 +29,6 @@ def roundest(low: float, high: float) -> float:
 
 def threshold(below: float, above: float) -> float:
     """Return a round number that ``below`` does not exceed, and ``above`` does."""
-    if not np.isfinite([below, above]).all():  # any finite cell goes with the finite side
-        return -np.finfo(float).max if below == -np.inf else max(below, np.finfo(float).max)
-    return min(roundest(below, above), float(np.nextafter(above, -np.inf)))
+    if above == np.inf:  # any finite cell goes with the finite side
+        return float(np.finfo(float).max)
+    return below if below == -np.inf else min(roundest(below, above), math.nextafter(above, below))

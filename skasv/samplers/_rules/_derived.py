@@ -69,12 +69,13 @@ def learn_derived(rows: Witnesses, targets: list[int]) -> list[Derived]:
         if not candidates or rows.sizes[k] < 2:
             continue
         pieces, label = _pieces(rows, k, candidates, sample[:N_SCREENED])
-        key_sets = [pairs.best(rows.ranks[k] if pieces is None else label, earlier[:, k])]
+        label = np.where(rows.empty[k], -1, rows.ranks[k] if pieces is None else label)
+        key_sets = [pairs.best(label, earlier[:, k])]
         if pieces is not None:
-            key_sets.append(_keys_of_a_tree(rows, candidates, label, sample[:N_SEARCHED]))
+            key_sets.append(_keys_of_a_tree(rows, candidates, label, sample))
         for keys in dict.fromkeys(tuple(sorted(own)) for own in key_sets if own):
             table = _table(rows, k, list(keys))
-            # A tree also speaks for new combinations, which matters only if many are to be expected.
+            # A tree also speaks for new combinations, which matters if many are to be expected.
             if pieces is not None and (table is None or len(table["cells"]) > len(rows.X) / 10):
                 table = _tree(rows, k, list(keys), pieces, label, sample[:N_GROWN]) or table
             if table:
@@ -97,13 +98,14 @@ def _pieces(
     rows: Witnesses, k: int, candidates: list[int], sample: np.ndarray
 ) -> tuple[np.ndarray | None, np.ndarray]:
     """Return the few pieces that make up nearly all of a column, and each row's piece or -1."""
-    y, counts = rows.X[:, k], np.bincount(rows.ranks[k])
-    common = np.argsort(-counts, kind="stable")[:MAX_PIECES]
+    y, filled = rows.X[:, k], ~rows.empty[k]
+    counts = np.bincount(rows.ranks[k, filled])
+    common = np.argsort(-counts, kind="stable")[: min(MAX_PIECES, np.count_nonzero(counts))]
     pieces = [(k, 0.0, value) for value in rows.values[k][common]]
-    if counts[common].sum() < (1 - MOST_BROKEN) * len(y):
+    if counts[common].sum() < (1 - MOST_BROKEN) * filled.sum():
         sources = [j for j in candidates if not rows.n_levels[j] and not rows.n_levels[k]]
         sample, pieces = sample[np.unique(rows.entities[sample], return_index=True)[1]], []
-        own, x = y[sample], rows.X[sample][:, sources].T
+        own, x = np.where(filled, y, np.nan)[sample], rows.X[sample][:, sources].T
         # A piece shows as a heap among the cells, or their differences from a source, or ratios.
         options = np.vstack([own, own - x, np.where(own == 0, np.nan, own / x)])
         while len(pieces) < MAX_PIECES and options.size:
@@ -125,11 +127,10 @@ def _pieces(
             )
             options[:, _matches(piece, rows.X[sample].T, own) | (options[at] == middle)] = np.nan
             pieces.append(piece)
-        pieces += [(k, 0.0, np.nan)] * bool(np.isnan(y).any())
     label = np.full(len(y), -1)
     for number, piece in reversed(list(enumerate(pieces))):
         label[_matches(piece, rows.X.T, y)] = number
-    is_enough = len(pieces) > 1 and (label < 0).mean() <= MOST_BROKEN
+    is_enough = len(pieces) > 1 and (label[filled] < 0).mean() <= MOST_BROKEN
     return np.array(pieces) if is_enough else None, label
 
 
@@ -163,10 +164,12 @@ class _Pairs:
     def best(self, label: np.ndarray, allowed: np.ndarray) -> list[int]:
         """Return the pair in whose cells the labels agree most, if that is far above chance."""
         usable = np.flatnonzero(allowed[self.columns].all(axis=1) & (self.sizes >= N_BINS))
-        changes = (label[self.rows[0, usable]] != label[self.rows[1, usable]]).sum(axis=1)
-        shares = changes / self.sizes[usable]
-        if not len(usable) or shares.min() >= MOST_CHANGES * np.mean(
-            np.diff(label[self.sample]) != 0
+        first, second = label[self.rows[:, usable]]
+        counted = (first >= 0) & (second >= 0) & (np.arange(N_SCREENED) < self.sizes[usable, None])
+        shares = (((first != second) & counted).sum(axis=1) + 1) / (counted.sum(axis=1) + 1)
+        shuffled = label[self.sample][label[self.sample] >= 0]
+        if shares.min(initial=1) * len(shuffled) >= MOST_CHANGES * np.count_nonzero(
+            np.diff(shuffled)
         ):
             return []
         return self.columns[usable[shares.argmin()]].tolist()
@@ -187,7 +190,9 @@ def _keys_of_a_tree(
     rows: Witnesses, candidates: list[int], label: np.ndarray, sample: np.ndarray
 ) -> list[int]:
     """Return the columns that a small tree leans on, if it mends most errors on held-out rows."""
-    columns, label, held = rows.X[sample].T, label[sample], _fold_of(rows, sample) == 0
+    sample = sample[label[sample] >= 0][:N_SEARCHED]
+    columns = np.where(rows.empty[:, sample], np.nan, rows.X[sample].T)
+    label, held = label[sample], _fold_of(rows, sample) == 0
     if held.all() or len(np.unique(label[~held])) < 2:
         return []
     directions = [Direction([k], [1.0]) for k in candidates]
@@ -195,7 +200,7 @@ def _keys_of_a_tree(
     places = np.array([along(direction, columns[:, ~held]) for direction in directions])
     tree = grow(directions, places, label[~held], most=2 * len(np.unique(label)) + 4)
     errors = classify(tree, columns[:, held]) != label[held]
-    if errors.sum() >= MOST_CHANGES * (label[held] != np.bincount(label + 1).argmax() - 1).sum():
+    if errors.sum() >= MOST_CHANGES * (label[held] != np.bincount(label).argmax()).sum():
         return []
     inner = tree["direction"][tree["left"] != np.arange(len(tree["left"]))]  # the top ones first
     return list(dict.fromkeys(k for at in inner for k in tree["directions"][at][0]))[:MAX_KEYS]
@@ -233,9 +238,10 @@ def _tree(
     # An empty key may fix the column, as it does its own indicator, or else leave it open.
     unless: list[Region] = []
     for key in keys:
-        empty = label[sample][np.isnan(rows.X[sample, key])]
-        if len(empty) and np.bincount(empty).max() < (1 - MOST_BROKEN) * len(empty):
-            unless.append((key, np.nan, np.nan))
+        for blank in (np.nan, *rows.marks.get(key, ())):
+            found = label[sample][same(rows.X[sample, key], blank)]
+            if len(found) and np.bincount(found).max() < (1 - MOST_BROKEN) * len(found):
+                unless.append((key, blank, blank))
     sample = sample[is_covered(unless, rows.X[sample].T)]
     columns, own, fold = rows.X[sample].T, label[sample], _fold_of(rows, sample)
     if len(sample) < MIN_ROWS or len(np.unique(fold)) < N_FOLDS or own.min() == own.max():
@@ -285,9 +291,9 @@ def _tree(
     )
     given, actual = derive(rule, rows.X.T)[0], rows.X[:, k]
     given = np.where(classify(tree, rows.X.T) == label, actual, given)
-    if not (found := find_exceptions(rows, [k, *keys], given, is_covered(unless, rows.X.T))):
+    if not (rest := find_exceptions(rows, [k, *keys], given, is_covered(unless, rows.X.T))):
         return None
-    return rule | {"exceptions": found | {"unless": unless + found["unless"]}}
+    return rule | {"exceptions": rest | {"unless": unless + rest["unless"]}}
 
 
 @np.errstate(invalid="ignore", over="ignore")

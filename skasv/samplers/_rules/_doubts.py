@@ -1,6 +1,7 @@
 """The rows in which a rule itself may be wrong, as at the edge of a band."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from ._exceptions import is_covered
 from ._learn import Rules, helper_columns
 
 
-@np.errstate(invalid="ignore", over="ignore")
 def contradictions(
     rules: Rules, X: np.ndarray, n_rows: float
 ) -> Iterator[tuple[int, list[int], np.ndarray]]:
@@ -28,9 +28,11 @@ def contradictions(
         agrees = np.isclose(
             value, columns[column], rtol=2 * MAX_RATIO_ERROR, atol=0, equal_nan=True
         )
-        n_edges = len(
-            np.unique(rule["values"] if "values" in rule else rule["pieces"][:, 1:], axis=0)
-        )
+        n_edges = _n_edges(rule)
         chance = np.where(defined, ~agrees * n_edges / (n_edges + exceptions["rate"] * n_rows), 1.0)
         covered = is_covered(exceptions["unless"], columns) & ~np.isnan(columns[keys]).any(axis=0)
         yield column, [source[key] for key in keys], chance * covered
+
+
+def _n_edges(rule: Any) -> int:
+    return len(np.unique(rule["values"] if "key" in rule else rule["pieces"][:, 1:], axis=0))

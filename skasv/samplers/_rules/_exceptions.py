@@ -5,6 +5,7 @@ instead, as in the rows with an empty cell or in one shop's, the rule is left to
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TypedDict
 
 import numpy as np
@@ -39,12 +40,17 @@ def no_exceptions() -> Exceptions:
 
 
 class Witnesses:
-    """The training rows, with each cell's rank among the distinct values of its column."""
+    """The training rows, with each cell's rank among the distinct values of its column.
 
-    def __init__(self, training: Training, n_columns: int):
+    ``empty`` marks the cells that are missing or one of their column's ``marks``.
+    """
+
+    def __init__(self, training: Training, n_columns: int, marks: dict[int, np.ndarray]):
         self.X, self.n_levels = training.X[:, :n_columns], training.n_levels[:n_columns]
         self.before, self.weights = training.before[:n_columns, :n_columns], training.weights
-        self.entities = training.entities
+        self.entities, self.marks, self.empty = training.entities, marks, np.isnan(self.X.T)
+        for k, own in marks.items():
+            self.empty[k] |= np.isin(self.X[:, k], own)
         self.values, ranks = zip(
             *(np.unique(x, return_inverse=True) for x in self.X.T), strict=True
         )
@@ -87,7 +93,8 @@ def find_exceptions(
     ``columns`` are the one that it fixes, and then its keys. It has ``given`` values in the rows
     that are ``judged``. A ``negligible`` miss is drawn, but does not count against the rule.
     """
-    actual, weights, unless = rows.X[:, columns[0]], rows.weights * judged, []
+    actual, weights = rows.X[:, columns[0]], rows.weights * judged
+    unless: list[Region] = []
     differs = ~same(actual, given) & judged
     broken, least = differs & ~(np.abs(actual - given) <= negligible), weights.sum() / 3
     # A column that comes after all of the rule's may well follow its dirt.
@@ -139,21 +146,22 @@ def _gathering(
     """Return the value or the range in which most breaks gather, by Kulldorff's (1997) scan."""
     best, found = np.log(len(columns) / FALSE_PATTERN), None
     both = weights * broken, weights
-    totals = both[0].sum(), weights.sum()
+    surprise = partial(_surprise, n_broken=both[0].sum(), total=weights.sum())
     for k in columns:
         rank, values = rows.ranks[k], rows.values[k]
-        gains = _surprise(*(np.bincount(rank, part) for part in both), *totals)
+        gains = surprise(*(np.bincount(rank, part) for part in both))
         gains -= np.log(len(values))
         # Any dirty cell of the rule's own column may be a rare value; a blank is hardly ever right.
         if k == own:
             gains *= np.bincount(rank, both[0]) > np.bincount(rank, weights) / 2
         if gains.max() > best:
-            best, found = gains.max(), (k, *[float(values[gains.argmax()])] * 2)
+            value = float(values[gains.argmax()])
+            best, found = gains.max(), (k, value, value)
         if k == own or rows.n_levels[k]:
             continue
         bins = np.where(np.isnan(values[rank]), N_BINS, rows.bins(k, N_BINS))
         sums = (np.r_[0, np.bincount(bins, part, N_BINS)[:N_BINS].cumsum()] for part in both)
-        gains = np.triu(_surprise(*((part - part[:, None]).clip(0) for part in sums), *totals), 1)
+        gains = np.triu(surprise(*((part - part[:, None]).clip(0) for part in sums)), 1)
         if gains.max() - np.log(gains.size / 2) > best:
             first, last = np.unravel_index(gains.argmax(), gains.shape)
             x, best = values[rank], gains.max() - np.log(gains.size / 2)

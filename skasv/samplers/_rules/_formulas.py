@@ -116,7 +116,7 @@ def _dependences(
 
 
 def _clean_rows(left: np.ndarray, spanned: np.ndarray, allowed: float) -> np.ndarray | None:
-    """Return rows that a formula fits, by least trimmed squares (Rousseeuw and Van Driessen, 2006)."""
+    """Return the rows that a formula fits, by least trimmed squares (Rousseeuw, 1984)."""
     size = np.linalg.norm(left) / np.sqrt(len(left))
     while size * np.sqrt(len(left)) > allowed / 4:
         best = np.argsort(np.abs(left))[: len(left) * 3 // 4]

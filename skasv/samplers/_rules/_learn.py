@@ -39,7 +39,7 @@ def learn_rules(training: Training, add_helpers: bool) -> Rules:
     limits = learn_limits(
         training.X, training.n_levels, training.weights, list(training.dates), order
     )
-    rows, amounts = Witnesses(training, n_columns), list(limits["codes"])
+    rows, amounts = Witnesses(training, n_columns, limits["marks"]), list(limits["codes"])
     formulas = learn_formulas(rows, limits, amounts)
     underived = [k for k in amounts if all(k != rule["column"] for rule in formulas)]
     orders = learn_orders(rows, limits, underived)
@@ -56,7 +56,8 @@ def learn_rules(training: Training, add_helpers: bool) -> Rules:
     if add_helpers:
         _add_helpers(rules, training, rows, underived)
     if rules["calendar"]:
-        rows = Witnesses(with_helper_columns(rules, training), n_columns + len(rules["calendar"]))
+        wide = with_helper_columns(rules, training)
+        rows = Witnesses(wide, n_columns + len(rules["calendar"]), limits["marks"])
     rules["lookups"] = [rule for rule in learn_lookups(rows) if not _is_formula(rule, formulas)]
     fixed = {rule["column"] for rule in formulas if not rule["exceptions"]["unless"]}
     fixed |= {

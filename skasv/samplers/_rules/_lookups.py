@@ -9,8 +9,8 @@ from scipy.special import gammaln
 from ._chance import N_SCREENED, needed_surprise, same, threshold
 from ._exceptions import Exceptions, Witnesses, find_exceptions, is_covered, no_exceptions
 
-# Of the neighbours that would differ by chance. A fifth of blanks leaves less than this.
-MOST_CHANGES = 0.5
+# Of the neighbours that would differ by chance. A blank level in a fifth of the rows leaves less.
+MOST_CHANGES = 0.6
 MAX_ROUND_CUTS = 256  # more bands than this come from rounding, and not from a person's choice
 
 
@@ -37,30 +37,23 @@ class Lookup(TypedDict):
 
 def learn_lookups(rows: Witnesses) -> list[Lookup]:
     """Return the lookups, with the keys that have the most values first."""
-    n_rows, lookups = len(rows.X), []
-    by_chance = np.array([1 - ((np.bincount(rank) / n_rows) ** 2).sum() for rank in rows.ranks])
+    ranks, lookups = np.where(rows.empty, np.nan, rows.ranks), []
+    counts = (np.bincount(own[~empty]) for own, empty in zip(rows.ranks, rows.empty, strict=True))
+    by_chance = np.array([1 - ((own / max(1, own.sum())) ** 2).sum() for own in counts])
     for key in np.argsort(-rows.sizes, kind="stable").tolist():
         order = np.lexsort((rows.entities, rows.ranks[key]))
-        first, second = order[:-1], order[1:]
-        apart = rows.entities[first] != rows.entities[second]
-        tied = rows.ranks[key, first] == rows.ranks[key, second]
-
-        def moves(pairs: np.ndarray, order: np.ndarray = order) -> np.ndarray:
-            at = np.flatnonzero(pairs)[:: 1 + pairs.sum() // N_SCREENED]
-            return rows.ranks[:, order[at + 1]] - rows.ranks[:, order[at]]
-
+        steps = np.diff(ranks[key, order])
+        tied = (steps == 0) & (np.diff(rows.entities[order]) != 0)
         # Dirt can add values to a column, so it may have somewhat more than its key.
-        fits = (rows.sizes > 1) & (rows.sizes <= rows.sizes[key] + n_rows // 10)
-        fits[key] = False
+        fits = rows.sizes <= rows.sizes[key] + rows.empty[key].sum() + len(order) // 10
+        fits &= (rows.sizes > 1) & (np.arange(len(fits)) != key)
         repeats = bands = steady = np.zeros_like(fits)
-        if rows.is_label(key) and (tied & apart).any():
-            repeats = (moves(tied & apart) != 0).mean(axis=1) < MOST_CHANGES * by_chance
-        present = np.isfinite(rows.X[second, key]) & np.isfinite(rows.X[first, key])
-        if not rows.n_levels[key] and (present & ~tied).any():
-            steps, n_steps = moves(present & ~tied), (present & ~tied).sum()
-            up, down = (steps > 0).mean(axis=1), (steps < 0).mean(axis=1)
+        if rows.is_label(key) and tied.any():
+            repeats = sum(_moves(ranks, order, tied)) < MOST_CHANGES * by_chance
+        if not rows.n_levels[key] and (steps > 0).any():
+            up, down = _moves(ranks, order, steps > 0)
             steady = (np.minimum(up, down) < np.maximum(up, down) / 3) & (rows.n_levels == 0)
-            bands = up + down - rows.sizes / n_steps < MOST_CHANGES * by_chance
+            bands = up + down - rows.sizes / (steps > 0).sum() < MOST_CHANGES * by_chance
             bands &= rows.sizes <= rows.sizes[key] / 2
         for column in np.flatnonzero(fits & (repeats | bands | steady)).tolist():
             rule = None
@@ -72,10 +65,17 @@ def learn_lookups(rows: Witnesses) -> list[Lookup]:
     return lookups
 
 
-def majority(key: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    """Return, for each of the keys from 0, a row that has its commonest rank."""
+def _moves(ranks: np.ndarray, order: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return how often each column rises, and falls, in some pairs of neighbouring rows."""
+    at = np.flatnonzero(pairs)[:: 1 + pairs.sum() // N_SCREENED]
+    steps = ranks[:, order[at + 1]] - ranks[:, order[at]]
+    return np.sum([steps > 0, steps < 0], axis=2) / (steps == steps).sum(axis=1).clip(1)
+
+
+def _majority(key: np.ndarray, rank: np.ndarray, empty: np.ndarray) -> np.ndarray:
+    """Return, for each of the keys from 0, a row that has its commonest rank that is filled."""
     pairs, row, counts = np.unique(key * len(key) + rank, return_index=True, return_counts=True)
-    order = np.lexsort((counts, pairs // len(key)))
+    order = np.lexsort((counts * ~empty[row], pairs // len(key)))
     return row[order[np.diff(pairs[order] // len(key), append=-1) != 0]]
 
 
@@ -88,7 +88,7 @@ def judge_repeats(
     """
     rank = rows.ranks[columns[0]]
     shown, firsts = (
-        majority(key, rank),
+        _majority(key, rank, rows.empty[columns[0]]),
         np.unique(rows.entities * len(key) + key, return_index=True)[1],
     )
     repeated = np.bincount(key[firsts])[key] > 1
@@ -126,11 +126,9 @@ def _by_repeats(rows: Witnesses, key: int, column: int) -> Lookup | None:
 
 
 def _by_order(rows: Witnesses, key: int, column: int, must_be_steady: bool) -> Lookup | None:
-    """Look for a steady rise or fall, or else for bands: one unbroken run of keys for each value."""
-    judged = np.isfinite(rows.X[:, key]) & (
-        rows.n_levels[column] + np.isfinite(rows.X[:, column]) > 0
-    )
-    at = np.flatnonzero(judged)
+    """Look for a steady rise or fall, or for bands: one unbroken run of keys for each value."""
+    judged = np.isfinite(rows.X[:, key]) & ~rows.empty[key]
+    at = np.flatnonzero(judged & np.isfinite(rows.X[:, column]) & ~rows.empty[column])
     x, rank = rows.ranks[key, at], np.unique(rows.ranks[column, at], return_inverse=True)[1]
     if not rank.any():
         return None
@@ -154,9 +152,7 @@ def _by_order(rows: Witnesses, key: int, column: int, must_be_steady: bool) -> L
         return None
     is_line = is_steady and len(runs) == len(shown)
     rule = _lookup(rows, key, column, shown, "line" if is_line else "nearest")
-    exceptions = find_exceptions(
-        rows, [column, key], _value_of(rule, rows.X[:, key]), np.isfinite(rows.X[:, key])
-    )
+    exceptions = find_exceptions(rows, [column, key], _value_of(rule, rows.X[:, key]), judged)
     if exceptions is None:
         return None
     n_covered = is_covered(exceptions["unless"], rows.X[at].T).sum()
@@ -169,7 +165,8 @@ def _longest_rise(series: np.ndarray) -> np.ndarray:
     if (np.diff(series) >= 0).all():
         return np.arange(len(series))
     tops: list[int] = []
-    piles, found = [], []
+    piles: list[int] = []
+    found: list[int] = []
     for value in series.tolist():
         piles.append(pile := bisect_right(tops, value))
         tops[pile : pile + 1] = [value]

@@ -105,11 +105,11 @@ def keep_orders(orders: Orders, limits: Limits, columns: np.ndarray, free: np.nd
             top = np.where(free[high], ceilings.get(high, np.nan), amounts(high, order))
             ceilings[low] = np.fmin(ceilings.get(low, np.nan), top - order["margin"])
             x, top = amounts(low, order), ceilings[low]
-            mirrored = np.fmax(2 * top - x, limits["low"][low]) if order["margin"] else top
+            mirrored = np.fmax(2 * top - x, limits["ends"][0, low]) if order["margin"] else top
             np.copyto(columns[low], np.fmin(mirrored, top), where=free[low] & (x > top))
     for (low, high), order in orders.items():
         x, least = amounts(high, order), amounts(low, order) + order["margin"]
         if (wrong := free[high] & (x < least)).any():
-            top = np.fmin(ceilings.get(high, np.nan), limits["high"][high])
+            top = np.fmin(ceilings.get(high, np.nan), limits["ends"][1, high])
             mirrored = np.fmin(2 * least - x, top) if order["margin"] else least
             np.copyto(columns[high], np.fmax(mirrored, least), where=wrong)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from ..._statistics._range import is_skewed
+from ..._statistics._range import is_skewed, open_ends
 from ..._statistics._special import marks_among, special_values
 from ..._utils._batches import BATCH_CELLS, batches
 from .._mixtures._sparse import sparse_covariance
@@ -20,14 +20,13 @@ MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose square
 
 
 class Limits(TypedDict):
-    """The first entries describe each column's amounts. ``marks`` are ``codes`` that are no amounts.
+    """The first entries describe each column. Its ``marks`` are ``codes`` that are no amounts.
 
     The rest describe the *variables* of the regression: the column of each in ``amounts``, whether
     it is ``logged``, its standard deviation in ``units``, and whether its column ``moves`` by it.
     """
 
-    low: np.ndarray
-    high: np.ndarray
+    ends: np.ndarray
     inner_low: np.ndarray
     inner_high: np.ndarray
     floor: np.ndarray
@@ -49,10 +48,10 @@ def learn_limits(
 ) -> Limits:
     """Describe the amounts of each numeric column, and their covariance."""
     p = X.shape[1]
-    limits: Any = {name: np.full(p, -np.inf) for name in ("low", "inner_low", "floor")}
-    limits |= {name: np.full(p, np.inf) for name in ("high", "inner_high", "ceiling")}
+    limits: Any = {name: np.full(p, -np.inf) for name in ("inner_low", "floor")}
+    limits |= {name: np.full(p, np.inf) for name in ("inner_high", "ceiling")}
     limits |= {"spread": np.ones(p), "whole": np.zeros(p, dtype=bool)}
-    limits |= {"codes": {}, "marks": {}, "grid": {}}
+    limits |= {"ends": open_ends(p), "codes": {}, "marks": {}, "grid": {}}
     variables = {}
     for k in order[n_levels[order] == 0].tolist():
         codes, has_amounts = special_values(X[:, k], 2)
@@ -63,7 +62,7 @@ def learn_limits(
         values, counts = np.unique(x, return_counts=True)
         limits["codes"][k], limits["spread"][k] = codes, x.std() or 1.0
         limits["marks"][k], limits["whole"][k] = marks_among(codes, x), (values % 1 == 0).all()
-        limits["low"][k], limits["high"][k] = values[[0, -1]]
+        limits["ends"][:, k] = values[[0, -1]]
         limits["inner_low"][k], limits["inner_high"][k] = np.quantile(x, [TAIL, 1 - TAIL])
         if len(values) <= len(x) / 2:
             limits["grid"][k] = values
@@ -123,7 +122,7 @@ def has_amounts(limits: Limits, among: list[int], columns: Any) -> np.ndarray:
 @np.errstate(all="ignore")
 def pull_inside(limits: Limits, X: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Mirror the known amounts that are out of range back into it, each on its own scale."""
-    low, high = limits["low"], limits["high"]
+    low, high = limits["ends"]
     outside = known & ((high < X) | (low > X)) & np.isfinite(X)
     for k in np.flatnonzero(outside.any(axis=0)).tolist():
         outside[:, k] &= ~np.isin(X[:, k], limits["codes"][k])
@@ -156,7 +155,9 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
     for part in batches(len(moved), BATCH_CELLS // len(amounts) ** 2):
         rows = moved[part]
         shifts = _regress(limits["covariance"], excess[rows], steps[rows][:, amounts], n_steps)
-        for at in np.flatnonzero(limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)):
+        for at in np.flatnonzero(
+            limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
+        ).tolist():
             k = amounts[at]
             columns[k, rows] = shifted(limits, at, columns[k, rows], shifts[:, :, at, None])
 

@@ -127,7 +127,8 @@ def grow(directions: list[Direction], places: np.ndarray, label: np.ndarray, mos
     for node in np.flatnonzero(lefts > 0)[::-1].tolist():
         splits[node] = (below := costs[lefts[node]] + costs[rights[node]]) < costs[node]
         costs[node] = min(costs[node], below)
-    queue, kept = [(0, np.arange(len(label)))], []
+    queue = [(0, np.arange(len(label)))]
+    kept: list[tuple[int, float, int]] = []
     for node, rows in queue:
         if not splits[node]:
             kept.append((-1, np.inf, len(kept)))
