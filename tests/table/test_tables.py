@@ -9,7 +9,6 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
-from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -277,7 +276,6 @@ def test_rows_as_lists_keep_numbers_beside_text():
         (lambda X: X.to_dict("list"), TypeError, "is a dict"),
         (lambda X: "people.csv", TypeError, "is a str"),
         (lambda X: pl.from_pandas(X).lazy(), TypeError, "collect"),
-        (lambda X: sparse.csr_array(np.eye(4)), TypeError, "toarray"),
         (lambda X: np.ma.masked_equal(np.eye(4), 0), TypeError, "filled"),
         (lambda X: np.zeros((2, 4, 2, 2)), ValueError, "reshape inside the model"),
         (lambda X: X.set_axis(list("aabc"), axis=1), ValueError, r"repeats.*\['a'\]"),

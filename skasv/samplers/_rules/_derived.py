@@ -241,7 +241,7 @@ def _tree(
         for blank in (np.nan, *rows.marks.get(key, ())):
             found = label[sample][same(rows.X[sample, key], blank)]
             if len(found) and np.bincount(found).max() < (1 - MOST_BROKEN) * len(found):
-                unless.append((key, blank, blank))
+                unless.append((key, float(blank), float(blank)))
     sample = sample[is_covered(unless, rows.X[sample].T)]
     columns, own, fold = rows.X[sample].T, label[sample], _fold_of(rows, sample)
     if len(sample) < MIN_ROWS or len(np.unique(fold)) < N_FOLDS or own.min() == own.max():

@@ -95,6 +95,7 @@ def find_exceptions(
     """
     actual, weights = rows.X[:, columns[0]], rows.weights * judged
     unless: list[Region] = []
+    in_ranges = 0.0
     differs = ~same(actual, given) & judged
     broken, least = differs & ~(np.abs(actual - given) <= negligible), weights.sum() / 3
     # A column that comes after all of the rule's may well follow its dirt.
@@ -104,10 +105,12 @@ def find_exceptions(
         region = _gathering(rows, others if is_few else columns, columns[0], broken, weights)
         if region is None:
             break
-        if len(unless) == MAX_REGIONS:
+        rest = weights * is_covered([region], rows.X.T)
+        # With wide ranges cut out, any strong dependence would look like a rule in what is left.
+        in_ranges += (1 - rest.sum() / weights.sum()) * (region[1] < region[2])
+        if len(unless) == MAX_REGIONS or in_ranges > 2 * MOST_BROKEN:
             return None
-        unless.append(region)
-        weights = weights * is_covered([region], rows.X.T)
+        unless, weights = [*unless, region], rest
     if weights.sum() <= least:
         return None
     guessing = weights.sum() - np.bincount(rows.ranks[columns[0]], weights).max()
