@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses import _local
@@ -43,8 +43,9 @@ from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies, mean_and_error, rough_values
 from ._storage._explainers import upgrade_explainer
-from ._surrogate._distil import distil
-from ._surrogate._network import Surrogate
+from ._surrogate._learn import learn_values
+from ._surrogate._network import Network, NetworkState
+from ._surrogate._serve import LearnedValues, serve
 from ._table import Rows, check_index_unread
 from .samplers import get_sampler_tags
 
@@ -97,9 +98,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         With room for only one order, standard errors are NaN.
     tol : float, optional
         Stop early on a row once all its standard errors are below this, or at ``max_evals``.
-    surrogate : bool or int, default=False
-        If set, ``fit`` distils a network, which ``transform`` and ``explain`` use in place of
-        sampling. An integer, at least 100, is the number of generated rows to learn from.
+    surrogate : "auto", bool or int, default="auto"
+        Whether ``fit`` learns the values, so that ``transform`` and ``explain`` need no sampling.
+        "auto" tries from 10,000 training rows on, unless ``max_evals``, ``tol`` or ``algorithm`` is
+        set, and uses them if they add at most a fifth to the uncertainty. An integer, at least
+        100, is the number of rows to learn from.
     confounding : bool or list of bool, optional
         If set, intervene rather than condition, which gives causal Shapley values. Says, for
         all layers or for each, whether a hidden common cause explains the dependence inside it.
@@ -127,9 +130,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         The weighted mean output on the training rows; one per class if several can be explained.
     feature_importances_ : ndarray of shape (n_features,)
         Global ASVs on the training rows, or on a sample of a large table. Set if ``y`` is given.
+    value_path_ : {"exact", "learned", "sampled"}
+        How ``transform`` and ``explain`` get their values.
+    value_path_reason_ : str
+        Why, in a sentence.
     surrogate_error_ : float
-        The surrogate's relative error against sampling, on held-out rows; of several outputs, the
-        worst. Set if there is one.
+        The learned values' relative error against sampling, on held-out rows; of several outputs,
+        the worst. Set if values were learned, even if "auto" then chose not to use them.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Set if the columns have string names.
@@ -165,7 +172,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         algorithm: str = "auto",
         max_evals: int | str = "auto",
         tol: float | None = None,
-        surrogate: bool | int = False,
+        surrogate: bool | int | str = "auto",
         confounding: Any = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -216,13 +223,12 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             weights = weights / weights.max()
             if y is not None:
                 self.feature_importances_ = self._importances(engine, rows, y, weights)
-            if self.surrogate:
-                n_rows = int(self.surrogate) if self.surrogate > 1 else None
-                real = rows[np.flatnonzero(weights)], weights[weights > 0]
-                self._surrogate_ = distil(
-                    engine.game, engine.orders, *real, n_rows, self.n_jobs, self.verbose
+            if settings.wants_learned_values:
+                self._surrogate_, error, self._surrogate_reason_ = learn_values(
+                    settings, engine, trainer
                 )
-                self.surrogate_error_ = self._surrogate_["error"]
+                if error is not None:
+                    self.surrogate_error_ = error
         return self
 
     @property
@@ -232,6 +238,21 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     @property
     def model_path_reason_(self) -> str:
         return self._engine().model_path[1]
+
+    @property
+    def value_path_(self) -> str:
+        engine, settings = self._engine(), self._settings()
+        if self._learned(engine, settings):
+            return "learned"
+        return "exact" if _local.is_exact(engine, settings) else "sampled"
+
+    @property
+    def value_path_reason_(self) -> str:
+        if self.value_path_ == "exact":
+            return "The values are computed in full on the marginal background."
+        if not self._settings().wants_learned_values:
+            return "surrogate=False, max_evals, tol or algorithm asks for sampling."
+        return getattr(self, "_surrogate_reason_", "Sampling was asked for when fit was called.")
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's ASVs.
@@ -246,7 +267,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             With a list of targets, one block of columns per class.
         """
         engine, rows = self._read(X)
-        values = self._solve(engine, engine.game, self._targeted(engine, rows)).values
+        values = self._solve(engine, engine.game, self._targeted(engine, rows))[0].values
         return values.swapaxes(1, 2).reshape(len(rows), -1)
 
     def explain(self, X: Any, y: Any = None) -> Explanation:
@@ -265,11 +286,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows = self._read(X)
         game = engine.game if y is None else as_classifier(engine.game, y)
         cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
-        solution = self._solve(engine, game, cases)
+        solution, shown = self._solve(engine, game, cases)
         settings = self._settings() if y is None else replace(self._settings(), target=None)
         label = Labeller(engine, settings, rows, X, game.model.classes)
         uncertainty = _local.uncertainty_of(engine, cases, solution)
-        return label(solution, uncertainty, {}, _local.caveats_on(engine, rows))
+        return label(solution, uncertainty, shown, _local.caveats_on(engine, rows))
 
     def explain_paths(self, X: Any) -> PathExplanation:
         """Split each row's ASVs by the input through which they reach the model.
@@ -556,14 +577,27 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _targeted(self, engine: Engine, rows: Rows) -> Cases:
         return for_outputs(rows, target_columns(engine.model, self.target))
 
-    def _solve(self, engine: Engine, game: OutputGame, cases: Cases) -> Solution:
-        sample = partial(_local.sample_values, engine, self._settings(), game)
+    def _learned(self, engine: Engine, settings: Settings) -> LearnedValues | None:
+        if not settings.wants_learned_values:
+            return None
+        stored = getattr(self, "_surrogate_", None)
+        if stored is None and settings.surrogate != "auto":
+            raise NotFittedError("surrogate was set after fit. Fit again.")
+        return Network(cast(NetworkState, stored), engine) if isinstance(stored, dict) else stored
+
+    def _solve(
+        self, engine: Engine, game: OutputGame, cases: Cases
+    ) -> tuple[Solution, dict[str, str]]:
+        """Return the values, and what a result's settings say of them if they are learned."""
+        settings = self._settings()
         _cautions.warn_of_far_rows(engine, cases.rows)
-        if not self.surrogate or game.model is not engine.model:
-            return sample(cases)
-        check_is_fitted(self, "_surrogate_", msg="surrogate was set after fit. Fit %(name)s again.")
-        solution, strange = Surrogate(self._surrogate_, game).explain(cases)
+        if (learned := self._learned(engine, settings)) is None:
+            return _local.sample_values(engine, settings, game, cases), {}
+        solution, strange = serve(learned, engine, game, cases)
+        shown = f"learned, {self.surrogate_error_:.0%} off the sampled ones"
         if len(strange):
-            for array, sampled in zip(solution, sample(cases[strange]), strict=True):
-                array[strange] = sampled
-        return solution
+            sampled = _local.sample_values(engine, settings, game, cases[strange])
+            for array, part in zip(solution, sampled, strict=True):
+                array[strange] = part
+            shown += f"; sampled for {len(strange):,} of {len(cases):,} rows, which are unusual"
+        return solution, {"values": shown} if len(strange) < len(cases) else {}

@@ -70,10 +70,11 @@ def error_shares(engine: Engine, result: Explanation) -> dict[str, float]:
     if not total > 0:
         return {}
     draws = float(min(1, (result.std_errors**2).sum() / total))
+    source = "learning" if result.settings["values"].startswith("learned") else "draws"
     if (variance := engine.variance) is None:
-        return {"draws": draws, "sampler": 1 - draws}
+        return {source: draws, "sampler": 1 - draws}
     rows = float(variance["rows"].sum() / ((variance["rows"] + variance["bias"]).sum() or 1.0))
-    return {"draws": draws, "rows": (1 - draws) * rows, "form": (1 - draws) * (1 - rows)}
+    return {source: draws, "rows": (1 - draws) * rows, "form": (1 - draws) * (1 - rows)}
 
 
 def _is_auto(settings: Settings) -> bool:

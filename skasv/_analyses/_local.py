@@ -1,4 +1,4 @@
-"""Each row's values, by sampling or by the surrogate, with their uncertainty."""
+"""Each row's sampled values, their uncertainty, and what a result says of both."""
 
 import re
 from functools import partial
@@ -14,6 +14,7 @@ from .._games._output import OutputGame
 from .._games._protocol import Cases
 from .._results._versions import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
+from .._solvers._designs import EveryBackgroundRow
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._table import Rows
 
@@ -40,6 +41,12 @@ def plan(engine: Engine, settings: Settings) -> Solver:
     return plan_local(
         engine.game, engine.orders, settings.algorithm, settings.max_evals, stop_early
     )
+
+
+def is_exact(engine: Engine, settings: Settings) -> bool:
+    """Tell whether nothing is left to chance, as on a small marginal background."""
+    design = plan(engine, settings).design
+    return isinstance(design, EveryBackgroundRow) and not design.orders_are_sampled
 
 
 def sample_values(engine: Engine, settings: Settings, game: OutputGame, cases: Cases) -> Solution:
@@ -124,5 +131,6 @@ def describe(engine: Engine, settings: Settings) -> dict[str, str]:
         name = ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
     shown |= {"sampler": name, "causal_ordering": _as_typed(settings.causal_ordering)}
+    shown["values"] = "exact" if engine.is_marginal and is_exact(engine, settings) else "sampled"
     shown |= {"direction": settings.direction, "versions": versions_of(engine.model.estimator)}
     return shown | ({"confounding": repr(settings.confounding)} if engine.stages else {})

@@ -183,7 +183,7 @@ class Engine:
         features, stored = Features(**state["features"]), state["correction"]
         model, table = Model(estimator, **state["model"]), Table(**state["table"])
         shortcut = Shortcut(state["shortcut"], model, table) if state["shortcut"] else None
-        correction = GroupMeans(stored, len(features)) if isinstance(stored, list) else stored
+        correction = GroupMeans(stored, features.of_column) if isinstance(stored, list) else stored
         return cls(
             table,
             features,

@@ -16,6 +16,7 @@ from ._trainer import SamplerTrainer
 
 MAX_NUMBERS_AS_LEVELS = 16  # flags, ratings and months, which a reader leaves as integers
 MIN_ROWS = 5  # of a level; fewer show too little of their own spread
+NEARLY_ALL = 0.95  # as for a rule with a few exceptions
 EVALS = 2**16  # for all the levels together
 MIN_DRAWS, MAX_DRAWS = 64, 1024  # for one level
 
@@ -23,7 +24,7 @@ MIN_DRAWS, MAX_DRAWS = 64, 1024  # for one level
 def learn_group_means(
     game: OutputGame, orders: Orders, trainer: SamplerTrainer, outputs: np.ndarray
 ) -> list[LevelTable]:
-    """Return a table for each categorical feature that can come first."""
+    """Return a table for each categorical feature that can come first, if the sampler misses it."""
     rows, of_column = trainer.rows, game.feature_of_column
     alone = (np.bincount(of_column) == 1) & ~orders.before.any(axis=0) & (orders.n_features > 1)
     found = {k: _common_levels(rows, k) for k in np.flatnonzero(alone[of_column]).tolist()}
@@ -39,10 +40,30 @@ def learn_group_means(
         # Breiman's (1995) garrote: a miss within chance stays, and a clear one goes almost whole.
         # By Akaike's criterion, a level's own mean pays from a squared z-score of two on.
         squares = ((means - sampled) ** 2).sum(axis=1).clip(1e-300)
-        worths = sampled + (means - sampled) * (1 - 2 * variances / squares).clip(0)[:, None]
-        feature = int(of_column[column])
-        tables.append(LevelTable(feature=feature, column=column, levels=levels, worths=worths))
+        share = (1 - 2 * variances / squares).clip(0)
+        if (moved := share > 0).any():
+            fixed = _fixed_by(rows.codes, column, own[moved])
+            table = LevelTable(
+                feature=int(of_column[column]),
+                column=column,
+                levels=levels[moved],
+                worths=(sampled + (means - sampled) * share[:, None])[moved],
+                fixed=fixed,
+                cells=rows.codes[own[moved]][:, fixed],
+            )
+            tables.append(table)
     return tables
+
+
+def _fixed_by(codes: np.ndarray, column: int, examples: np.ndarray) -> np.ndarray:
+    """Return the columns in which nearly all rows of some levels agree with their level's example.
+
+    Those must get no credit, so the correction has to last while only they become known.
+    """
+    levels = codes[examples, column]
+    own = codes[np.isin(codes[:, column], levels)]
+    agree = np.isclose(own, codes[examples][np.searchsorted(levels, own[:, column])], 0, 0, True)
+    return np.flatnonzero(agree.mean(axis=0) >= NEARLY_ALL)
 
 
 def _common_levels(rows: Rows, column: int) -> np.ndarray:

@@ -232,7 +232,7 @@ def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.nd
     if not (engine.by_observing and tags_of(engine.sampler).matches_group_means):
         return engine
     tables = learn_group_means(engine.conditional_game, engine.orders, trainer, outputs)
-    return replace(engine, correction=GroupMeans(tables, len(engine.features)) if tables else None)
+    return replace(engine, correction=GroupMeans(tables, engine.features.of_column) if tables else None)
 
 
 def _with_witnesses(engine: Engine) -> Engine:

@@ -17,7 +17,7 @@ from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._engine import Engine
 from ._trainer import SamplerTrainer
-from ._variance import ModelVariance
+from ._variance import ModelVariance, steadied
 
 N_ROWS = 64  # explained under each sampler, which puts a mean square within about 20%
 MIN_ROWS = 12  # on a wide table, whose many features steady the common level
@@ -36,13 +36,13 @@ def measure_variance(engine: Engine, trainer: SamplerTrainer) -> ModelVariance |
     rng = np.random.default_rng(trainer.seed)
     size, of_rows, not_cancelled = _jackknife(engine, trainer, cases, rng)
     bias = _bias(engine, trainer, cases, rng) * not_cancelled
-    return ModelVariance(rows=_steadied(of_rows, size), bias=_steadied(bias, size), size=size)
+    return ModelVariance(rows=steadied(of_rows, size), bias=steadied(bias[None], size), size=size)
 
 
 def _jackknife(
     engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the mean squares of the values and of their error from the finite table.
+    """Return the values' mean squares, and some rows' squared errors from the finite table.
 
     Credits partly cancel between orders, and so do their errors. Last comes the share that is left.
     """
@@ -64,7 +64,7 @@ def _jackknife(
         np.stack([walk(game, cases, positions[k], n_noise, k).mean(axis=1) for k in range(2)])
         for game in games
     )
-    distance = np.mean([(own - whole).prod(axis=0) for own in halves], axis=(0, 1))
+    distance = np.mean([(own - whole).prod(axis=0) for own in halves], axis=0)
     share = np.mean([len(seen) for seen, _ in trainer.halves()]) / n_training
     size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
     # The squares of one order's credits add up to the variance of the output.
@@ -113,10 +113,3 @@ def walk(
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
     return top.clip(0) / bottom.clip(1e-300)
-
-
-def _steadied(variances: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Keep the total, but hand half of it out by the features' size, since each one's is noisy."""
-    own, typical = variances.clip(0), np.sqrt(size)
-    shares = _ratio(own, own.sum(axis=0)) + _ratio(typical, typical.sum(axis=0))
-    return variances.sum(axis=0).clip(0) * shares / 2

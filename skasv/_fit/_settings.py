@@ -27,11 +27,18 @@ class Settings:
     algorithm: str = "auto"
     max_evals: int | str = "auto"
     tol: float | None = None
-    surrogate: bool | int = False
+    surrogate: bool | int | str = "auto"
     confounding: Any = None
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0
+
+    @property
+    def wants_learned_values(self) -> bool:
+        """Under "auto", a budget, a bound or an algorithm asks for sampling."""
+        if self.surrogate == "auto":
+            return self.max_evals == self.algorithm == "auto" and self.tol is None
+        return bool(self.surrogate)
 
     def __post_init__(self) -> None:
         choices = {
@@ -49,11 +56,10 @@ class Settings:
             raise ValueError(f"max_evals must be 'auto' or an integer; got {self.max_evals!r}.")
         if self.tol is not None and not (isinstance(self.tol, Real) and self.tol > 0):
             raise ValueError(f"tol must be None or a positive number; got {self.tol!r}.")
-        if not isinstance(self.surrogate, bool | np.bool_) and not (
-            isinstance(self.surrogate, Integral) and self.surrogate >= 100
-        ):
+        is_choice = isinstance(self.surrogate, bool | np.bool_) or self.surrogate == "auto"
+        if not is_choice and not (isinstance(self.surrogate, Integral) and self.surrogate >= 100):
             raise ValueError(
-                "surrogate must be True, False or a number of rows of at least 100; got "
+                "surrogate must be 'auto', True, False or a number of rows of at least 100; got "
                 f"{self.surrogate!r}."
             )
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):

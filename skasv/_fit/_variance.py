@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._statistics._range import FAR, Range, distance_outside, unseen_cells
 
@@ -44,6 +45,28 @@ def scale_to_rows(
     return level * (1 + of_row + of_value) / 3
 
 
+def steadied(estimates: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return each feature's variance, from noisy estimates of shape (n, n_features, n_outputs).
+
+    Their total may come out below zero by chance, so it is taken as its mean given that it cannot
+    be. Half of it is handed out by the features' size, since each one's own is noisier still.
+    """
+    totals = estimates.sum(axis=1)
+    mean, error = totals.mean(axis=0), totals.std(axis=0) / np.sqrt(len(totals))
+    z = (mean / error.clip(1e-150)).clip(-30, 30)
+    total = mean + error * np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+    shares = sum(
+        part / part.sum(axis=0).clip(1e-300)
+        for part in (estimates.mean(axis=0).clip(0), np.sqrt(size))
+    )
+    return total.clip(0) * shares / np.sum(shares, axis=0).clip(1)
+
+
+def allowed_noise(of_model: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return the variance of the draws at which sampling stops by default."""
+    return np.minimum(NOISE_BESIDE_VARIANCE**2 * of_model, NOISE_BESIDE_VALUES**2 * size)
+
+
 def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """Return the model variance of values of shape (n_rows, n_features, n_targets)."""
     return scale_to_rows(variance["rows"] + variance["bias"], variance["size"], values, outputs)
@@ -55,8 +78,7 @@ def is_settled(
     """Mark the rows whose noise is small beside their model variance, and beside their values."""
     noise, of_model = (errors**2).sum(axis=1), variance_of(variance, values, outputs).sum(axis=1)
     size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
-    allowed = np.minimum(NOISE_BESIDE_VARIANCE**2 * of_model, NOISE_BESIDE_VALUES**2 * size)
-    return (noise - allowed).max(axis=1) <= 0
+    return (noise - allowed_noise(of_model, size)).max(axis=1) <= 0
 
 
 def extrapolation_variance(

@@ -18,6 +18,10 @@ class Correction(Protocol):
         """Masks of shape (n_coalitions, n_features)."""
 
     @property
+    def implied(self) -> np.ndarray:
+        """For each coalition, the features that it fixes, whose being known changes nothing."""
+
+    @property
     def stays_in_range(self) -> bool:
         """Whether a corrected draw of a probability is one too."""
 
@@ -26,19 +30,24 @@ class Correction(Protocol):
 
 
 class LevelTable(TypedDict):
-    """v({feature}) for the sorted ``levels`` of its only column, as (n_levels, n_outputs)."""
+    """v({feature}) for the sorted ``levels`` of its only column, as (n_levels, n_outputs).
+
+    The level fixes the columns ``fixed``, to the ``cells`` of shape (n_levels, n_fixed).
+    """
 
     feature: int
     column: int
     levels: np.ndarray
     worths: np.ndarray
+    fixed: np.ndarray
+    cells: np.ndarray
 
 
 class GroupMeans(NamedTuple):
     """Looks v(S) up where S is one categorical feature. Other levels are left to the sampler."""
 
     tables: list[LevelTable]
-    n_features: int
+    of_column: np.ndarray
 
     @property
     def stays_in_range(self) -> bool:
@@ -46,16 +55,21 @@ class GroupMeans(NamedTuple):
 
     @property
     def coalitions(self) -> np.ndarray:
-        return np.array([table["feature"] for table in self.tables])[:, None] == np.arange(
-            self.n_features
-        )
+        features = np.array([table["feature"] for table in self.tables])
+        return features[:, None] == np.arange(self.of_column.max() + 1)
+
+    @property
+    def implied(self) -> np.ndarray:
+        free = [np.delete(self.of_column, table["fixed"]) for table in self.tables]
+        return np.array([~np.isin(np.arange(self.of_column.max() + 1), own) for own in free])
 
     def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         kept, added = [], []
         for table in self.tables:
             cells, levels = codes[:, table["column"]], table["levels"]
             place = np.searchsorted(levels, cells).clip(max=len(levels) - 1)
-            listed = levels[place] == cells
+            as_usual = np.isclose(codes[:, table["fixed"]], table["cells"][place], 0, 0, True)
+            listed = (levels[place] == cells) & as_usual.all(axis=1)
             kept.append(~listed)
             added.append(table["worths"][place] * listed[:, None])
         return np.stack(kept, axis=1), np.stack(added, axis=1)
@@ -87,32 +101,34 @@ def _parts(game: OutputGame) -> dict[str, Any]:
 class CorrectedPlay(OutputPlay):
     def __init__(self, game: CorrectedGame, cases: Cases):
         super().__init__(game, cases)
-        self.correction, coalitions = game.correction, game.correction.coalitions
-        # A coalition is identified by the sum of its members' tags.
-        self.tags = np.asarray(np.random.default_rng(0).integers(2**50, size=coalitions.shape[1:]))
-        self.by_id = np.argsort(coalitions @ self.tags)
-        self.ids = (coalitions @ self.tags)[self.by_id]
+        self.correction = game.correction
+        self.members = game.correction.coalitions
+        self.outsiders = ~self.members & ~game.correction.implied
 
     @cached_property
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
-        """``kept`` and ``added``, by id, and with the cases' targets in place of the outputs."""
-        kept, added = (part[:, self.by_id] for part in self.correction.terms(self.rows.codes))
+        """``kept`` and ``added``, with the cases' targets in place of the outputs."""
+        kept, added = self.correction.terms(self.rows.codes)
         if added.shape[2] < self.all_outputs.shape[1]:  # one probability, read as two classes
             both = 0.0 if self.game.model.method == "log_odds" else 1.0  # what the two add up to
             added = np.dstack([both * (1.0 - kept[..., None]) - added, added])
         return kept, np.take_along_axis(added, self.outputs[:, None], 2)
 
-    def _correct(self, drawn: np.ndarray, index: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        place = self.ids[:-1].searchsorted(ids)
-        hits: tuple[np.ndarray, ...] = np.nonzero(self.ids[place] == ids)
-        if len(hits[0]):
-            kept, added = (part[index[hits[0]], place[hits]] for part in self.terms)
-            drawn[hits] = drawn[hits] * kept[:, None, None] + added[:, None]
-        return drawn
-
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._correct(super().at(index, known, noise), index, known @ self.tags)
+        drawn = super().at(index, known, noise)[:, None]
+        return self._correct(drawn, index, (~known).astype(np.int16))[:, 0]
 
     def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        ids = np.cumsum(self.tags.take(np.argsort(positions, axis=1)), axis=1)[:, :-1]
-        return self._correct(super().along(index, positions, noise), index, ids)
+        return self._correct(super().along(index, positions, noise), index, positions)
+
+    def _correct(self, drawn: np.ndarray, index: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Correct the steps at which all of a coalition is known, and none of its outsiders."""
+        step = np.arange(drawn.shape[1])
+        for k, (members, outsiders) in enumerate(zip(self.members, self.outsiders, strict=True)):
+            first = steps[:, members].max(axis=1)[:, None]
+            end = steps[:, outsiders].min(axis=1, initial=len(step))[:, None]
+            path, at = np.nonzero((first <= step) & (step < end))
+            if len(path):
+                kept, added = (part[index[path], k] for part in self.terms)
+                drawn[path, at] = drawn[path, at] * kept[:, None, None] + added[:, None]
+        return drawn

@@ -33,8 +33,9 @@ class Diagnosis(Findings, Paged):
     error_by_feature : ndarray of shape (n_features,)
         The same for each feature. It is near or above 1 where values cannot be told from zero.
     error_shares : dict of str to float
-        The shares of the squared error that come from the "draws", the finite number of training
-        "rows" and the sampler's "form". Where the last two cannot be told apart, "sampler" is both.
+        The shares of the squared error that come from the "draws" or from "learning" the values,
+        the finite number of training "rows" and the sampler's "form". Where the last two cannot be
+        told apart, "sampler" is both.
     missing_edges : list of (str, str)
         Up to ten pairs of features that depend on each other although the graph implies that they
         do not, the clearest first. A pair that earlier ones explain is left out. The data do not
@@ -55,7 +56,7 @@ class Diagnosis(Findings, Paged):
     graph : {"order", "complete", None}
         Whether a graph only orders the features, or with ``confounding`` claims every cause.
     has_training_rows : bool
-        False for an explainer saved by an older skasv, which has no rows to compare with.
+        False if the explainer does not know the range of its training rows.
     sampler_was_chosen : bool
         Whether ``sampler`` is anything but "auto".
     settings : dict of str to str

@@ -15,6 +15,10 @@ MOST_NAMED = 3
 # What each source of error is called, and what lessens it.
 SOURCES = {
     "draws": ("the random draws", "Raise max_evals: four times as many halve the draws' error."),
+    "learning": (
+        "the learned values",
+        "Set surrogate=False, which samples the values: that is slower, and has no such error.",
+    ),
     "rows": (
         "the limited number of training rows",
         "Fit on more rows, which need no labels: four times as many halve their error.",
@@ -65,7 +69,7 @@ class Findings(Versioned):
         if self.error > SMALL_ERROR:
             sources = sorted(self.error_shares.items(), key=lambda item: -item[1])
             if self.few_rows is not None:
-                sources = [item for item in sources if item[0] == "draws"]
+                sources = [item for item in sources if item[0] in ("draws", "learning")]
             remedies = {source: remedy for source, (_, remedy) in SOURCES.items()}
             if self.sampler_was_chosen:
                 remedies["form"] = "Use sampler='auto', which blends forms to suit the table."
@@ -107,7 +111,7 @@ def _error(found: Findings) -> str:
     if found.error >= 0.005 and found.error_shares:
         source = max(found.error_shares, key=found.error_shares.__getitem__)
         text += f" The largest part comes from {SOURCES[source][0]}."
-    if set(found.error_shares) == {"draws", "sampler"}:  # nothing is known of the sampler
+    if "sampler" in found.error_shares:  # nothing is known of the sampler
         text += "".join(f" {caveat}" for caveat in found.caveats)
     if found.few_rows is not None:
         text += (

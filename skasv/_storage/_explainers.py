@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._readings import upgrade_shortcut
+from ._surrogates import DenseSurrogate
 
 State = dict[str, Any]
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
@@ -27,6 +28,9 @@ def upgrade_explainer(state: State, is_marginal: bool) -> State:
         "samplers_of_halves": [],
         "variance": None if is_marginal else _variance(old),
     }
+    if surrogate := state.get("_surrogate_"):
+        state["_surrogate_"] = DenseSurrogate(surrogate, old["game"]["base"])
+        state["_surrogate_reason_"] = f"They are {surrogate['error']:.0%} off the sampled ones."
     return state
 
 
@@ -70,6 +74,10 @@ class AdditiveCorrection:
     @property
     def coalitions(self) -> np.ndarray:
         return self.stored["coalitions"]
+
+    @property
+    def implied(self) -> np.ndarray:
+        return np.zeros_like(self.coalitions)
 
     def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = {k: _locate(codes[:, k], *cells) for k, cells in self.stored["cells"].items()}

@@ -1,1 +1,1 @@
-"""A network that outputs ASVs directly, and its training."""
+"""Learned values: a network that gives a row's ASVs at once, and its training in ``fit``."""

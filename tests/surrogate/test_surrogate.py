@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 
 from skasv import AsymmetricShapleyExplainer
@@ -33,13 +34,13 @@ def test_values_are_near_the_truth_and_add_up(problem, distilled):
 
 
 def test_the_reported_error_is_that_against_sampling(problem, sampling, distilled):
-    # A few rows hold most of the error, so one fit's 200 held-out rows give a noisy figure.
-    others = [clone(distilled).set_params(random_state=k).fit(problem.X_train) for k in (1, 2)]
-    fits, rows = [distilled, *others], problem.X_train[:1000]
-    reference = sampling.transform(rows)
-    distance = np.mean([np.linalg.norm(fit.transform(rows) - reference) for fit in fits])
-    reported = np.mean([fit.surrogate_error_ for fit in fits])
-    assert reported == pytest.approx(distance / np.linalg.norm(reference), rel=0.4)
+    rows = problem.X_train[:600]
+    reference = sampling.set_params(max_evals=6000).transform(rows)
+    sampling.set_params(max_evals="auto")
+    found = distilled.explain(rows)
+    distance = np.linalg.norm(found.values - reference)
+    assert 0.6 < distilled.surrogate_error_ / (distance / np.linalg.norm(reference)) < 1.6
+    assert 0.6 < np.linalg.norm(found.std_errors) / distance < 1.6
 
 
 def test_the_standard_errors_cover_the_sampled_values(problem, sampling, distilled):
@@ -108,3 +109,79 @@ def test_a_row_with_a_rare_level_is_sampled():
     exact = explainer.fit(X).transform(X[:4])
     errors = np.abs(explainer.set_params(surrogate=1000).fit(X).transform(X[:4]) - exact)
     assert errors[:2].max() < 1e-12 < errors[2:].max()
+
+
+def test_results_say_which_path_gave_their_values(problem, sampling, distilled):
+    rows = problem.X_explain[:5]
+    assert (sampling.value_path_, distilled.value_path_) == ("sampled", "learned")
+    assert "10,000 training rows" in sampling.value_path_reason_
+    assert sampling.explain(rows).settings["values"] == "sampled"
+    learned = distilled.explain(rows)
+    assert "learned" in str(learned) and "learned" in learned._repr_html_()
+    diagnosis = distilled.diagnose(rows)
+    assert "learning" in diagnosis.error_shares and "max_evals" not in str(diagnosis)
+    exact = AsymmetricShapleyExplainer(problem.model, sampler="marginal").fit(rows)
+    assert exact.value_path_ == exact.explain(rows).settings["values"] == "exact"
+
+
+def curved_table(n_rows):
+    """No Gaussian follows the parabola, so the sampler's own error is large."""
+    cause, *noise = np.random.default_rng(0).normal(size=(3, n_rows))
+    return np.column_stack([cause, cause**2 + noise[0], cause + noise[1]])
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    monkeypatch.setattr("skasv._surrogate._learn.MIN_ROWS_TO_REPAY", 2000)
+    monkeypatch.setattr("skasv._surrogate._learn.MAX_ROWS", 4000)
+
+
+def test_auto_learns_a_large_table_and_a_budget_asks_for_sampling(small_budget):
+    X = curved_table(2000)
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 1] + X[:, 2], sampler="gaussian", random_state=0
+    )
+    learned = explainer.fit(X).explain(X[:40])
+    assert explainer.value_path_ == "learned"
+    assert explainer.set_params(max_evals=4000).value_path_ == "sampled"
+    sampled = explainer.explain(X[:40])
+    assert np.linalg.norm(learned.uncertainty) < 1.2 * np.linalg.norm(sampled.uncertainty)
+    assert np.linalg.norm(learned.values - sampled.values) < 0.15 * np.linalg.norm(sampled.values)
+
+
+def test_auto_gives_up_after_a_trial_where_sampling_is_far_truer(small_budget):
+    X = np.random.default_rng(0).normal(size=(6000, 3))
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: np.sin(9 * X[:, 0] * X[:, 1]) + X[:, 2], sampler="gaussian", random_state=0
+    ).fit(X)
+    assert explainer.value_path_ == "sampled" and "in a trial" in explainer.value_path_reason_
+
+
+def test_a_column_that_a_rule_fixes_keeps_its_zero_unless_the_row_breaks_the_rule():
+    rng = np.random.default_rng(0)
+    city = rng.integers(6, size=500)
+    X = np.column_stack([city, city // 2, rng.normal(size=500)])
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 1] + X[:, 2],
+        causal_ordering="sequential",
+        categorical_features=[0, 1],
+        surrogate=1000,
+        random_state=0,
+    ).fit(X)
+    assert not explainer.transform(X[:50])[:, 1].any()
+    assert explainer.transform([[0, 2, 0.0]])[0, 1] == pytest.approx(2)
+
+
+def test_exact_marginal_values_let_the_network_follow_rough_trees():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(800, 6))
+    trees = HistGradientBoostingRegressor(max_iter=25, min_samples_leaf=3).fit(
+        X, rng.normal(size=800)
+    )
+    errors = [
+        AsymmetricShapleyExplainer(model, sampler="gaussian", surrogate=2500, random_state=0)
+        .fit(X)
+        .surrogate_error_
+        for model in (trees, lambda X: trees.predict(X))
+    ]
+    assert errors[0] < 0.6 * errors[1]

@@ -1,0 +1,239 @@
+"""Train the network on noisy but unbiased sampled values, and judge it on held-out rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fit._engine import Engine
+from .._fit._settings import Settings
+from .._fit._trainer import SamplerTrainer
+from .._fit._variance import allowed_noise, steadied
+from .._games._goals import for_outputs
+from .._games._protocol import Cases
+from .._solvers import DEFAULT_EVALS, Solution, plan_global, solve
+from .._statistics._groups import split_groups
+from .._table import Rows
+from .._utils._batches import batches
+from ..samplers._draw import draw
+from ..samplers._tags import get_sampler_tags
+from ._inputs import inputs_of, learn_encoding
+from ._network import Network, NetworkState, initial_weights, values_adding_up
+
+LABEL_EVALS = 8_000_000  # as many as sampling takes for about a thousand rows
+MAX_ROWS = 150_000  # labelled, which bounds the memory
+MAX_PATHS = 16  # behind one row's labels; fewer on more rows teach more
+N_HELD_OUT, HELD_PATHS = 400, 32  # which measure the error to within about a tenth
+N_EPOCHS, MIN_STEPS, BATCH_SIZE = 12, 600, 512
+LEARNING_RATE, WEIGHT_DECAY = 0.004, 0.7  # the labels are mostly noise, so the decay is strong
+MIN_ROWS_TO_REPAY = 10_000  # then learning costs a tenth of sampling the table, or less
+MOST_WIDENING = 1.2  # of the whole uncertainty, under "auto"
+# A trial on this share of the labels shows whether to go on. All of them leave about three fifths
+# of its error, which falls as the fourth root of their number.
+TRIAL_SHARE = 1 / 8
+
+
+class Outcome(NamedTuple):
+    """The network, if it is to be used; its relative error, if one was trained; and the reason."""
+
+    network: NetworkState | None
+    error: float | None
+    reason: str
+
+
+class _HeldOut(NamedTuple):
+    """Real rows, with two independent estimates of their values."""
+
+    rows: Rows
+    first: Solution
+    second: Solution
+
+
+def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Outcome:
+    """Learn the values if ``surrogate`` asks for it, or under "auto" if they are true enough."""
+    by_choice = isinstance(settings.surrogate, str)
+    if by_choice and (reason := _why_not_try(engine, len(trainer.rows))):
+        return Outcome(None, None, reason)
+    rng, n_features = np.random.default_rng(trainer.seed), len(engine.features)
+    study, unseen = split_groups(trainer.groups, 0.2, N_HELD_OUT, rng)
+    held = _sample_held_out(settings, engine, trainer[rng.permutation(unseen)[:N_HELD_OUT]].rows)
+    n_rows = min(MAX_ROWS, LABEL_EVALS // (2 * n_features))
+    if not (by_choice or isinstance(settings.surrogate, bool | np.bool_)):
+        n_rows = int(settings.surrogate)
+    n_paths = 2 * int(np.clip(LABEL_EVALS // (2 * n_rows * n_features), 1, MAX_PATHS // 2))
+    rows = _lookalikes(engine, trainer[study], n_rows, rng)
+
+    labelled: list[Solution] = []
+    for stop in [int(TRIAL_SHARE * n_rows)] * by_choice + [n_rows]:
+        done = sum(len(part.values) for part in labelled)
+        labelled.append(_sample(settings, engine, rows[done:stop], n_paths, salt=done))
+        labels = Solution(*map(np.concatenate, zip(*labelled, strict=True)))
+        network = _judged(_train(engine, rows[:stop], labels, rng, settings.verbose), engine, held)
+        error = float(np.sqrt(network["error"].sum(0) / network["size"].sum(0).clip(1e-300)).max())
+        hoped = network["error"].sum(axis=0) * np.sqrt(stop / n_rows)
+        if by_choice and (hoped > _tolerated(engine, held)[network["learned"]]).any():
+            reason = (
+                f"Learned values were {error:.0%} off the sampled ones"
+                f"{' in a trial' * (stop < n_rows)}, which would add more than a fifth to the "
+                "uncertainty. surrogate=True uses them all the same."
+            )
+            return Outcome(None, error, reason)
+    return Outcome(network, error, f"On held-out rows, they are {error:.0%} off the sampled ones.")
+
+
+def _why_not_try(engine: Engine, n_rows: int) -> str | None:
+    if n_rows < MIN_ROWS_TO_REPAY:
+        return f"Learning the values repays its time from {MIN_ROWS_TO_REPAY:,} training rows on."
+    if engine.variance is None:
+        return "The only error is that of the draws, which learned values would far exceed."
+    return None
+
+
+def _sample(settings: Settings, engine: Engine, rows: Rows, n_paths: int, salt: int) -> Solution:
+    """Return unbiased values of every output, from a few orders for each row."""
+    every = for_outputs(rows, np.arange(engine.model.n_outputs))
+    cases = Cases(rows, every.outputs, salt=salt + np.arange(len(rows)))
+    path_cost = max(1, len(engine.features) - (engine.game.gap_shares is None))
+    total = len(rows) * n_paths * path_cost
+    solver = plan_global(engine.game, engine.orders, len(rows), total)
+    return solve(engine.game, solver, cases, n_jobs=settings.n_jobs, verbose=settings.verbose)
+
+
+def _sample_held_out(settings: Settings, engine: Engine, rows: Rows) -> _HeldOut:
+    return _HeldOut(
+        rows, *(_sample(settings, engine, rows, HELD_PATHS, k * len(rows)) for k in (1, 2))
+    )
+
+
+def _tolerated(engine: Engine, held: _HeldOut) -> np.ndarray:
+    """Return, for each output, the squared error with which learned values may replace sampled."""
+    assert engine.variance is not None
+    of_model = (engine.variance["rows"] + engine.variance["bias"]).sum(axis=0)
+    per_path = (
+        ((held.first.values - held.second.values) ** 2).mean(axis=0).sum(axis=0) * HELD_PATHS / 2
+    )
+    at_most_evals = per_path * len(engine.features) / DEFAULT_EVALS
+    noise = np.maximum(allowed_noise(of_model, engine.variance["size"].sum(axis=0)), at_most_evals)
+    return MOST_WIDENING**2 * (of_model + noise) - of_model
+
+
+def _lookalikes(
+    engine: Engine, trainer: SamplerTrainer, n_rows: int, rng: np.random.Generator
+) -> Rows:
+    """Pick real rows at random. Where one comes up again, a random part of it is drawn anew."""
+    chosen = rng.choice(len(trainer.rows), n_rows, p=trainer.weights / trainer.weights.sum())
+    made, table, sampler = trainer.rows.drawable_codes()[chosen], engine.table, engine.sampler
+    again = np.setdiff1d(np.arange(n_rows), np.unique(chosen, return_index=True)[1])
+    for part in batches(len(again), 256):
+        kept, own = rng.random(len(engine.features)) < rng.random(), again[part]
+        if get_sampler_tags(sampler).prefixes_only:
+            kept = np.sort(kept)[::-1]
+        known = np.tile(kept[engine.features.of_column], (len(own), 1))
+        noise = rng.uniform(1e-9, 1 - 1e-9, (len(own), 1, sampler.n_noise_))
+        made[own] = table.clip(draw(sampler, table, made[own], known, noise)[:, 0])
+    return Rows.from_codes(table, made)
+
+
+def _train(
+    engine: Engine, rows: Rows, labels: Solution, rng: np.random.Generator, verbose: int
+) -> NetworkState:
+    from .._nn._training import train_network  # imports torch
+
+    spreads, learned = np.ptp(labels.full, axis=0), np.arange(labels.full.shape[1])
+    cancel = len(spreads) > 1 and np.ptp(labels.full.sum(axis=1)) < 1e-5 * spreads.max()
+    learned = learned[1:] if cancel and len(learned) == 2 else learned
+    outputs, values = labels.full[:, learned], labels.values[..., learned]
+    encoding = learn_encoding(engine, rows.codes, outputs)
+    blocks = (
+        inputs_of(encoding, engine, rows[p], outputs[p], learned) for p in batches(len(rows), 4096)
+    )
+    cells, marginal = map(
+        np.concatenate, zip(*([a.astype(np.float32) for a in b] for b in blocks), strict=True)
+    )
+
+    # Each output counts alike. A feature that had no credit but for rounding gets exactly none.
+    units, squares = (
+        np.where(np.ptp(outputs, axis=0) > 0, outputs.std(axis=0), 1),
+        (values**2).mean(axis=0),
+    )
+    squares *= squares > 1e-12 * squares.max(axis=0)
+    shares = np.where(squares.any(axis=0), squares, 1) / np.where(
+        squares.any(axis=0), squares, 1
+    ).sum(axis=0)
+    scales = (shares / len(shares)) ** 0.25 * squares.any(axis=0)
+    centre, spread = _standardise(
+        cells,
+        len(learned),
+        encoding["are_probabilities"],
+        marginal[0].size * (encoding["background"] is not None),
+    )
+    marginal_spread = float(np.sqrt((marginal**2).sum(axis=1).mean())) or 1.0
+    arrays = {"cells": cells, "marginal": marginal / marginal_spread, "labels": values / units}
+
+    def batch(chosen: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: own[chosen] for name, own in arrays.items()} | {
+            "scales": scales,
+            "shares": shares,
+        }
+
+    study, check = split_groups(np.arange(len(rows)), 0.03, len(rows), rng)
+    weights = train_network(
+        initial_weights(cells.shape[1], scales.size, rng),
+        _loss,
+        lambda: batch(study[rng.integers(len(study), size=BATCH_SIZE)]),
+        batch(check),
+        n_steps=max(min(MIN_STEPS, len(rows)), N_EPOCHS * len(rows) // BATCH_SIZE),
+        learning_rate=LEARNING_RATE,
+        weight_decay=WEIGHT_DECAY,
+        description="Learning the values",
+        verbose=verbose,
+    )
+    return NetworkState(
+        encoding=encoding,
+        centre=centre,
+        spread=spread,
+        marginal_spread=marginal_spread,
+        weights=weights,
+        learned=learned,
+        cancels=bool(cancel and len(learned) > 1),
+        units=units,
+        scales=scales,
+        shares=shares,
+        size=squares,
+        error=0 * squares,
+    )
+
+
+def _standardise(
+    cells: np.ndarray, n_outputs: int, are_probabilities: bool, n_marginal: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centre the inputs in place, and scale those that have the model's units.
+
+    Each set of marginal values shares one scale, so that a feature without influence stays small.
+    """
+    centre, spread = cells.mean(axis=0, dtype=float), np.ones(cells.shape[1])
+    cells -= centre.astype(np.float32)
+    start = n_outputs * (1 + are_probabilities)
+    spread[:start] = cells[:, :start].std(axis=0)
+    for first in (start, start + n_marginal) if n_marginal else ():
+        spread[first : first + n_marginal] = 2 * cells[:, first : first + n_marginal].std()
+    spread[spread == 0] = 1
+    cells /= spread.astype(np.float32)
+    return centre, spread
+
+
+def _loss(weights: Any, batch: Any) -> Any:
+    labels, fixed = batch["labels"], (batch["scales"], batch["shares"])
+    values = values_adding_up(weights, batch["cells"], batch["marginal"], labels.sum(1), *fixed)
+    return ((values - labels) ** 2).sum(1).mean()
+
+
+def _judged(state: NetworkState, engine: Engine, held: _HeldOut) -> NetworkState:
+    """Measure the error. The product of two independent misses leaves out the draws' noise."""
+    network, learned = Network(state, engine), state["learned"]
+    served = ~network.is_strange(held.rows.codes)
+    served = served if served.any() else ~served
+    values = network(held.rows, held.first.full)[0][served]
+    first, second = (own.values[served][..., learned] for own in (held.first, held.second))
+    size = (values**2).mean(axis=0)
+    error = steadied((values - first) * (values - second), size)
+    return state | {"size": size, "error": error}
