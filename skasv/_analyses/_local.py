@@ -8,6 +8,7 @@ import numpy as np
 
 from .._fit._cautions import warn_of_unmet_tol
 from .._fit._engine import Engine
+from .._fit._rule_variance import rule_variance
 from .._fit._settings import Settings
 from .._fit._variance import extrapolation_variance, is_settled, variance_of
 from .._games._output import OutputGame
@@ -73,6 +74,7 @@ def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarr
     return np.sqrt(
         solution.std_errors**2
         + variance_of(variance, values, outputs)
+        + rule_variance(engine.sampler, engine.summary["n_rows"], rows[1], rows[2], values)
         + extrapolation_variance(variance, *rows, values, outputs)
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..samplers._base import Training
 from ..samplers._mechanisms import Mechanisms, fit_mechanisms
-from ..samplers._rules import Rules
+from ..samplers._rules import ruled_columns
 from ..samplers._tags import get_sampler_tags
 from ._engine import Engine
 from ._trainer import SamplerTrainer
@@ -19,9 +19,9 @@ def learn_mechanisms(engine: Engine, trainer: SamplerTrainer) -> list[Mechanisms
     A stage of several columns, or one that a rule of the table bears on, is left to the sampler.
     """
     rules, n_columns = getattr(engine.sampler, "rules_", None), len(engine.table.columns)
-    if engine.by_observing or not (rules and get_sampler_tags(engine.sampler).matches_group_means):
+    if engine.by_observing or not (rules and get_sampler_tags(engine.sampler).may_be_refined):
         return []
-    ruled, dates = _ruled_columns(rules), [rule["date"] for rule in rules["calendar"]]
+    ruled, dates = ruled_columns(rules), [rule["date"] for rule in rules["calendar"]]
     causes, given = {}, np.zeros((n_columns, n_columns), dtype=bool)
     for stage in engine.stages or []:
         first, *others = np.flatnonzero(stage["columns"]).tolist()
@@ -38,11 +38,3 @@ def learn_mechanisms(engine: Engine, trainer: SamplerTrainer) -> list[Mechanisms
         rows.codes, rows.table.n_levels, trainer.weights, [], given, rng, trainer.groups, edges
     )
     return [fit_mechanisms(training.at_most(MAX_ROWS), causes, rules["limits"])]
-
-
-def _ruled_columns(rules: Rules) -> set[int]:
-    ruled = {k for pair in rules["orders"] for k in pair}
-    for rule in rules["lookups"] + rules["formulas"] + rules["gaps"]:
-        ruled |= {rule[role] for role in ("column", "key", "start") if role in rule}
-        ruled |= set(rule.get("parts", []))
-    return ruled

@@ -113,7 +113,9 @@ def _read_table(settings: Settings, X: Any, y: Any, sample_weight: Any, groups: 
     if settings.confounding is not None:
         stages = plan_interventions(causes, settings.confounding, features)
     declared = features.categorical_columns(settings.categorical_features)
-    rows = Rows.read(table_for(settings.sampler, Table.learn(X, declared), declared), X)
+    # The marginal sampler only copies cells, so it need not know what text spells.
+    table = Table.learn(X, declared, read_text=not tags_of(settings.sampler).marginal)
+    rows = Rows.read(table_for(settings.sampler, table, declared), X)
     return _Question(rows, weights, named, features, causes, ordering, stages)
 
 
@@ -229,10 +231,12 @@ def _check_against_rows(
 
 
 def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.ndarray) -> Engine:
-    if not (engine.by_observing and tags_of(engine.sampler).matches_group_means):
+    if not (engine.by_observing and tags_of(engine.sampler).may_be_refined):
         return engine
     tables = learn_group_means(engine.conditional_game, engine.orders, trainer, outputs)
-    return replace(engine, correction=GroupMeans(tables, engine.features.of_column) if tables else None)
+    return replace(
+        engine, correction=GroupMeans(tables, engine.features.of_column) if tables else None
+    )
 
 
 def _with_witnesses(engine: Engine) -> Engine:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ._readings import upgrade_shortcut
+from ._samplers import upgrade_mechanisms
 from ._surrogates import DenseSurrogate
 
 State = dict[str, Any]
@@ -24,7 +25,7 @@ def upgrade_explainer(state: State, is_marginal: bool) -> State:
         "model_path": old.get("model_path", NOT_READ),
         "summary": _summary(state.pop("_summary_", None), old["table"]["columns"]),
         "correction": AdditiveCorrection(correction) if correction else [],
-        "mechanisms": [mechanisms["whole"]] if mechanisms else [],
+        "mechanisms": [upgrade_mechanisms(mechanisms["whole"])] if mechanisms else [],
         "samplers_of_halves": [],
         "variance": None if is_marginal else _variance(old),
     }

@@ -76,7 +76,7 @@ class Network:
     @property
     def always_zero(self) -> np.ndarray:
         """The features that never had credit."""
-        return ~self.state["scales"].any(axis=1)
+        return self.state["scales"].max(axis=1) == 0
 
     def is_strange(self, codes: np.ndarray) -> np.ndarray:
         """Mark the rows that are too unlike those that it learned from."""

@@ -84,7 +84,7 @@ class BlendedSampler(LearnedSampler):
             super().__sampler_tags__(),
             prefixes_only=any(own.prefixes_only for own in tags.values()),
             smooth_along_paths=smooth > 0.5,
-            matches_group_means=True,
+            may_be_refined=True,
         )
 
     def same_form(self) -> Self:

@@ -23,9 +23,9 @@ class SamplerTags:
         The same noise gives nearly the same draws when one more column is known.
     marginal : bool, default=False
         It ignores the known cells, and copies the hidden ones from a background row.
-    matches_group_means : bool, default=False
-        The explainer may correct v(S) for a categorical feature that is known alone, where it
-        clearly misses the mean output of a level's training rows.
+    may_be_refined : bool, default=False
+        The explainer may improve on it from the training rows. It then corrects a level that
+        clearly misses a group-by, and learns the stages of a deep causal graph one by one.
     refittable : bool, default=True
         Copies of it can be fitted to halves of the rows, which gives its ``uncertainty``. If it
         has a method ``same_form``, that returns the unfitted copy.
@@ -38,7 +38,7 @@ class SamplerTags:
     prefixes_only: bool = False
     smooth_along_paths: bool = False
     marginal: bool = False
-    matches_group_means: bool = False
+    may_be_refined: bool = False
     refittable: bool = True
     background: np.ndarray | None = None
     background_weights: np.ndarray | None = None

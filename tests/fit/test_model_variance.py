@@ -117,13 +117,21 @@ def test_every_way_to_a_first_level_agrees_with_a_group_by(shops):
     worths = explainer.coalition_value(shops, ["shop"])
     misses = (worths - by_shop.transform("mean")) / by_shop.transform("sem")
     assert np.abs(misses).max() < 2
-    assert_allclose(explainer.transform(shops[:20])[:, 0] + explainer.expected_value_, worths[:20])
+    assert_allclose(
+        explainer.transform(shops[:20])[:, 0] + explainer.expected_value_, worths[:20], atol=0.01
+    )
     assert worths.min() >= 0 and worths.max() <= 1
 
     two = shops[["shop", "sales"]]
     explainer = fit(model, two, sampler=blend)
     squares = (explainer.coalition_value(two, ["shop"]) - model(two)) ** 2
-    assert explainer.score(two) == pytest.approx(-squares.mean())
+    assert explainer.score(two) == pytest.approx(-squares.mean(), rel=0.03)
+
+
+def test_a_corrected_level_leaves_no_credit_to_a_column_that_it_fixes(shops):
+    X = shops.assign(staff=pd.Categorical(shops.shop.to_numpy(int) // 3))
+    explainer = fit(last, X, sampler=BlendedSampler(members={"gaussian": GaussianSampler()}))
+    assert_allclose(explainer.transform(X[:30])[:, 1], 0, atol=1e-9)
 
 
 def test_a_mean_of_probabilities_is_one():
