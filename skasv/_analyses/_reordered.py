@@ -16,8 +16,8 @@ from ..ordering._parse import parse_ordering
 from ..samplers._tags import get_sampler_tags
 
 N_ORDERS = 64  # that show roughly how far two orderings differ
-# A sampler is chosen and judged on the fitted ordering's questions. Its squared error on the reverse
-# was from half to three times as large (benchmarks/orderings.py), and the data cannot tell which.
+# A sampler is chosen and judged on the fitted ordering. Its squared error on the reverse was from
+# half to three times as large (benchmarks/orderings.py), and fit does not measure which.
 REVERSE_VARIANCE = 2.0
 
 
