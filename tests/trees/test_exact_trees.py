@@ -11,6 +11,7 @@ from scipy.special import logit
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 from tree_models import MAKERS, TASKS, calibrated, fitted, lightgbm, xgboost
+from xgboost import DMatrix
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._trees import _leaf_games
@@ -93,7 +94,8 @@ def test_xgboost_matches_the_sum_of_its_leaves_in_double_precision():
                 leaves[tree, int(node)] = float(value)
 
     def score(X):
-        return leaves[np.arange(len(leaves)), model.apply(X).astype(int)].sum(axis=1, dtype=float)
+        reached = model.get_booster().predict(DMatrix(X, enable_categorical=True), pred_leaf=True)
+        return leaves[np.arange(len(leaves)), reached.astype(int)].sum(axis=1, dtype=float)
 
     graph = {0: [2], 3: [2, 4]}
     truth = brute_force(score, X[:30], X[-5:], valid_orders(graph, 5))

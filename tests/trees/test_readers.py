@@ -1,6 +1,7 @@
 """Whatever the model, its options and its table, the arrays give the model's own predictions."""
 
 import pickle
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import xgboost as xgb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from scipy import sparse
 from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
@@ -55,6 +57,9 @@ FAMILIES = {
 }
 CONTAINERS = {"array": np.asarray, "pandas": pd.DataFrame, "sparse": sparse.csr_matrix}
 CONTAINERS["polars"] = lambda X: pl.DataFrame(X, orient="row")
+REFUSED = {("sparse", "histogram")}
+if Version(version("catboost")) < Version("1.2.10"):
+    REFUSED.add(("polars", "catboost"))
 
 
 def marginal(model, X, **given):
@@ -95,7 +100,7 @@ def test_the_arrays_agree_with_predict(family, seed):
     score = (X - X.mean(axis=0)) / X.std(axis=0) @ rng.normal(size=4) + (X[:, 2] == 0)
     n_classes = pick(0, 2, 3)
     y = score.argsort().argsort() * n_classes // N_ROWS if n_classes else score
-    container = pick(*[name for name in CONTAINERS if (name, family) != ("sparse", "histogram")])
+    container = pick(*[name for name in CONTAINERS if (name, family) not in REFUSED])
     if family == "linear xgboost":  # sums of such large terms are all rounding in float32
         X[:, 1], rows[:, 1] = X[:, 1] % 7, rows[:, 1] % 7
     if X.dtype.kind == "f" and family != "boosting" and container != "sparse":
