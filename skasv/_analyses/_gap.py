@@ -11,16 +11,22 @@ from .._fit._engine import Engine
 from .._fit._estimator import interrupts_get_through, is_fitted
 from .._fit._learn import learn_engine
 from .._fit._settings import Settings
-from .._games._goals import for_outputs, is_list, target_columns
-from .._games._output import predict
+from .._games._goals import is_list, target_columns
+from .._games._output import OutputGame, predict
+from .._results._display import count, format_number
 from .._results._explanation import GlobalExplanation
+from .._results._versions import versions_of
 from .._table import Rows, check_container, check_index_unread
-from ._gap_estimates import Fold, conditional_gap, marginal_gap
+from .._utils._parallel import Workers
+from ..ordering._orders import load_orders
+from ._gap_estimates import Gap, estimate_gap
+from ._gap_groups import MIN_ROWS, deal_folds, rank_rows, read_groups
+from ._gap_markers import credit_markers, marker_columns, novel_cells, without_features
+from ._gap_rounds import GapRounds, Tables
 from ._gap_support import describe_missing_support
 from ._gap_walks import Walker
 
-MIN_ROWS = 10  # a spread measured on fewer rows says too little for an interval
-# Each fold costs one fit of the sampler, and the correction makes up for its having half the rows.
+# Each fold costs one fit of the sampler, and the weights make up for its having half the rows.
 N_FOLDS = 2
 
 
@@ -36,6 +42,9 @@ def explain_gap(
     categorical_features: Any = "from_dtype",
     target: Any = None,
     response_method: str = "auto",
+    max_evals: int | str = "auto",
+    tol: float | None = None,
+    row_groups: Any = None,
     n_jobs: int | None = None,
     random_state: Any = None,
     verbose: int = 0,
@@ -50,6 +59,10 @@ def explain_gap(
     The sampler's errors are measured on reference rows that it has not seen, and removed with
     weights that make those rows resemble the other table. So the values stay right when the
     sampler is somewhat wrong.
+
+    A column that is constant in each table and differs between them gets the model's direct use of
+    it, and the other features share the rest as if it were not there. In a row with a level that
+    the reference lacks, the feature that holds it gets all that is left at its turn.
 
     Parameters
     ----------
@@ -66,6 +79,14 @@ def explain_gap(
         gives the explained part of the Oaxaca-Blinder decomposition.
     target : class label, optional
         The class whose output is compared. None means ``classes_[1]`` for two classes.
+    max_evals : int or "auto", default="auto"
+        The most model evaluations for one row, on average. "auto" draws until the noise is small
+        beside the error that comes from the rows, or for about eight million evaluations in all.
+    tol : float, optional
+        Stop once the noise of the draws is below this for every feature, or at ``max_evals``.
+    row_groups : pair of array-like, optional
+        For each table, one label per row, such as a customer's number. Rows with one label count
+        as one piece of evidence, even across the tables. None looks for repeats in the rows.
     response_method, n_jobs, random_state, verbose
         As in :class:`AsymmetricShapleyExplainer`.
 
@@ -74,7 +95,7 @@ def explain_gap(
     GlobalExplanation
         ``baseline`` is the mean output on ``X_reference`` and ``total`` that on ``X_other``; the
         values add up to the difference. ``std_errors`` count the rows of both tables and the draws.
-        ``uncertainty`` adds the doubt about what is left of the sampler's errors.
+        ``uncertainty`` adds an allowance for what is left of the sampler's errors.
 
     Warns
     -----
@@ -108,6 +129,8 @@ def explain_gap(
         categorical_features=categorical_features,
         target=target,
         response_method=response_method,
+        max_evals=max_evals,
+        tol=tol,
         n_jobs=n_jobs,
         random_state=random_state,
         verbose=verbose,
@@ -115,39 +138,45 @@ def explain_gap(
     with interrupts_get_through():
         # This is quick, so every refusal comes before a sampler is trained.
         engine, reference = learn_engine(replace(settings, sampler="marginal"), X_reference)[:2]
-        other, column = _read_other(engine, X_other), _output_column(engine, target)
-        baseline, total = (predict(engine.model, r)[:, column].mean() for r in (reference, other))
-        if problem := describe_missing_support(reference, other, engine.game.seed):
+        given, column = _read_other(engine, X_other), _output_column(engine, target)
+        group_of, seed = read_groups(row_groups, reference, given), engine.game.seed
+        of_column, is_marker = engine.features.of_column, marker_columns(reference, given)
+
+        walker = Walker(engine.orders, seed, Workers(n_jobs))
+        other, direct = credit_markers(walker, engine.model, column[0], reference, given, of_column)
+        only_marks = np.bincount(of_column, ~is_marker) == 0
+        walker = replace(walker, orders=load_orders(without_features(engine.ordering, only_marks)))
+        if problem := describe_missing_support(reference, other, seed):
             warnings.warn(problem, UserWarning, stacklevel=2)
 
-        walker = Walker(engine.orders, engine.game.seed, n_jobs, verbose)
-        if tags_of(sampler).marginal:
-            gap = marginal_gap(walker, engine.game, len(reference), for_outputs(other, column))
-            games = [engine.game]
-        else:
-            folds = _folds(settings, X_reference, X_other, column, engine.game.seed)
-            gap = conditional_gap(walker, folds, reference, other, engine.features.of_column)
-            games = [fold.game for fold in folds]
+        outputs = np.vstack([predict(engine.model, rows) for rows in (reference, other)])
+        is_marginal, games = tags_of(sampler).marginal, [engine.game]
+        is_given = not isinstance(sampler, str) and is_fitted(sampler)
+        ranked = rank_rows(reference, other, outputs)
+        n_folds = 1 if is_marginal or is_given else N_FOLDS
+        fold_of = deal_folds(group_of, ranked, len(reference), n_folds)
+        if not is_marginal:
+            games, reference = _cross_fit(settings, X_reference, fold_of, group_of, seed)
+            other = Rows.read(reference.table, other.native())  # a fitted sampler has its own codes
+        novel = np.zeros(direct.shape, dtype=bool)
+        if not is_marginal:
+            np.logical_or.at(novel.T, of_column, novel_cells(reference, other).T)
+        tables = Tables(reference, other, column, outputs[:, column[0]], ranked, group_of, novel)
+        rounds = GapRounds(walker, tables, games, fold_of, None if is_marginal else of_column)
+        gap = estimate_gap(rounds, direct, settings)
 
-    classes = engine.model.classes
+    classes, names = engine.model.classes, np.array(engine.features.names, dtype=object)
     return GlobalExplanation(
         values=gap.values,
         std_errors=gap.std_errors,
         uncertainty=gap.uncertainty,
-        feature_names=list(engine.features.names),
-        baseline=float(baseline),
-        total=float(total),
+        feature_names=list(names),
+        baseline=float(tables.outputs[: len(reference)].mean()),
+        total=float(tables.outputs[len(reference) :].mean() + direct.mean(axis=0).sum()),
         measure="mean output" + ("" if classes is None else f" for class {classes[column[0]]}"),
         order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
-        settings={
-            "reference rows": f"{len(reference):,}",
-            "other rows": f"{len(other):,}",
-            "causal ordering": str(causal_ordering),
-            "direction": direction,
-            "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
-            "response method": engine.model.method,
-        },
-        caveats=[problem] if problem else [],
+        settings=_describe(settings, games, np.split(group_of, [len(reference)]), gap),
+        caveats=([problem] if problem else []) + _caveats(names, of_column[is_marker], novel),
         end_labels=("in the reference table", "in the other"),
     )
 
@@ -189,19 +218,49 @@ def _output_column(engine: Engine, target: Any) -> np.ndarray:
     return column
 
 
-def _folds(
-    settings: Settings, X_reference: Any, X_other: Any, column: np.ndarray, seed: int
-) -> list[Fold]:
-    """Share out the rows of both tables among samplers that were fitted without them."""
-    rng = np.random.default_rng(seed)
-    is_given = not isinstance(settings.sampler, str) and is_fitted(settings.sampler)
-    n_folds, folds = 1 if is_given else N_FOLDS, []
-    of_reference, of_other = (rng.permutation(len(X)) % n_folds for X in (X_reference, X_other))
-    for fold in range(n_folds):
-        weights = None if is_given else (of_reference != fold).astype(float)
+def _cross_fit(
+    settings: Settings, X: Any, fold_of: np.ndarray, group_of: np.ndarray, seed: int
+) -> tuple[list[OutputGame], Rows]:
+    """Return for each fold a game that was fitted without it, and the reference's rows."""
+    rng, games, ours = np.random.default_rng(seed), [], slice(X.shape[0])
+    for fold in range(fold_of.max() + 1):
+        weights = (fold_of[ours] != fold).astype(float) if fold_of.any() else None
         seeded = replace(settings, random_state=int(rng.integers(2**31)))
-        engine, reference = learn_engine(seeded, X_reference, None, weights)[:2]
-        both = reference, _read_other(engine, X_other)
-        ours, theirs = (for_outputs(rows, column).salted() for rows in both)
-        folds.append(Fold(engine.game, ours, theirs, of_reference == fold, of_other == fold))
-    return folds
+        engine, reference = learn_engine(seeded, X, None, weights, group_of[ours])[:2]
+        games.append(engine.game)
+    return games, reference
+
+
+def _describe(
+    settings: Settings, games: list[OutputGame], groups: list[np.ndarray], gap: Gap
+) -> dict[str, str]:
+    def extent(own: np.ndarray) -> str:
+        n_groups = len(np.unique(own))
+        return f"{len(own):,}" + f", in {n_groups:,} groups" * (n_groups < len(own))
+
+    noise = format_number(gap.noise.max())
+    return {
+        "reference rows": extent(groups[0]),
+        "other rows": extent(groups[1]),
+        "causal ordering": str(settings.causal_ordering),
+        "direction": settings.direction,
+        "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
+        "response method": games[0].model.method,
+        "values": f"sampled along {count(gap.n_orders, 'order')} a row, largest noise {noise}",
+        "versions": versions_of(settings.estimator),
+    }
+
+
+def _caveats(names: np.ndarray, markers: np.ndarray, novel: np.ndarray) -> list[str]:
+    caveats = []
+    if len(markers):
+        caveats.append(
+            f"The tables are marked by {list(names[np.unique(markers)])}. That gets the model's "
+            "direct use of it, and the other features share the rest as if it were not there."
+        )
+    if novel.any():
+        caveats.append(
+            f"In {count(novel.any(axis=1).sum(), 'row')}, {list(names[novel.any(axis=0)])} has a "
+            "level that the reference lacks. It is credited with all that follows it in those rows."
+        )
+    return caveats

@@ -33,11 +33,11 @@ class Terms(NamedTuple):
 
 
 def choose_terms(
-    codes: np.ndarray, n_reference: int, n_levels: np.ndarray, of_column: np.ndarray
+    codes: np.ndarray, n_reference: int, n_groups: int, n_levels: np.ndarray, of_column: np.ndarray
 ) -> tuple[Terms, Terms]:
     """Return terms of single columns, and products of pairs: those that differ most, if not all."""
-    most = min(MAX_TERMS, MAX_TERM_CELLS // len(codes), n_reference // ROWS_PER_TERM)
-    most = max(most, min(len(n_levels), MAX_TERMS, n_reference // 4))  # a line for each, at least
+    most = min(MAX_TERMS, MAX_TERM_CELLS // len(codes), n_groups // ROWS_PER_TERM)
+    most = max(most, min(len(n_levels), MAX_TERMS, n_groups // 4))  # a line for each, at least
     n_bends = int(np.clip(most // (2 * len(n_levels)) - 1, 0, MAX_BENDS))
 
     def best(terms: Terms, n_kept: int) -> Terms:
@@ -78,13 +78,21 @@ def _scaled(terms: Terms, n_reference: int) -> Terms:
 
 
 class Balance:
-    """The weights for every prefix of an order."""
+    """The weights for every prefix of an order.
 
-    def __init__(self, terms: Terms, n_reference: int):
+    They leave out the other table's rows that are ``novel`` in a feature of that prefix.
+    """
+
+    def __init__(self, terms: Terms, n_reference: int, novel: np.ndarray):
         self.reference, self.other = terms.values[:n_reference], terms.values[n_reference:]
-        self._features, self._shift = terms.features, self.other.mean(axis=0)
+        self._features = terms.features
+        # For each pattern of novel features: its share of the rows, and its part of their means.
+        self._patterns, pattern = np.unique(novel, axis=0, return_inverse=True)
+        self._shares = np.bincount(pattern.ravel()) / len(novel)
+        self._shifts = np.zeros((len(self._patterns), len(terms.features)))
+        np.add.at(self._shifts, pattern.ravel(), self.other / len(novel))
         # One row's worth of ridge keeps terms that repeat each other from breaking the factor.
-        products = self.reference.T @ self.reference + np.eye(len(self._shift))
+        products = self.reference.T @ self.reference + np.eye(len(terms.features))
         self._covariance = products / n_reference
 
     def along(
@@ -95,9 +103,12 @@ class Balance:
         Also returns the slopes of the sums of those weighted residuals against the other table's
         mean of each term, of shape (n_terms, n_features + 1).
         """
-        slopes = np.zeros((len(self._shift), residuals.shape[1]))
+        slopes = np.zeros((len(self._features), residuals.shape[1]))
+        first_novel = np.where(self._patterns, positions, len(positions)).min(axis=1)
+        counts = first_novel[:, None] >= np.arange(residuals.shape[1])
+        share, shifts = self._shares @ counts, self._shifts.T @ counts
         if not len(slopes):
-            return residuals, slopes
+            return share * residuals, slopes
         entry = positions[self._features].max(axis=1)
         order = np.argsort(entry, kind="stable")
         factor = cholesky(self._covariance[order][:, order], lower=True, check_finite=False)
@@ -109,4 +120,4 @@ class Balance:
 
         terms = self.reference[rows][:, order]
         slopes[order] = solve_each_prefix(terms.T @ residuals)
-        return (1 + terms @ solve_each_prefix(self._shift[order, None])) * residuals, slopes
+        return (share + terms @ solve_each_prefix(shifts[order])) * residuals, slopes

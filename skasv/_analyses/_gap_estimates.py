@@ -1,140 +1,104 @@
-"""The ASVs of a gap between two tables, with errors that count the rows of both."""
+"""The ASVs of a gap, from rounds that go on until the error is that of the two tables."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
+from tqdm.auto import trange
 
-from .._games._output import OutputGame
-from .._games._protocol import Cases, Game
-from .._solvers._budget import GLOBAL_EVALS
-from .._table import Rows
-from ._gap_balance import Balance, choose_terms
-from ._gap_walks import Walker, credits
+from .._fit._cautions import ReliabilityWarning
+from .._fit._settings import Settings
+from ._gap_rounds import GapRounds
 
-MAX_PATHS = 16  # past this, the noise of the draws is small beside that of the rows
-# The reference rows of one block share their orders, as each order needs weights of its own. The
-# spread between blocks gives the error, which 128 of them measure to within about 6%.
-N_BLOCKS, ORDERS_PER_BLOCK = 128, 4
+# Draws stop once their noise is this share of the rows' error: by default, when it adds 2% to that
+# error, and within a given max_evals, when nothing that is printed would change.
+DEFAULT_NOISE, NEGLIGIBLE_NOISE = 0.2, 0.02
+MIN_ROUNDS = 6  # the spread of fewer is too often small by chance
+DEFAULT_ROUNDS, DEFAULT_EVALS = 64, 2**23  # the most, and for all rows together
+ROUNDING = 1e-12  # of the outputs
 
 
 class Gap(NamedTuple):
+    """``noise`` is the part of ``std_errors`` that comes from the draws."""
+
     values: np.ndarray
     std_errors: np.ndarray
     uncertainty: np.ndarray
+    noise: np.ndarray
+    n_orders: int
 
 
-class Fold(NamedTuple):
-    """A game, the cases of both tables, and masks of those that it is played on."""
+class _RowVariance:
+    """The variance that independent groups of rows give a sum, without the noise of the draws.
 
-    game: OutputGame
-    reference: Cases
-    other: Cases
-    in_reference: np.ndarray
-    in_other: np.ndarray
-
-
-def _n_paths(n_rows: int, n_features: int) -> int:
-    """Spend on each table half of what ``explain_global`` would, in mirrored pairs if possible."""
-    n_paths = min(GLOBAL_EVALS // (2 * n_rows * n_features), MAX_PATHS)
-    return max(1, n_paths - n_paths % 2)
-
-
-def conditional_gap(
-    walker: Walker, folds: list[Fold], reference: Rows, other: Rows, of_column: np.ndarray
-) -> Gap:
-    """Estimate u(S) as the other table's mean of v(S), plus the reference's of w_S (f - v(S)).
-
-    This is augmented inverse probability weighting (Robins, Rotnitzky and Zhao, 1994). Its bias is
-    the product of the sampler's error and that of the weights.
+    That noise is independent between rounds, so products of different rounds leave it out.
     """
-    n_reference, n_features = len(reference), walker.orders.n_features
-    n_blocks, n_paths = min(N_BLOCKS, n_reference), _n_paths(n_reference, n_features)
-    block = np.random.default_rng([walker.seed, 1]).permutation(n_reference) % n_blocks
-    shared = walker.draw_orders(n_blocks, min(n_paths, ORDERS_PER_BLOCK), salt=0)
-    shared = shared[:, np.arange(n_paths) % shared.shape[1]]
-    own = walker.draw_orders(len(other), _n_paths(len(other), n_features), salt=1)
 
-    plain = np.empty((len(other), n_features))
-    residuals = np.empty((n_reference, n_paths, n_features + 1))
-    base = np.mean([fold.game.on(fold.reference[:1]).empty for fold in folds])
-    for fold in folds:
-        rows = np.flatnonzero(fold.in_other)
-        worths = walker.worths(fold.game, fold.other[rows], own[rows])
-        worths[..., 0] = base  # any number will do, as long as it is the same for both tables
-        plain[rows] = credits(worths, own[rows])
-        rows = np.flatnonzero(fold.in_reference)
-        worths = walker.worths(fold.game, fold.reference[rows], shared[block[rows]])
-        worths[..., 0] = base
-        residuals[rows] = worths[..., -1:] - worths
+    def __init__(self, groups: np.ndarray, n_features: int):
+        self.groups = np.unique(groups, return_inverse=True)[1]
+        self.sums = np.zeros((self.groups.max() + 1, n_features))
+        self.squares, self.n_rounds = np.zeros(n_features), 0
 
-    codes = np.vstack([reference.codes, other.codes])
-    singles, pairs = choose_terms(codes, n_reference, reference.table.n_levels, of_column)
-    balance = Balance(singles.join(pairs), n_reference)
-    corrections, slopes = _corrections(balance, shared, block, residuals)
-    # The weights aim at the other table's mean terms, so its rows move the correction too.
-    from_other = _variance_of_mean(plain + balance.other @ slopes, np.arange(len(other)))
-    variance = from_other + _variance_of_mean(corrections - balance.reference @ slopes, block)
+    def add(self, influence: np.ndarray) -> None:
+        sums = np.zeros_like(self.sums)
+        np.add.at(sums, self.groups, influence - influence.mean(axis=0))
+        self.sums += sums
+        self.squares += (sums**2).sum(axis=0)
+        self.n_rounds += 1
 
-    # What the last terms changed, beyond chance, stands for what still finer ones would.
-    last = corrections - _corrections(Balance(singles, n_reference), shared, block, residuals)[0]
-    doubt = (last.mean(axis=0) ** 2 - _variance_of_mean(last, block)).clip(0)
-    values = plain.mean(axis=0) + corrections.mean(axis=0)
-    return Gap(values, np.sqrt(variance), np.sqrt(variance + doubt))
+    def estimate(self) -> np.ndarray:
+        """After a single round, this still holds the noise."""
+        n_groups, n, variance = len(self.sums), self.n_rounds, self.squares
+        if n > 1:
+            variance = ((self.sums**2).sum(axis=0) - self.squares).clip(0) / (n * (n - 1))
+        return variance * n_groups / (n_groups - 1)
 
 
-def _corrections(
-    balance: Balance, positions: np.ndarray, block: np.ndarray, residuals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each reference row's correction to the values, and their mean's slope in each term."""
-    n_blocks, n_paths, n_features = positions.shape
-    orders, order_of = np.unique(positions.reshape(-1, n_features), axis=0, return_inverse=True)
-    order_of = order_of.reshape(n_blocks, n_paths)[block].ravel()
-    by_order = np.split(np.argsort(order_of, kind="stable"), np.cumsum(np.bincount(order_of))[:-1])
-    weighted = residuals.reshape(-1, n_features + 1).copy()
-    slopes = np.zeros((balance.reference.shape[1], n_features))
-    for order, paths in zip(orders, by_order, strict=True):
-        weighted[paths], by_prefix = balance.along(order, paths // n_paths, weighted[paths])
-        slopes += np.diff(by_prefix)[:, order]
-    return credits(weighted.reshape(residuals.shape), positions[block]), slopes / len(weighted)
+def estimate_gap(rounds: GapRounds, direct: np.ndarray, settings: Settings) -> Gap:
+    """Average rounds. ``direct`` holds the other table's credits that need no draws, by row."""
+    n_features, n_reference = direct.shape[1], rounds.n_reference
+    (n_rounds, n_paths), groups = _plan(rounds, settings), rounds.tables.groups
+    by_rows = _RowVariance(groups, n_features)
+    of_pairs = _RowVariance(groups[:n_reference], n_features)
+    values, by_pairs = [], []
+    share = DEFAULT_NOISE if settings.max_evals == "auto" else NEGLIGIBLE_NOISE
+    rounding = ROUNDING * np.abs(rounds.tables.outputs).max()
+    for number in trange(n_rounds, desc="Explaining", unit="round", disable=not settings.verbose):
+        found = rounds.play(number, n_paths)
+        found.influence[n_reference:] += (direct - direct.mean(axis=0)) / len(direct)
+        by_rows.add(found.influence)
+        of_pairs.add(found.by_pairs)
+        values.append(found.values)
+        by_pairs.append(found.by_pairs.sum(axis=0))
+        enough = settings.tol or share * np.sqrt(by_rows.estimate()) + rounding
+        if len(values) >= MIN_ROUNDS and (_noise(values) <= enough).all():
+            break
+    noise = _noise(values) if len(values) > 1 else np.full(n_features, np.nan)
+    if settings.tol is not None and not noise.max() <= settings.tol:
+        warnings.warn(
+            f"tol={settings.tol:g} was not met: the noise of the draws is up to {noise.max():.2g}. "
+            "Raise tol or max_evals.",
+            ReliabilityWarning,
+            stacklevel=3,
+        )
+
+    variance = by_rows.estimate() + _noise(values) ** 2
+    # What the finest terms of the weights changed, beyond chance, stands for what finer ones would.
+    bias = np.mean(by_pairs, axis=0) ** 2 - of_pairs.estimate() - _noise(by_pairs) ** 2
+    errors = np.sqrt(variance), np.sqrt(variance + bias.clip(0))
+    return Gap(np.mean(values, axis=0) + direct.mean(axis=0), *errors, noise, len(values) * n_paths)
 
 
-def _variance_of_mean(
-    values: np.ndarray, cluster: np.ndarray, weights: np.ndarray | None = None
-) -> np.ndarray:
-    """Return the variance of a weighted mean of rows that are independent between clusters."""
-    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
-    sums = np.zeros((cluster.max() + 1, values.shape[1]))
-    np.add.at(sums, cluster, weights[:, None] * (values - weights @ values))
-    return (sums**2).sum(axis=0) * len(sums) / (len(sums) - 1)
+def _plan(rounds: GapRounds, settings: Settings) -> tuple[int, int]:
+    """Return the most rounds, and the orders that a row follows in each."""
+    cost = rounds.n_entries * (rounds.walker.orders.n_features + 1)  # of one order for every row
+    if settings.max_evals == "auto":
+        n_orders = int(np.clip(DEFAULT_EVALS // cost, 2, 2 * DEFAULT_ROUNDS))
+    else:
+        n_orders = max(1, int(settings.max_evals) * len(rounds.tables.outputs) // cost)
+    return (n_orders // 2, 2) if n_orders >= 4 else (n_orders, 1)
 
 
-def marginal_gap(walker: Walker, game: Game, n_reference: int, other: Cases) -> Gap:
-    """Turn reference rows into other rows, one feature at a time.
-
-    In each round, the shuffled rows of both tables are laid side by side over the same length, and
-    each stretch where two rows meet is a pair, weighted by its length. Every row of a table then
-    counts equally, which makes the values exact for an additive model.
-    """
-    n_other, rng = len(other), np.random.default_rng([walker.seed, 1])
-    starts = np.union1d(np.arange(n_other) * n_reference, np.arange(n_reference) * n_other)
-    n_walks = _n_paths(len(starts), walker.orders.n_features)
-    n_paths, n_rounds = min(2, n_walks), max(1, n_walks // 2)
-
-    def dealt(n_rows: int, places: np.ndarray) -> np.ndarray:
-        return np.concatenate([rng.permutation(n_rows)[places] for _ in range(n_rounds)])
-
-    of_other = dealt(n_other, starts // n_reference)
-    of_reference = dealt(n_reference, starts // n_other)
-    weights = np.tile(np.diff(starts, append=n_other * n_reference), n_rounds).astype(float)
-    weights /= weights.sum()
-    positions = walker.draw_orders(len(weights), n_paths, salt=0)
-    worths = walker.worths(game, other[of_other], positions, (of_reference + 0.5) / n_reference)
-    values = credits(worths, positions)
-
-    # Pairs that share a row are dependent: two-way clusters (Cameron, Gelbach and Miller, 2011).
-    pair = np.unique(of_other * n_reference + of_reference, return_inverse=True)[1]
-    by_other, by_reference, by_pair = (
-        _variance_of_mean(values, cluster, weights) for cluster in (of_other, of_reference, pair)
-    )
-    errors = np.sqrt(np.max([by_other + by_reference - by_pair, by_other, by_reference], axis=0))
-    return Gap(weights @ values, errors, errors.copy())
+def _noise(estimates: list[np.ndarray]) -> np.ndarray:
+    """Return the standard error of their mean, or zero for a single one."""
+    return np.std(estimates, axis=0) / np.sqrt(max(len(estimates) - 1, 1))

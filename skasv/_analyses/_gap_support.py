@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from .._statistics._range import learn_range, outside_range
 from .._table import Rows
 from ._basis import filled, standardised
 
@@ -16,7 +17,7 @@ MAX_COLUMNS_NAMED = 5
 def describe_missing_support(reference: Rows, other: Rows, seed: int) -> str | None:
     """Return a warning if many rows of the other table lie where the reference has none."""
     is_number = reference.table.n_levels == 0
-    beyond = _beyond_range(reference.codes, other.codes, is_number)
+    beyond = outside_range(learn_range(reference.codes, reference.table.n_levels), other.codes, 0)
     # A like table also passes the ends of a range, or shows a level for the first time, now and
     # then. The share of rows that hold a level of their own tells how often (Good, 1953).
     by_chance = [
@@ -42,13 +43,6 @@ def describe_missing_support(reference: Rows, other: Rows, seed: int) -> str | N
         "is split rests on extrapolation there, which its uncertainty may not cover. Use the "
         "wider table as the reference, or keep only the rows in the range of both."
     )
-
-
-def _beyond_range(reference: np.ndarray, other: np.ndarray, is_number: np.ndarray) -> np.ndarray:
-    """Mark the cells outside the reference's range, with a new level, or newly missing."""
-    outside = (other < np.fmin.reduce(reference)) | (other > np.fmax.reduce(reference))
-    newly_missing = np.isnan(other) & ~np.isnan(reference).any(axis=0)
-    return np.where(is_number, outside | newly_missing, other < 0)
 
 
 def _share_far(reference: np.ndarray, other: np.ndarray, seed: int) -> float:

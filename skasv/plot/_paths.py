@@ -149,7 +149,7 @@ def _write_cells(
         color = "white" if abs(value) > 0.7 * limit and not is_total else "black"
         if color == "black" and (rounds_to_zero[0] or abs(value) < 2 * errors[i, j]):
             color = _PALE
-        has_error = errors[i, j] > 0 and not rounds_to_zero[1]
+        has_error = bool(errors[i, j] > 0 and not rounds_to_zero[1])
         text = "0" if rounds_to_zero[0] else format(value, f"{'+' if signed else ''}{digits}")
         ax.add_artist(_CellText(text, (j, i), 0.45 * size * has_error, size, color))
         if has_error:

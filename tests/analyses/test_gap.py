@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 from sklearn.linear_model import LinearRegression
+from spies import Spy
 
-from skasv._analyses._gap import explain_gap
+from skasv import ReliabilityWarning, explain_gap
 from skasv._analyses._gap_balance import Balance, Terms
 from skasv._analyses._gap_support import describe_missing_support
 from skasv._table import Rows, Table
@@ -35,9 +36,8 @@ def linear(X):
 
 
 def gap(model, reference, other, **given):
-    return explain_gap(
-        model, reference, other, **{"sampler": "gaussian", "random_state": 0} | given
-    )
+    quick = {"sampler": "gaussian", "max_evals": 40, "random_state": 0}
+    return explain_gap(model, reference, other, **quick | given)
 
 
 def assert_covers(found, truth, widest):
@@ -92,6 +92,7 @@ def test_errors_match_the_spread_over_new_tables(sampler):
             draw(CHAIN, [0.3, 0, 0], 100, 2 * seed + 1),
             causal_ordering=[0, 1, 2],
             sampler=sampler,
+            max_evals=28,
             random_state=seed,
         )
         for seed in range(40)
@@ -114,7 +115,9 @@ def test_the_marginal_gap_of_a_linear_model_is_oaxaca_blinder(n_reference, n_oth
 
 def test_the_marginal_errors_are_those_of_two_means():
     reference, other = draw(CHAIN, 0, 900, 0), draw(CHAIN, 0.3, 400, 1)
-    found = gap(linear, reference, other, sampler=MarginalSampler().fit(other[:5]))
+    found = gap(
+        linear, reference, other, sampler=MarginalSampler().fit(other[:5]), max_evals="auto"
+    )
     expected = SLOPES * np.sqrt(reference.var(axis=0) / 900 + other.var(axis=0) / 400)
     assert_allclose(found.uncertainty, expected, rtol=0.05)
 
@@ -124,11 +127,129 @@ def test_the_marginal_errors_are_those_of_two_means():
 def test_the_weights_give_the_known_terms_the_other_means(positions):
     reference, other = draw(CHAIN, 0, 5000, 0), draw(FORK, 0.4, 50, 1)
     values = np.vstack([reference, other]) - reference.mean(axis=0)
-    balance = Balance(Terms(values, np.arange(3).repeat(2).reshape(3, 2)), 5000)
+    balance = Balance(
+        Terms(values, np.arange(3).repeat(2).reshape(3, 2)), 5000, np.zeros((50, 3), bool)
+    )
     weights = balance.along(np.array(positions), np.arange(5000), np.ones((5000, 4)))[0]
     known = np.array(positions)[:, None] < np.arange(4)
     missed = reference.T @ weights / 5000 - other.mean(axis=0)[:, None]
     assert np.abs(missed[known]).max() < 1e-3 < np.abs(missed[~known]).min()
+
+
+def bent(X):
+    return np.tanh(X[:, 0] * X[:, 1]) + np.abs(X[:, 2])
+
+
+@pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
+@pytest.mark.parametrize("ordering", [None, [[0], ...]], ids=["free", "ordered"])
+def test_a_table_beside_itself_has_no_gap(sampler, ordering):
+    X = draw(CHAIN, 0, 301, 0).round(1)
+    found = gap(bent, X, X[::-1], sampler=sampler, causal_ordering=ordering)
+    assert_allclose(found.values, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
+def test_between_like_tables_the_seed_matters_little(sampler):
+    tables = draw(CHAIN, 0, 400, 0), draw(CHAIN, 0, 300, 1)
+    runs = [gap(bent, *tables, sampler=sampler, max_evals="auto", random_state=k) for k in range(6)]
+    assert (np.std([run.values for run in runs], axis=0) < runs[0].uncertainty / 3).all()
+
+
+def test_max_evals_and_tol_bound_the_draws():
+    tables, model = (draw(CHAIN, 0, 200, 0), draw(CHAIN, 0.2, 200, 1)), Spy(bent)
+
+    def evals(**given):
+        model.calls.clear()
+        gap(model, *tables, **given)
+        return len(model.seen()) / 400
+
+    least = evals(max_evals=9)
+    assert 50 < evals(max_evals=109) - least <= 105
+    assert evals(max_evals=2000, tol=0.1) < evals(max_evals=2000, tol=0.004) < 1000
+    with pytest.warns(ReliabilityWarning, match="tol=1e-06 was not met"):
+        evals(tol=1e-6)
+
+
+def test_the_reference_adds_error_as_the_background_of_a_marginal_gap():
+    reference, other = np.random.default_rng(0).normal(size=(2, 1500, 2))
+    moved = other + np.array([5, 0])
+    with pytest.warns(UserWarning, match="lie where"):
+        found = gap(
+            lambda X: X[:, 0] * X[:, 1], reference, moved, sampler="marginal",
+            causal_ordering=[0, 1], max_evals=200,
+        )  # fmt: skip
+    # The first value is the shift times the reference's mean of the second column.
+    assert found.uncertainty[0] == pytest.approx(5 / np.sqrt(1500), rel=0.2)
+
+
+def customers(seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 3)).repeat(10, axis=0) + np.array([shift, 0, 0])
+    return X + rng.normal(size=(600, 3)) * np.array([0, 0, 0.1])
+
+
+@pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
+def test_errors_count_customers_and_not_their_rows(sampler):
+    reference, other, ids = customers(0), customers(1), np.arange(600) // 10
+    given = {"sampler": sampler, "causal_ordering": [0, 1, 2]}
+    with warnings.catch_warnings(action="ignore"):  # sixty people cover little
+        found = gap(linear, reference, other, **given)
+        named = gap(linear, reference, other, row_groups=(ids, ids + 60), **given)
+        paired = gap(linear, reference, customers(0, 0.1), row_groups=(ids, ids), **given)
+        each = gap(
+            linear, reference, other, row_groups=np.arange(1200).reshape(2, -1).tolist(), **given
+        )
+    assert_allclose(named.uncertainty / each.uncertainty, np.sqrt(10), rtol=0.3)
+    assert_allclose(found.uncertainty, named.uncertainty, rtol=0.05)
+    assert named.settings["other rows"] == "600, in 60 groups"
+    assert (paired.uncertainty < named.uncertainty / 2).all()
+
+
+def orders(share_new, seed):
+    rng = np.random.default_rng(seed)
+    shop = np.where(rng.random(1500) < share_new, "app", rng.choice(["store", "web"], 1500))
+    X = pd.DataFrame({"shop": pd.Categorical(shop, ["app", "store", "web"])})
+    return X.assign(basket=rng.normal(np.array([90, 50, 60])[X.shop.cat.codes], 5))
+
+
+@pytest.mark.parametrize("dtype", ["category", str])
+def test_a_new_level_credits_the_feature_that_holds_it(dtype):
+    reference, other = orders(0, 0), orders(0.08, 1)
+    other["basket"] += 2.0 * (other.shop != "app")
+    tables = (X.astype({"shop": dtype}) for X in (reference, other))
+    found = gap(lambda X: X.basket, *tables, causal_ordering=["shop", "basket"])
+    assert_covers(found, [0.08 * 35, 0.92 * 2], widest=0.4)
+    assert "['shop'] has a level that the reference lacks" in found.caveats[0]
+
+
+@pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
+@pytest.mark.parametrize("labels", [(0, 1), ("men", "women")], ids=["numbers", "text"])
+def test_a_column_that_marks_the_tables_gets_its_direct_use(sampler, labels):
+    reference, other = (
+        pd.DataFrame(draw(CHAIN, shift, 500, seed), columns=list("abc"))
+        for seed, shift in enumerate([0, 0.3])
+    )
+
+    def model(X):
+        return X.a * X.b + X.c + (X.group == labels[1]) * (2 + X.b)
+
+    marked = reference.assign(group=labels[0]), other.assign(group=labels[1])
+    found = gap(model, *marked, sampler=sampler, causal_ordering={"group": ["a"]}, max_evals=200)
+    alone = gap(lambda X: X.a * X.b + X.c, reference, other, sampler=sampler, max_evals=200)
+    assert found.values[3] == pytest.approx(2 + other.b.mean(), abs=0.01)
+    assert_allclose(found.values[:3], alone.values, atol=alone.uncertainty.min() / 2)
+    assert found.total == pytest.approx(model(marked[1]).mean())
+
+
+def test_two_markers_share_what_they_do_together():
+    reference, other = np.zeros((50, 3)), np.tile([1.0, 1, 0], (50, 1))
+
+    def model(X):
+        return X[:, 0] + 4 * X[:, 0] * X[:, 1]
+
+    assert_allclose(gap(model, reference, other, sampler="marginal").values, [3, 2, 0])
+    ordered = gap(model, reference, other, sampler="marginal", causal_ordering=[0, 1, 2])
+    assert_allclose(ordered.values, [1, 4, 0])
 
 
 def towns(share_north, n_rows, seed):
@@ -202,6 +323,10 @@ def test_like_tables_get_no_warning(n_rows, n_columns):
         ({"estimator": LinearRegression()}, "Fit it first"),
         ({"X_other": np.ones((3, 3))}, "X_other has 3 rows"),
         ({"X_other": np.ones((30, 2))}, "must have the columns of X_reference"),
+        ({"row_groups": np.arange(30)}, "must be a pair"),
+        ({"row_groups": (None, np.arange(29))}, "one label for each of the 30 rows"),
+        ({"row_groups": (np.arange(30) % 3, None)}, "has 3 groups"),
+        ({"max_evals": 1.5}, "max_evals must"),
         ({"target": [0, 1]}, "one class"),
         ({"sampler": "gausian"}, "sampler must be one of"),
     ],
