@@ -59,20 +59,49 @@ def measure_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.nd
     change = after.mean(axis=0) - before.mean(axis=0)
     change -= weights @ change
     surprises = ((held.truth - held.expected)[rows] * change).sum(axis=1)
-    distance, surprise = weights @ closer, weights @ surprises
+    distance, noise = weights @ closer, _noise(held, sample, change, surprises)
+    return Gain(held.claimed_slope * distance, held.slope * distance + weights @ surprises, noise)
 
+
+def ranking_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.ndarray) -> Gain:
+    """Return the area under the ROC curve that v(S) gains, as a mean over the classes.
+
+    That area is a half plus the covariance of a class with the ranks, over the class's variance.
+    """
+    rows, weights, shares = sample.rows, sample.weights, held.truth.mean(axis=0)
+    change = _ranks(after, weights) - _ranks(before, weights)
+    spreads = shares * (1 - shares) * len(shares)
+    change = np.divide(change, spreads, out=np.zeros(change.shape), where=spreads > 0)
+    chances = class_chances(held.expected[rows])
+    surprises = ((held.truth[rows] - chances) * change).sum(axis=1)
+    claimed = weights @ (chances * change).sum(axis=1)
+    return Gain(claimed, claimed + weights @ surprises, _noise(held, sample, change, surprises))
+
+
+def _ranks(halves: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the share of the rows that lie below each, less a half. Ties share their rank."""
+    ranks = []
+    for outputs in halves.mean(axis=0).T:
+        level = np.unique(outputs, return_inverse=True)[1]
+        shares = np.bincount(level, weights)
+        ranks.append((np.cumsum(shares) - shares / 2)[level] - 0.5)
+    return np.column_stack(ranks)
+
+
+def _noise(held: HeldOut, sample: Sample, change: np.ndarray, surprises: np.ndarray) -> float:
+    """Return the standard error of the mean of ``surprises``, the residuals times ``change``."""
+    rows, weights = sample.rows, sample.weights
     # Rows of one group err together. With few positives the residuals seen understate the noise,
     # so it is never taken to be less than what the model expects.
-    seen = np.sum(np.bincount(held.group_of[rows], weights * (surprises - surprise)) ** 2)
+    seen = np.sum(
+        np.bincount(held.group_of[rows], weights * (surprises - weights @ surprises)) ** 2
+    )
     foreseen = 0.0
     if held.is_classifier:
         chances = class_chances(held.expected[rows])
         spread = (chances * change**2).sum(axis=1) - (chances * change).sum(axis=1) ** 2
         foreseen = weights @ spread / len(held)
-    claimed = held.claimed_slope * distance
-    return Gain(
-        claimed, held.slope * distance + surprise, float(np.sqrt(np.maximum(seen, foreseen)))
-    )
+    return float(np.sqrt(np.maximum(seen, foreseen)))
 
 
 def squared_distance(target: np.ndarray, halves: np.ndarray) -> np.ndarray:

@@ -48,6 +48,7 @@ def learn_chain(
     X: Any,
     y: np.ndarray,
     group_of: np.ndarray,
+    n_levels: np.ndarray,
     splits: list[Split] | float,
     scoring: Any,
 ) -> Chain:
@@ -66,7 +67,6 @@ def learn_chain(
             splits = [hold_out(labels, group_of, by_class, splits, seed)]
         else:
             splits = [(np.arange(len(y)), np.arange(len(y)))]
-    n_levels = _check_columns(settings, X).n_levels
     models = [
         train(settings.estimator, take_rows(X, own), y[own], None)
         if needs_training
@@ -79,7 +79,9 @@ def learn_chain(
         engines, folds = [], []
         for model, (own, held) in zip(models, splits, strict=True):
             chosen = replace(settings, estimator=model, response_method=method)
-            engines.append(engine := _lean_engine(chosen, take_rows(X, own), n_levels))
+            engines.append(
+                engine := _lean_engine(chosen, take_rows(X, own), group_of[own], n_levels)
+            )
             if needs_training and engine.model.is_classifier:  # it knows no other classes
                 held = held[np.isin(labels[held], labels[own])]
             if len(held):
@@ -110,7 +112,7 @@ def learn_chain(
     return Chain(order, curve, n_enough, is_squared_error, trained, engine.game.sampler)
 
 
-def _check_columns(settings: Settings, X: Any) -> Table:
+def check_columns(settings: Settings, X: Any) -> Table:
     """Describe the table, and refuse settings that name its columns wrongly, ahead of training."""
     features = Features.learn(Table.names_of(X), X.shape[1:], settings.groups)
     locate = partial(features.locate, parameter="causal_ordering")
@@ -126,17 +128,17 @@ def _has_margins(model: Any) -> bool:
     return len(classes) == 2 or getattr(core(model), "decision_function_shape", None) != "ovo"
 
 
-def _lean_engine(settings: Settings, X: Any, n_levels: np.ndarray) -> Engine:
+def _lean_engine(settings: Settings, X: Any, groups: np.ndarray, n_levels: np.ndarray) -> Engine:
     """Fit an engine, with a sampler that is quick to fit in place of "auto"."""
     if not (isinstance(settings.sampler, str) and settings.sampler == "auto"):
-        return learn_engine(settings, X).engine
+        return learn_engine(settings, X, groups=groups).engine
     sampler: Any = GaussianSampler()
     if len(X) >= MIN_ROWS_FOR_MIXTURE:
         # To learn that one categorical column copies another takes a component for each level.
         second_most = np.sort(np.r_[0, n_levels])[-2]
         sampler = MixtureSampler(max_components=int(np.clip(second_most, *SAMPLER_COMPONENTS)))
     used = np.random.default_rng(settings.random_state).permutation(len(X)) < SAMPLER_ROWS
-    return learn_engine(replace(settings, sampler=sampler), X, sample_weight=used).engine
+    return learn_engine(replace(settings, sampler=sampler), X, None, used, groups).engine
 
 
 def _check_outcomes_vary(held: HeldOut) -> None:

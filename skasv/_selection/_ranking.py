@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from ._gain import measure_gain, squared_distance
+from ._gain import measure_gain, ranking_gain, squared_distance
 from ._held_out import HeldOut
 from ._scorer import Scorer, scored_gain
 
@@ -25,6 +25,7 @@ NEGLIGIBLE = 0.003  # of the whole gain: a third of the least that the default c
 N_PROMISING, REFRESH_GROWTH = 16, 1.5
 # A scorer sees the mean of the draws, whose noise lowers any score, so it needs more of them.
 SCORER_ROWS, SCORER_DRAWS, SCORER_FINALISTS = 2**11, 16, 6
+RANKING_ROWS, RANKING_EVALS = 2**10, 2**13  # for each finalist of a classifier
 MIN_DRAWS = 4  # two halves, each a mirrored pair
 MAX_DRAWS = 16  # beyond this, the noise of the draws is far below that of the rows
 
@@ -67,6 +68,8 @@ class _Search:
             self._screen(free)
             if self.scorer:
                 return self._best_scored(self.scorer, self._ranked(free)[:SCORER_FINALISTS])
+            if self.held.is_classifier:
+                return self._best_for_classes(self._ranked(free)[:SCORER_FINALISTS])
             for evals, most in ROUNDS[1:]:
                 close = self._contenders(self._ranked(free)[:most])
                 if len(close) < 2:
@@ -116,6 +119,30 @@ class _Search:
             self.gains[feature] = gain.believed
             self.errors[feature] = np.hypot(claim_error, unseen * min(gain.noise, gain.claimed))
         self.left = held.slope * weights @ distance
+
+    def _best_for_classes(self, finalists: np.ndarray) -> int:
+        """Return the feature that adds most to accuracy and to AUC, each as a share of its whole.
+
+        Accuracy alone favours a few rows of near certainty over a risk that many rows share. AUC
+        alone overlooks what sharpens the predictions of rows that are in the right order already.
+        """
+        held, sample = self.held, self.held.sample(RANKING_ROWS)
+        coalitions = np.vstack([self.known, self._grown(finalists)])
+        n_draws = draws_for(RANKING_EVALS, len(sample.rows))
+        now, *grown = held.values(sample, coalitions, n_draws, salt=0)
+        none, full = held.exact(sample)
+        shares = np.zeros(len(finalists))
+        for measure in (measure_gain, ranking_gain):
+            gains = [measure(held, sample, now, values) for values in grown]
+            believed = np.array([gain.believed for gain in gains])
+            if measure is measure_gain and held.claimed_slope:
+                # As in a squared error, what moves the outputs and not the outcomes does harm. So
+                # noise that the model has fitted comes after a copy, which does nothing.
+                moved = np.array([gain.claimed for gain in gains]) * held.slope / held.claimed_slope
+                believed -= (moved - believed).clip(0)
+            whole = measure(held, sample, none, full)
+            shares += believed / (max(whole.observed, whole.noise) or 1.0)
+        return int(finalists[np.argmax(shares)])
 
     def _best_scored(self, scorer: Scorer, finalists: np.ndarray) -> int:
         """Return the highest scorer, unless its lead over the first finalist looks like luck.

@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._fit._estimator import KeepsFitted
 from .._fit._settings import Settings
-from .._table import Table, check_labels, check_same_names
+from .._models._inspect import is_fitted
+from .._table import Rows, Table, check_labels, check_same_names
 from .._table._features import Features
 from ._cache import cached
-from ._learn import Chain, learn_chain
-from ._splits import Split, check_row_groups, cross_validation, trains_on_classes
+from ._learn import Chain, check_columns, learn_chain
+from ._splits import Split, cross_validation, groups_of_rows, needs_every_group, trains_on_classes
 
 # With the data, the splits and the scorer, these decide the chain.
 _SETTINGS = (
@@ -36,7 +37,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
 
     A_f(S), the accuracy of the model averaged over the features outside S, estimates that of a
     model trained on S alone. The selector builds a chain by adding the feature that gains most,
-    so a redundant copy of a chosen feature comes last.
+    so a redundant copy of a chosen feature comes last. For a classifier with no ``scoring``, the
+    gains in accuracy and in AUC count equally toward the order.
 
     Parameters
     ----------
@@ -57,7 +59,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         true class, or for a regressor minus the squared error.
     cv : int, splitter, iterable of splits or None, default=None
         The model is trained and judged on each split, and all the test rows count toward one
-        chain. None holds out ``validation_fraction`` once. A fitted model is never retrained.
+        chain. None holds out ``validation_fraction`` once, or every such part in turn if a column
+        is fixed within few groups of rows. A fitted model is never retrained.
     causal_ordering : list, dict, DiGraph, "sequential" or None, default=None
         No feature is chosen ahead of its ancestors.
     sampler, groups, categorical_features
@@ -143,7 +146,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         y : array-like of shape (n_rows,)
         groups : array-like of shape (n_rows,), optional
             Labels of rows that belong together, such as a customer's. A group is held out whole,
-            unless ``cv`` is a splitter, which is given the labels and decides for itself.
+            unless ``cv`` is a splitter, which is given the labels and decides for itself. None
+            looks for such groups in the rows.
 
         Returns
         -------
@@ -156,8 +160,10 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             n_wanted = self._check_sizes(len(features))
             given = {name: getattr(self, name) for name in _SETTINGS}
             settings = Settings(**given, n_jobs=self.n_jobs, verbose=self.verbose)
-            group_of = check_row_groups(groups, len(X))
-            task = X, np.asarray(y), group_of, self._splits(X, labels, groups), self.scoring
+            table = check_columns(settings, X)
+            group_of = groups_of_rows(groups, rows := Rows.read(table, X))
+            splits = self._splits(X, labels, groups, rows, group_of)
+            task = X, np.asarray(y), group_of, table.n_levels, splits, self.scoring
             chain = cached(self.memory, (given, task), partial(learn_chain, settings, *task))
 
             self.estimator_ = self.estimator if chain.trained is None else chain.trained
@@ -170,10 +176,17 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             self._names_ = names
         return self
 
-    def _splits(self, X: Any, y: np.ndarray, groups: Any) -> list[Split] | float:
-        if self.cv is None:
-            return float(self.validation_fraction)
-        return cross_validation(self.cv, X, y, groups, trains_on_classes(self.estimator, y))
+    def _splits(
+        self, X: Any, y: np.ndarray, groups: Any, rows: Rows, group_of: np.ndarray
+    ) -> list[Split] | float:
+        cv, share = self.cv, float(self.validation_fraction)
+        if cv is None:
+            if is_fitted(self.estimator) or not needs_every_group(rows, group_of, share):
+                return share
+            cv = int(np.clip(round(1 / share), 2, 10))
+        if isinstance(cv, Integral) and groups is None and group_of.max() + 1 < len(y):
+            groups = group_of
+        return cross_validation(cv, X, y, groups, trains_on_classes(self.estimator, y))
 
     def _cut(self, chain: Chain) -> int:
         if self.tol is None:

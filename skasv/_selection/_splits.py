@@ -13,26 +13,30 @@ from sklearn.model_selection import (
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._models._inspect import task_of
-from .._table import is_missing
+from .._statistics._groups import check_row_groups, effective_rows, find_groups
+from .._table import Rows
 
 Split = tuple[np.ndarray, np.ndarray]
 
+# Of fewer groups, not even ten would be held out. They are rather kinds of row, such as shops.
+MIN_FOUND_GROUPS = 40
+ENOUGH_HELD = 500  # independent rows, which measure a gain to about the 4% that a cut may give up
 
-def check_row_groups(groups: Any, n_rows: int) -> np.ndarray:
-    """Return the number of each row's group. Without groups, every row is one of its own."""
-    if groups is None:
-        return np.arange(n_rows)
-    labels = np.asarray(groups)
-    if labels.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(
-            f"The groups of fit must hold one label for each of the {n_rows} rows; got shape "
-            f"{labels.shape}. To keep columns together, pass groups to the constructor."
-        )
-    cells = labels.ravel().tolist()
-    if any(map(is_missing, cells)):
-        raise ValueError("The groups of fit contain missing values. Give every row a group.")
-    number: dict[Any, int] = {}
-    return np.array([number.setdefault(cell, len(number)) for cell in cells])
+
+def groups_of_rows(named: Any, rows: Rows) -> np.ndarray:
+    """Return each row's group: as the user has named them, or else as the rows show them."""
+    if named is not None:
+        return check_row_groups(named, len(rows), "the groups of fit")
+    found = find_groups(rows.codes, rows.table.n_levels)
+    return found if found.max() + 1 >= MIN_FOUND_GROUPS else np.arange(len(rows))
+
+
+def needs_every_group(rows: Rows, group_of: np.ndarray, share: float) -> bool:
+    """Tell whether a column is nearly fixed in each group, and too few groups would judge it."""
+    if not MIN_FOUND_GROUPS <= group_of.max() + 1 < len(rows):
+        return False
+    evidence = effective_rows(rows.codes, rows.table.n_levels, np.ones(len(rows)), group_of).min()
+    return bool(evidence < min(len(rows) / 2, ENOUGH_HELD / share))
 
 
 def trains_on_classes(estimator: Any, y: np.ndarray) -> bool:

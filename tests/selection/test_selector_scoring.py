@@ -118,13 +118,26 @@ def test_a_fitted_model_is_judged_on_the_test_rows_of_cv():
     )
 
 
-def test_noise_that_is_fixed_per_customer_wins_only_without_groups():
-    rng, customer = np.random.default_rng(0), np.repeat(np.arange(150), 10)
-    X = np.c_[rng.normal(size=1500), rng.normal(size=150)[customer]]
-    y = X[:, 0] + 3 * np.random.default_rng(1).normal(size=150)[customer]
+@pytest.mark.parametrize("named", [True, False], ids=["named", "found"])
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_that_is_fixed_per_customer_is_dropped(seed, named):
+    rng, customer = np.random.default_rng(seed), np.repeat(np.arange(200), 6)
+    X = np.c_[rng.normal(size=1200), rng.normal(size=200)[customer]]
+    y = X[:, 0] + rng.normal(size=200)[customer]
     selector = select(ExtraTreesRegressor(5, random_state=0))
-    assert selector.fit(X, y).ranking_.tolist() == [2, 1]
-    assert selector.fit(X, y, groups=customer).ranking_.tolist() == [1, 2]
+    assert selector.fit(X, y, groups=customer if named else None).support_.tolist() == [True, False]
+    assert selector.fit(X, y, groups=np.arange(1200)).support_.all()
+
+
+def test_a_risk_that_many_rows_share_comes_before_a_few_certain_rows():
+    rng = np.random.default_rng(0)
+    X = np.c_[np.arange(20_000) % 1000 == 0, rng.normal(size=20_000)]
+
+    def risk(X):
+        return np.where(X[:, 0] > 0.5, 1.0, 0.03 + 0.025 * np.tanh(3 * X[:, 1]))
+
+    selector = select(risk, categorical_features=[0]).fit(X, rng.random(20_000) < risk(X))
+    assert selector.ranking_.tolist() == [2, 1]
 
 
 @pytest.mark.parametrize("cv", [None, 2, GroupKFold(2)])
@@ -206,7 +219,7 @@ def test_an_arrow_table_comes_back_in_the_output_container(output, frame):
         ({"cv": []}, None, "one or more splits"),
         ({"cv": GroupKFold(2)}, None, "'groups' parameter"),
         ({}, np.arange(3), "one label for each of the 400 rows"),
-        ({}, {"pair": [0, 1]}, "pass groups to the constructor"),
+        ({}, {"pair": [0, 1]}, "Columns that belong together"),
         ({}, [None] + [1] * 399, "missing values"),
         ({}, np.arange(400) % 3, "too few groups"),
     ],
