@@ -47,7 +47,9 @@ else:
 
 services = [page]
 for service in services:
-    services += [name for name, above in callers.items() if service in above and name not in services]
+    services += [
+        name for name, above in callers.items() if service in above and name not in services
+    ]
 graph = {name: [above for above in callers.get(name, []) if above in services] for name in services}
 
 explainer = AsymmetricShapleyExplainer(lambda X: X[page], causal_ordering=graph, random_state=0)

@@ -11,7 +11,7 @@ from unicodedata import normalize
 import numpy as np
 
 from ._libraries import EXACT_INTEGERS, ArrayColumns
-from ._text import Reading, learn_reading, read_cells
+from ._text import Reading, learn_reading, read_cells, warn_of_lost_thousands
 from ._times import at_midnight
 
 MAX_LEVELS = 2_000_000
@@ -87,6 +87,7 @@ def learn_column(
     kind, holds = ops.kind(column), _holds(_examples(ops, column, name))
     if kind == "float":
         _warn_of_two_missing_marks(ops, column, name)
+        warn_of_lost_thousands(ops.numbers(column), name)
     may_be_read = read_text and not categorical and _is_free_text(ops, column, holds)
     if may_be_read and (reading := learn_reading(cells := ops.values(column), name)):
         return _of_distinct(ops, column, name, holds, read_cells(reading, cells)) | {

@@ -90,6 +90,22 @@ def read_cells(reading: Reading, cells: list[Any]) -> np.ndarray:
     return np.array([code_of[cell] for cell in cells], dtype=float)
 
 
+def warn_of_lost_thousands(numbers: np.ndarray, name: Any) -> None:
+    """A reader takes 1.234 for a fraction, which puts the largest cells below the whole ones."""
+    values = np.unique(numbers)
+    values = values[np.isfinite(values) & (values != 0)]
+    whole, parted = np.abs(values[values % 1 == 0]), np.abs(values[values % 1 != 0])
+    if min(len(whole), len(parted)) <= FEW_VALUES or whole.max() >= 1000 or parted.min() < 1:
+        return
+    if np.median(whole) > parted.max() and (parted.round(3) == parted).all():
+        warnings.warn(
+            f"Column {name!r} holds whole numbers up to {whole.max():g} beside small ones such as "
+            f"{parted[0]:.3f}. If that point marks thousands, read the file again and say so.",
+            UserWarning,
+            stacklevel=2,
+        )
+
+
 def _warn_of_mixture(name: Any, read: str, unread: str) -> None:
     warnings.warn(
         f"Column {name!r} mixes numbers or dates such as {read!r} with much other text, such as "

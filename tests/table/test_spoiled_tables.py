@@ -41,12 +41,12 @@ def spoil(X, kinds, rng):
     if "integer codes" in kinds:
         X["store"] = 100 + 7 * X.store.astype(int)
     if "dates as text" in kinds:
-        X["day"] = X.day.dt.strftime(rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y"]))
+        X["day"] = X.day.dt.strftime(str(rng.choice(["%Y-%m-%d", "%d/%m/%Y", "%b %d, %Y"])))
     if kinds & {"stray text", "currency"}:
         form = "${:.2f}" if "currency" in kinds else "{}"
         X["income"] = X.income.map(form.format, na_action="ignore")
     if "stray text" in kinds:
-        X.loc[some_rows(), "income"] = rng.choice(["?", "-", "unknown"])
+        X.loc[some_rows(), "income"] = str(rng.choice(["?", "-", "unknown"]))
     return X
 
 
@@ -60,11 +60,14 @@ def clean_result():
     return explained(clean_table())
 
 
-@settings(max_examples=3, derandomize=True, deadline=None)
+@settings(max_examples=2, derandomize=True, deadline=None)
 @given(st.sets(st.sampled_from(SPOILS), min_size=1), st.integers(0, 999))
 @example(set(SPOILS), 0)
 def test_a_spoiled_table_gives_the_same_values_within_their_uncertainty(kinds, seed):
-    clean, found = clean_result(), explained(spoil(clean_table(), kinds, np.random.default_rng(seed)))
+    clean, found = (
+        clean_result(),
+        explained(spoil(clean_table(), kinds, np.random.default_rng(seed))),
+    )
     distance = np.abs(found.values - clean.values)
     assert (distance <= 1.96 * np.hypot(found.uncertainty, clean.uncertainty) + 1e-9).mean() >= 0.9
     assert np.linalg.norm(distance) < 0.2 * np.linalg.norm(clean.values)

@@ -139,6 +139,7 @@ def test_digits_that_repeat_are_never_drawn_as_a_new_one():
         ([f"{d:02}/{m:02}/2024" for d in range(1, 6) for m in range(1, 6)], "day and month"),
         ([f"{x:,}" for x in range(900, 1900, 50)], "thousands"),
         ([f"{k}.5" if k % 3 else f"box {k}" for k in range(60)], "mixes numbers"),
+        ([x if x < 1000 else x / 1000 for x in range(701, 1400, 20)], "marks thousands"),
     ],
 )
 def test_a_doubtful_reading_names_the_column(cells, words):

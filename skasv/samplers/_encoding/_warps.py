@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from scipy.stats import norm
 
 from ..._statistics._special import reach
 
@@ -25,7 +24,7 @@ def discrete_warp(values: np.ndarray, mass: np.ndarray) -> Warp:
     mass = np.maximum(mass / mass.sum(), 1e-9)
     mass /= mass.sum()
     edges = ndtri(np.cumsum(mass)[:-1])
-    scores = -np.diff(norm.pdf(np.r_[-np.inf, edges, np.inf])) / mass
+    scores = -np.diff(np.exp(-(np.r_[-np.inf, edges, np.inf] ** 2) / 2) / np.sqrt(2 * np.pi)) / mass
     return {"values": values, "scores": scores, "edges": edges}
 
 
@@ -87,21 +86,29 @@ def best_scores(
     ``z`` holds the present scores. Each group has its own line and its own normal noise.
     """
     candidates, costs = _shapes(warp)
-    stride = 1 + len(z) // 20_000
-    z, weights, group, predictor = (a[::stride] for a in (z, weights, group, predictor))
-    segment = _segment(warp, z)
+    segment, group = _segment(warp, z), np.unique(group, return_inverse=True)[1]
     along = (z - warp["scores"][segment]) / np.diff(warp["scores"])[segment]
+    # Every shape is straight within a segment, so sums over segments serve them all.
+    shape = group.max() + 1, candidates.shape[1] - 1
+    cell = group * shape[1] + segment
+
+    def sums(cells: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, cells, shape[0] * shape[1]).reshape(shape)
+
+    mass, first, second = sums(weights), sums(weights * along), sums(weights * along**2)
+    overall, of_group = mass.sum(axis=0), mass.sum(axis=1)
     rises = np.diff(candidates)
-    shaped = candidates[:, segment] + along * rises[:, segment]
-    centre = shaped @ weights / weights.sum()
-    spread = np.sqrt((shaped - centre[:, None]) ** 2 @ weights / weights.sum()).clip(1e-12)
-    shaped = (shaped - centre[:, None]) / spread[:, None]
-    likelihood = np.log(rises / spread[:, None])[:, segment] @ weights - costs
-    for members in (group == g for g in np.unique(group)):
-        root = np.sqrt(weights[members])
-        design, target = np.c_[root, root * predictor[members]], (shaped[:, members] * root).T
-        residual = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum(axis=0)
-        likelihood -= root @ root / 2 * np.log(residual + 1e-3)
+    centre = (candidates[:, :-1] @ overall + rises @ first.sum(axis=0)) / overall.sum()
+    starts = candidates[:, :-1] - centre[:, None]
+    squares = starts**2 @ mass.T + 2 * (starts * rises) @ first.T + rises**2 @ second.T
+    spread = np.sqrt(squares.sum(axis=1) / overall.sum()).clip(1e-12)
+    slope = predictor - (np.bincount(group, weights * predictor) / of_group)[group]
+    products = starts @ sums(weights * slope).T + rises @ sums(weights * slope * along).T
+    squares -= (starts @ mass.T + rises @ first.T) ** 2 / of_group
+    squares -= products**2 / (np.bincount(group, weights * slope**2) + 1e-12)
+    residuals = squares.clip(0) / spread[:, None] ** 2
+    likelihood = np.log(rises / spread[:, None]) @ overall - costs
+    likelihood -= np.log(residuals + 1e-3) @ of_group / 2
     best = likelihood.argmax()
     return (candidates[best] - centre[best]) / spread[best]
 

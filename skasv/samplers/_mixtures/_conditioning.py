@@ -20,9 +20,11 @@ def log_density(mixture: Mixture, latent: Latent) -> np.ndarray:
     for k, table in enumerate(mixture["tables"]):
         present = latent.category_steps[:, [k]] != NEVER
         log_joint += present * np.log(table.T)[latent.categories[:, k]]
-    patterns, pattern_of = np.unique(latent.score_steps != NEVER, axis=0, return_inverse=True)
-    for number, present in enumerate(patterns):
-        rows = np.flatnonzero(pattern_of.ravel() == number)
+    patterns: dict[bytes, list[int]] = {}
+    for row, present in enumerate(latent.score_steps != NEVER):
+        patterns.setdefault(present.tobytes(), []).append(row)
+    for rows in patterns.values():
+        present = latent.score_steps[rows[0]] != NEVER
         factors = np.linalg.cholesky(mixture["covariances"][:, present][:, :, present])
         centred = latent.scores[rows][:, present].T - mixture["means"][:, present, None]
         distances = (np.linalg.solve(factors, centred) ** 2).sum(axis=1).T / 2

@@ -1,17 +1,21 @@
 """Expectation-maximisation for one mixture, and the splitting that grows it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from ..._utils._batches import batches
 from .._encoding import _warps
 from .._encoding._buckets import main_axis
 from ._conditioning import Mixture
 
 TABLE_PRIOR_ROWS = 0.5  # as in Jeffreys's prior: no level is impossible in any component
+CACHED_CELLS = 2**15  # which a processor keeps at hand
 JITTER = 1e-7  # keeps collinear columns factorable
 
 
@@ -20,7 +24,7 @@ class Sample:
     """Complete scores (n_scores, n_rows), one-hot categories (n_rows, n_levels) and weights."""
 
     scores: np.ndarray
-    one_hot: sparse.csr_array
+    one_hot: sparse.csr_array | np.ndarray
     sizes: list[int]
     weights: np.ndarray
 
@@ -33,15 +37,20 @@ class Sample:
         )
 
     @cached_property
-    def by_level(self) -> sparse.csc_array:
+    def by_level(self) -> sparse.csc_array | np.ndarray:
         return self.one_hot.T
 
+    def batches(self, n_components: int) -> Iterator[slice]:
+        return batches(n_components, max(1, CACHED_CELLS // max(1, self.scores.size)))
 
-def one_hot(categories: np.ndarray, sizes: list[int]) -> sparse.csr_array:
+
+def one_hot(categories: np.ndarray, sizes: list[int]) -> sparse.csr_array | np.ndarray:
+    """A small table is quicker dense."""
     n_rows, n_columns = categories.shape
     levels = categories + np.cumsum([0, *sizes], dtype=np.intp)[:-1]
     starts = np.arange(n_rows + 1) * n_columns
-    return sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), (n_rows, sum(sizes)))
+    found = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), (n_rows, sum(sizes)))
+    return found.toarray() if n_rows * sum(sizes) <= CACHED_CELLS else found
 
 
 def maximise(sample: Sample, membership: np.ndarray, shrinkage: float) -> Mixture:
@@ -53,11 +62,9 @@ def maximise(sample: Sample, membership: np.ndarray, shrinkage: float) -> Mixtur
     mass = weighted.sum(axis=1) + 1e-9
     size = len(sample.scores)
     means = weighted @ sample.scores.T / mass[:, None]
-    scatter = np.empty((len(mass), size, size))
-    for k, weights in enumerate(weighted):
-        scatter[k] = (sample.scores * weights) @ sample.scores.T - mass[k] * np.outer(
-            means[k], means[k]
-        )
+    scatter = -mass[:, None, None] * means[:, :, None] * means[:, None]
+    for part in sample.batches(len(mass)):
+        scatter[part] += (sample.scores * weighted[part, None]) @ sample.scores.T
     pooled = scatter.sum(axis=0)
     floor = (np.diag(pooled) + 0.01) / mass.sum()
     pooled = (pooled + shrinkage * np.diag(floor)) / (mass.sum() + shrinkage)
@@ -68,7 +75,7 @@ def maximise(sample: Sample, membership: np.ndarray, shrinkage: float) -> Mixtur
     counts = (sample.by_level @ weighted.T).T
     overall = counts.sum(axis=0) + 0.1
     tables = counts + TABLE_PRIOR_ROWS * overall / mass.sum()
-    tables = np.split(tables, np.cumsum(sample.sizes), axis=1)[:-1] if sample.sizes else []
+    tables = [tables[:, a:b] for a, b in pairwise(accumulate(sample.sizes, initial=0))]
     return {
         "log_weights": np.log(mass / mass.sum()),
         "means": means,
@@ -83,9 +90,9 @@ def expect(sample: Sample, mixture: Mixture) -> tuple[np.ndarray, float]:
     whiten = np.linalg.inv(factors)
     offsets = mixture["log_weights"] - np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
     log_joint = np.empty((len(offsets), len(sample.weights)))
-    for k, mean in enumerate(mixture["means"]):
-        terms = whiten[k] @ (sample.scores - mean[:, None])
-        log_joint[k] = offsets[k] - np.einsum("dn,dn->n", terms, terms) / 2
+    for part in sample.batches(len(offsets)):
+        terms = whiten[part] @ (sample.scores - mixture["means"][part, :, None])
+        log_joint[part] = offsets[part, None] - np.einsum("kdn,kdn->kn", terms, terms) / 2
     if sample.sizes:
         log_joint += (sample.one_hot @ np.log(np.hstack(mixture["tables"])).T).T
     top = log_joint.max(axis=0)
@@ -158,7 +165,7 @@ def _best_cut(
     part: Sample, n_tries: int, shrinkage: float, rng: np.random.Generator
 ) -> tuple[float, Mixture]:
     whole = expect(part, maximise(part, np.ones((1, len(part.weights))), shrinkage))[1]
-    cells = np.hstack([part.scores.T, 2 * part.one_hot.toarray()])
+    cells = np.hstack([part.scores.T, 2 * sparse.csr_array(part.one_hot).toarray()])
     cells -= cells.mean(axis=0)
     variance = (cells**2).mean(axis=0) + 1e-12
     found = []

@@ -185,20 +185,26 @@ def _search(
         max_components, int(weights[train].sum() / MIN_ROWS_PER_COMPONENT), affordable
     )
     best, misses = fit.snapshot(), 0
-    best_likelihood = fit.log_likelihood(held) if largest > 1 else np.zeros(0)
+    best_likelihood = fit.log_likelihood(held) if largest > 1 and not n_components else np.zeros(0)
     with tqdm(
         desc="Growing the mixture", unit=" components", initial=1, disable=not verbose
     ) as progress:
         while (size := len(fit.membership)) < largest and misses < 3:
-            n_new = min(1 if size < 6 else size * 5 // 8, largest - size)
+            # Small steps serve only to find the best size.
+            n_new = min(
+                1 if size < 6 and not n_components else max(1, size * 5 // 8), largest - size
+            )
             fit.membership = _em.split(fit.sample, fit.membership, n_new, fit.shrinkage, rng)
             if len(fit.membership) == size:
                 break
             fit.settle(24, rng)
             progress.update(len(fit.membership) - size)
+            if n_components:
+                best = fit
+                continue
             likelihood = fit.log_likelihood(held)
             gain = (likelihood - best_likelihood) * weights[held] / weights[held].mean()
-            if n_components or gain.mean() > gain.std() / np.sqrt(weights[held].sum()) + 1e-3:
+            if gain.mean() > gain.std() / np.sqrt(weights[held].sum()) + 1e-3:
                 best, best_likelihood, misses = fit.snapshot(), likelihood, 0
             else:
                 misses += 1 if size < 6 else 2
