@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 from scipy.special import softmax
 
@@ -141,7 +142,7 @@ class Design:
         """Fit one target, or several as the columns of ``y``."""
         mean, products, squares = self.moments(y.reshape(len(y), -1))
         kept, penalties, _ = self._penalise(products, squares.sum(), pairs)
-        inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalties))
+        inverse = self._inverse(kept, penalties)
         freedom = len(kept) - penalties @ np.diag(inverse)
         return self._additive(kept, inverse @ products[kept], mean, freedom)
 
@@ -181,15 +182,12 @@ class Design:
         penalty, noise, update = np.ones(len(self.terms)), 1.0, 0
         while len(kept):
             term_of = self.term_of[kept]
-            inverse = np.linalg.inv(self.gram[np.ix_(kept, kept)] + np.diag(penalty[term_of]))
+            inverse = self._inverse(kept, penalty[term_of])
             slopes, freedom = inverse @ products[kept], 1 - penalty[term_of] * np.diag(inverse)
             left = max(squares - (slopes * products[kept]).sum(), 1e-10 * squares)
             noise, update = left / n_targets / (n_rows - 1), update + 1
             if update > N_UPDATES:
-                terms = np.unique(term_of)
-                gains = np.array(
-                    [_evidence(term_of == t, inverse, slopes, penalty[t], noise) for t in terms]
-                )
+                terms, gains = _evidence(term_of, inverse, slopes, penalty, noise)
                 if gains.min() >= LEAST_EVIDENCE:
                     break
                 # Terms that stand in for each other all seem weak, so the weakest go first.
@@ -200,6 +198,14 @@ class Design:
             penalty = (noise * used / sizes).clip(1e-7 * n_rows, 1e6 * n_rows)
             kept = kept[penalty[self.term_of[kept]] < 100 * n_rows]
         return kept, penalty[self.term_of[kept]], noise
+
+    def _inverse(self, kept: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        """Invert the penalised Gram matrix by its Cholesky factor, at a third of the usual cost."""
+        matrix = self.gram[kept][:, kept] + np.diag(penalties)
+        if not len(kept):
+            return matrix
+        root = dtrtri(np.linalg.cholesky(matrix).T)[0]
+        return root @ root.T
 
     def _additive(
         self, kept: np.ndarray, slopes: np.ndarray, mean: np.ndarray, freedom: float
@@ -223,12 +229,18 @@ class Design:
 
 
 def _evidence(
-    own: np.ndarray, inverse: np.ndarray, slopes: np.ndarray, penalty: float, noise: float
-) -> float:
-    """Return a term's log Bayes factor, by the Savage-Dickey ratio."""
-    covariance = inverse[np.ix_(own, own)]
-    distance = (slopes[own] * np.linalg.solve(covariance, slopes[own])).sum() / noise
-    return (distance + slopes.shape[1] * np.linalg.slogdet(penalty * covariance)[1]) / 2
+    term_of: np.ndarray, inverse: np.ndarray, slopes: np.ndarray, penalty: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the terms, and each one's log Bayes factor, by the Savage-Dickey ratio."""
+    terms, starts, sizes = np.unique(term_of, return_index=True, return_counts=True)
+    gains = np.empty(len(terms))
+    for size in set(sizes.tolist()):
+        own = starts[sizes == size, None] + np.arange(size)
+        covariance = inverse[own[:, :, None], own[:, None]]
+        distance = (slopes[own] * np.linalg.solve(covariance, slopes[own])).sum(axis=(1, 2))
+        volume = np.linalg.slogdet(covariance)[1] + size * np.log(penalty[terms[sizes == size]])
+        gains[sizes == size] = (distance / noise + slopes.shape[1] * volume) / 2
+    return terms, gains
 
 
 def _logits(
