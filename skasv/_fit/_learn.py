@@ -185,7 +185,7 @@ def _start_engine(
     check_training_index(model, question.rows, outputs if rows is question.rows else None)
     check_repeatable(model, rows, outputs)
     model = model.having_returned(outputs)
-    path = learn_path(model, rows, outputs, of_column, weights if is_marginal else None)
+    path = learn_path(model, rows, outputs, is_marginal)
     base = np.average(path.outputs, axis=0, weights=weights)
     game = OutputGame(model, sampler, of_column, base, trainer.seed, shortcut=path.shortcut)
     if question.stages or is_marginal:
@@ -241,6 +241,7 @@ def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.nd
 
 def _with_witnesses(engine: Engine) -> Engine:
     """Keep the model's outputs on a few drawn rows, which will show if it changes."""
-    rows = Rows.from_codes(engine.table, engine.draw_rows(N_WITNESS_CANDIDATES))
+    n_rows = min(N_WITNESS_CANDIDATES, 4 * engine.summary["n_rows"])
+    rows = Rows.from_codes(engine.table, engine.draw_rows(n_rows))
     model = with_stored_rows(engine.model, rows, predict(engine.model, rows))
     return replace(engine, conditional_game=replace(engine.conditional_game, model=model))

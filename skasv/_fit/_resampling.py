@@ -22,8 +22,8 @@ from ._variance import ModelVariance, steadied
 N_ROWS = 64  # explained under each sampler, which puts a mean square within about 20%
 MIN_ROWS = 12  # on a wide table, whose many features steady the common level
 # More rows leave a smaller error to measure, which takes more orders: one for every so many rows.
-ROWS_PER_PATH, MAX_PATHS = 64, 64
-MIN_STEPS = 128  # along all of a row's orders; a few features have no others to average with
+# A few features have few others to average with, and need more.
+ROWS_PER_PATH, ROWS_PER_STEP, MAX_PATHS = 64, 8, 64
 MAX_HELD_ROWS, HELD_PATHS = 2500, 8
 CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
 
@@ -47,8 +47,8 @@ def _jackknife(
     Credits partly cancel between orders, and so do their errors. Last comes the share that is left.
     """
     path_cells, n_training = engine.orders.n_features * len(engine.table.columns), len(cases)
-    n_rows = int(np.clip(CELLS // (16 * path_cells), MIN_ROWS, N_ROWS))
-    wanted = max(n_training // ROWS_PER_PATH, MIN_STEPS // engine.orders.n_features)
+    n_rows = int(np.clip(min(CELLS // (16 * path_cells), n_training), MIN_ROWS, N_ROWS))
+    wanted = n_training // min(ROWS_PER_PATH, ROWS_PER_STEP * engine.orders.n_features)
     n_paths = 2 * max(1, min(wanted, CELLS // (2 * n_rows * path_cells), MAX_PATHS) // 2)
     cases = cases[
         rng.choice(n_training, n_rows, p=trainer.weights / trainer.weights.sum())

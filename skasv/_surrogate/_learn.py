@@ -19,13 +19,16 @@ from ..samplers._tags import get_sampler_tags
 from ._inputs import inputs_of, learn_encoding
 from ._network import Network, NetworkState, initial_weights, values_adding_up
 
-LABEL_EVALS = 8_000_000  # as many as sampling takes for about a thousand rows
+LABEL_EVALS = 15_000_000  # as many as sampling takes for one or two thousand rows
 MAX_ROWS = 150_000  # labelled, which bounds the memory
 MAX_PATHS = 16  # behind one row's labels; fewer on more rows teach more
-N_HELD_OUT, HELD_PATHS = 400, 32  # which measure the error to within about a tenth
+# A few rows hold most of the error, so it takes many to measure it. Each gets two sets of orders,
+# up to four times over.
+N_HELD_OUT, HELD_PATHS, HELD_SHARE = 1000, 32, 0.2  # the last is of the labels' evaluations
 N_EPOCHS, MIN_STEPS, BATCH_SIZE = 12, 600, 512
-LEARNING_RATE, WEIGHT_DECAY = 0.004, 0.7  # the labels are mostly noise, so the decay is strong
-MIN_ROWS_TO_REPAY = 10_000  # then learning costs a tenth of sampling the table, or less
+LEARNING_RATE = 0.004
+WEIGHT_DECAY = 1.4  # over a label's number of orders, in step with its noise
+MIN_ROWS_TO_REPAY = 10_000  # then learning costs a fifth of sampling the table, or less
 MOST_WIDENING = 1.2  # of the whole uncertainty, under "auto"
 # A trial on this share of the labels shows whether to go on. All of them leave about three fifths
 # of its error, which falls as the fourth root of their number.
@@ -46,6 +49,7 @@ class _HeldOut(NamedTuple):
     rows: Rows
     first: Solution
     second: Solution
+    n_paths: int
 
 
 def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Outcome:
@@ -55,11 +59,12 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
         return Outcome(None, None, reason)
     rng, n_features = np.random.default_rng(trainer.seed), len(engine.features)
     study, unseen = split_groups(trainer.groups, 0.2, N_HELD_OUT, rng)
-    held = _sample_held_out(settings, engine, trainer[rng.permutation(unseen)[:N_HELD_OUT]].rows)
     n_rows = min(MAX_ROWS, LABEL_EVALS // (2 * n_features))
     if not (by_choice or isinstance(settings.surrogate, bool | np.bool_)):
         n_rows = int(settings.surrogate)
     n_paths = 2 * int(np.clip(LABEL_EVALS // (2 * n_rows * n_features), 1, MAX_PATHS // 2))
+    unseen = trainer.rows[rng.permutation(unseen)[:N_HELD_OUT]]
+    held = _sample_held_out(settings, engine, unseen, int(HELD_SHARE * n_rows * n_paths))
     rows = _lookalikes(engine, trainer[study], n_rows, rng)
 
     labelled: list[Solution] = []
@@ -67,7 +72,7 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
         done = sum(len(part.values) for part in labelled)
         labelled.append(_sample(settings, engine, rows[done:stop], n_paths, salt=done))
         labels = Solution(*map(np.concatenate, zip(*labelled, strict=True)))
-        network = _judged(_train(engine, rows[:stop], labels, rng, settings.verbose), engine, held)
+        network = _judged(_train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held)
         error = float(np.sqrt(network["error"].sum(0) / network["size"].sum(0).clip(1e-300)).max())
         hoped = network["error"].sum(axis=0) * np.sqrt(stop / n_rows)
         if by_choice and (hoped > _tolerated(engine, held)[network["learned"]]).any():
@@ -98,10 +103,15 @@ def _sample(settings: Settings, engine: Engine, rows: Rows, n_paths: int, salt: 
     return solve(engine.game, solver, cases, n_jobs=settings.n_jobs, verbose=settings.verbose)
 
 
-def _sample_held_out(settings: Settings, engine: Engine, rows: Rows) -> _HeldOut:
-    return _HeldOut(
-        rows, *(_sample(settings, engine, rows, HELD_PATHS, k * len(rows)) for k in (1, 2))
+def _sample_held_out(settings: Settings, engine: Engine, rows: Rows, n_paths: int) -> _HeldOut:
+    """Share out about ``n_paths`` orders among the rows."""
+    n_repeats = int(np.clip(n_paths // (2 * HELD_PATHS * len(rows)), 1, 4))
+    found = [_sample(settings, engine, rows, HELD_PATHS, k * len(rows)) for k in range(2 * n_repeats)]
+    first, second = (
+        own[0]._replace(values=np.mean([part.values for part in own], axis=0))
+        for own in (found[::2], found[1::2])
     )
+    return _HeldOut(rows, first, second, n_repeats * HELD_PATHS)
 
 
 def _tolerated(engine: Engine, held: _HeldOut) -> np.ndarray:
@@ -109,7 +119,7 @@ def _tolerated(engine: Engine, held: _HeldOut) -> np.ndarray:
     assert engine.variance is not None
     of_model = (engine.variance["rows"] + engine.variance["bias"]).sum(axis=0)
     per_path = (
-        ((held.first.values - held.second.values) ** 2).mean(axis=0).sum(axis=0) * HELD_PATHS / 2
+        ((held.first.values - held.second.values) ** 2).mean(axis=0).sum(axis=0) * held.n_paths / 2
     )
     at_most_evals = per_path * len(engine.features) / DEFAULT_EVALS
     noise = np.maximum(allowed_noise(of_model, engine.variance["size"].sum(axis=0)), at_most_evals)
@@ -134,7 +144,7 @@ def _lookalikes(
 
 
 def _train(
-    engine: Engine, rows: Rows, labels: Solution, rng: np.random.Generator, verbose: int
+    engine: Engine, rows: Rows, labels: Solution, n_paths: int, rng: np.random.Generator, verbose: int
 ) -> NetworkState:
     from .._nn._training import train_network  # imports torch
 
@@ -183,7 +193,7 @@ def _train(
         batch(check),
         n_steps=max(min(MIN_STEPS, len(rows)), N_EPOCHS * len(rows) // BATCH_SIZE),
         learning_rate=LEARNING_RATE,
-        weight_decay=WEIGHT_DECAY,
+        weight_decay=WEIGHT_DECAY / n_paths,
         description="Learning the values",
         verbose=verbose,
     )
