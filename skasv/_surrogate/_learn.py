@@ -72,7 +72,9 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
         done = sum(len(part.values) for part in labelled)
         labelled.append(_sample(settings, engine, rows[done:stop], n_paths, salt=done))
         labels = Solution(*map(np.concatenate, zip(*labelled, strict=True)))
-        network = _judged(_train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held)
+        network = _judged(
+            _train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held
+        )
         error = float(np.sqrt(network["error"].sum(0) / network["size"].sum(0).clip(1e-300)).max())
         hoped = network["error"].sum(axis=0) * np.sqrt(stop / n_rows)
         if by_choice and (hoped > _tolerated(engine, held)[network["learned"]]).any():
@@ -106,7 +108,9 @@ def _sample(settings: Settings, engine: Engine, rows: Rows, n_paths: int, salt: 
 def _sample_held_out(settings: Settings, engine: Engine, rows: Rows, n_paths: int) -> _HeldOut:
     """Share out about ``n_paths`` orders among the rows."""
     n_repeats = int(np.clip(n_paths // (2 * HELD_PATHS * len(rows)), 1, 4))
-    found = [_sample(settings, engine, rows, HELD_PATHS, k * len(rows)) for k in range(2 * n_repeats)]
+    found = [
+        _sample(settings, engine, rows, HELD_PATHS, k * len(rows)) for k in range(2 * n_repeats)
+    ]
     first, second = (
         own[0]._replace(values=np.mean([part.values for part in own], axis=0))
         for own in (found[::2], found[1::2])
@@ -144,7 +148,12 @@ def _lookalikes(
 
 
 def _train(
-    engine: Engine, rows: Rows, labels: Solution, n_paths: int, rng: np.random.Generator, verbose: int
+    engine: Engine,
+    rows: Rows,
+    labels: Solution,
+    n_paths: int,
+    rng: np.random.Generator,
+    verbose: int,
 ) -> NetworkState:
     from .._nn._training import train_network  # imports torch
 

@@ -31,19 +31,13 @@ class ModelPath(NamedTuple):
     shortcut: Shortcut | None = None
 
 
-def learn_path(
-    model: Model,
-    rows: Rows,
-    outputs: np.ndarray,
-    feature_of_column: np.ndarray,
-    background_weights: np.ndarray | None,
-) -> ModelPath:
+def learn_path(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ModelPath:
     """Try to read the model, given its own ``outputs`` on the training rows.
 
-    With ``background_weights`` the rows are a marginal background, on which values may be exact.
+    If ``is_marginal``, the rows are a background, on which values may be exact.
     """
     try:
-        return _read_and_check(model, rows, outputs, background_weights is not None)
+        return _read_and_check(model, rows, outputs, is_marginal)
     except Unreadable as refusal:
         return ModelPath("black box", str(refusal), outputs)
     except Exception as error:  # the readers rest on other libraries, and the black box is right
