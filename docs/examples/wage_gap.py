@@ -28,8 +28,8 @@ log_wage, is_black = np.log(men["wage"]), men["ethnicity"] == "afam"
 # The model learns what white men with given traits are paid. Applied to Black men, it says what
 # they would earn at those rates. It is trained on rows that the comparison does not use.
 
-white = X[~is_black].sample(frac=1, random_state=0)
-X_train, X_reference, X_other = white[6000:], white[:6000], X[is_black]
+white, X_other = (X[rows].sample(frac=1, random_state=0) for rows in (~is_black, is_black))
+X_train, X_reference = white[6000:], white[:6000]
 model = HistGradientBoostingRegressor(max_iter=60, max_depth=4, random_state=0)
 model.fit(X_train, log_wage[X_train.index])
 
