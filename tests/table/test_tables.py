@@ -168,7 +168,8 @@ def test_polars_in_gives_polars_to_the_model_and_the_values_of_pandas(sampler):
     spy = Spy(pipeline().fit(frame, y).predict_proba)
     values = explainer(spy, sampler).fit(frame).transform(frame[:3])
     assert all(call.schema == frame.schema for call in spy.calls)
-    expected = explainer(pipeline().fit(X, y), sampler).fit(X).transform(X[:3])
+    on_pandas = Spy(pipeline().fit(X, y).predict_proba)
+    expected = explainer(on_pandas, sampler).fit(X).transform(X[:3])
     assert_allclose(values, expected, atol=1e-12)
 
 

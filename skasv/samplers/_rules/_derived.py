@@ -193,7 +193,7 @@ def _keys_of_a_tree(
     sample = sample[label[sample] >= 0][:N_SEARCHED]
     columns = np.where(rows.empty[:, sample], np.nan, rows.X[sample].T)
     label, held = label[sample], _fold_of(rows, sample) == 0
-    if held.all() or len(np.unique(label[~held])) < 2:
+    if (~held).sum() <= 2 * MAX_PIECES or len(np.unique(label[~held])) < 2:
         return []
     directions = [Direction([k], [1.0]) for k in candidates]
     directions += discriminants(columns, _amounts(rows, candidates), label, MAX_KEYS, sharpen=False)
@@ -244,7 +244,8 @@ def _tree(
                 unless.append((key, float(blank), float(blank)))
     sample = sample[is_covered(unless, rows.X[sample].T)]
     columns, own, fold = rows.X[sample].T, label[sample], _fold_of(rows, sample)
-    if len(sample) < MIN_ROWS or len(np.unique(fold)) < N_FOLDS or own.min() == own.max():
+    n_seen = len(fold) - np.bincount(fold, minlength=N_FOLDS)  # by each fold's tree
+    if n_seen.min() <= 2 * MAX_PIECES or n_seen.max() == len(fold) or own.min() == own.max():
         return None
     directions = [Direction([key], [1.0]) for key in keys] + comparisons(
         columns, _amounts(rows, keys)
