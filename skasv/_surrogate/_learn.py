@@ -63,8 +63,8 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
     if not (by_choice or isinstance(settings.surrogate, bool | np.bool_)):
         n_rows = int(settings.surrogate)
     n_paths = 2 * int(np.clip(LABEL_EVALS // (2 * n_rows * n_features), 1, MAX_PATHS // 2))
-    unseen = trainer.rows[rng.permutation(unseen)[:N_HELD_OUT]]
-    held = _sample_held_out(settings, engine, unseen, int(HELD_SHARE * n_rows * n_paths))
+    judged = trainer.rows[rng.permutation(unseen)[:N_HELD_OUT]]
+    held = _sample_held_out(settings, engine, judged, int(HELD_SHARE * n_rows * n_paths))
     rows = _lookalikes(engine, trainer[study], n_rows, rng)
 
     labelled: list[Solution] = []

@@ -103,3 +103,18 @@ def test_a_saved_sampler_serves_a_new_explainer(file):
     found = clone(old).set_params(sampler=old.sampler_).fit(X).explain(X[:3])
     errors = np.hypot(found.std_errors, recorded["auto"]["std_errors"])
     assert_within_errors(found.values, recorded["auto"]["values"], errors, file)
+
+
+def test_a_corrected_explainer_of_format_2_keeps_its_correction_and_drops_its_rows():
+    """Its additive terms and its boosted trees move the values by many standard errors."""
+    stored = (FOLDER / "corrected_in_version_2.pickle").read_bytes()
+    explainer, X, recorded = pickle.loads(stored)
+    again = pickle.dumps(explainer)
+    for opened in (explainer, pickle.loads(again)):
+        found = opened.explain(X)
+        errors = np.hypot(found.std_errors, recorded["std_errors"])
+        assert_within_errors(found.values, recorded["values"], errors, "corrected")
+    sizes = [np.linalg.norm(own) for own in (found.uncertainty, recorded["uncertainty"])]
+    assert sizes[0] == pytest.approx(sizes[1], rel=0.15)
+    first_row = np.array(X[0, :2], dtype=float).tobytes()
+    assert first_row in stored and first_row not in again
