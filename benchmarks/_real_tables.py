@@ -75,6 +75,20 @@ SOURCES = {
         _chain(["race", "birth_yr"], "grade", "year", "age", "ttl_exp", "occ_code", "tenure"),
         labels=("race", "occ_code"),
     ),
+    # Front-seat occupants in police-reported car crashes.
+    "crashes": Source(
+        "DAAG",
+        "nassCDS",
+        "injSeverity",
+        _chain(["sex", "ageOFocc"], "yearVeh", "airbag", "seatbelt", "frontal", "dvcat", "deploy"),
+    ),
+    # Visits to pharmacies in a survey of Vietnamese households.
+    "households": Source(
+        "Ecdat",
+        "VietNamI",
+        "pharvis",
+        _chain(["sex", "age"], "educ", "married", "lnhhexp", "insurance", "illness", "illdays"),
+    ),
 }
 
 
