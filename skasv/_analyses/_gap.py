@@ -8,7 +8,7 @@ import numpy as np
 
 from .._fit._choice import tags_of
 from .._fit._engine import Engine
-from .._fit._estimator import interrupts_get_through, is_fitted
+from .._fit._estimator import is_fitted
 from .._fit._learn import learn_engine
 from .._fit._settings import Settings
 from .._games._goals import is_list, target_columns
@@ -135,35 +135,34 @@ def explain_gap(
         random_state=random_state,
         verbose=verbose,
     )
-    with interrupts_get_through():
-        # This is quick, so every refusal comes before a sampler is trained.
-        engine, reference = learn_engine(replace(settings, sampler="marginal"), X_reference)[:2]
-        given, column = _read_other(engine, X_other), _output_column(engine, target)
-        group_of, seed = read_groups(row_groups, reference, given), engine.game.seed
-        of_column, is_marker = engine.features.of_column, marker_columns(reference, given)
+    # This is quick, so every refusal comes before a sampler is trained.
+    engine, reference = learn_engine(replace(settings, sampler="marginal"), X_reference)[:2]
+    given, column = _read_other(engine, X_other), _output_column(engine, target)
+    group_of, seed = read_groups(row_groups, reference, given), engine.game.seed
+    of_column, is_marker = engine.features.of_column, marker_columns(reference, given)
 
-        walker = Walker(engine.orders, seed, Workers(n_jobs))
-        other, direct = credit_markers(walker, engine.model, column[0], reference, given, of_column)
-        only_marks = np.bincount(of_column, ~is_marker) == 0
-        walker = replace(walker, orders=load_orders(without_features(engine.ordering, only_marks)))
-        if problem := describe_missing_support(reference, other, seed):
-            warnings.warn(problem, UserWarning, stacklevel=2)
+    walker = Walker(engine.orders, seed, Workers(n_jobs))
+    other, direct = credit_markers(walker, engine.model, column[0], reference, given, of_column)
+    only_marks = np.bincount(of_column, ~is_marker) == 0
+    walker = replace(walker, orders=load_orders(without_features(engine.ordering, only_marks)))
+    if problem := describe_missing_support(reference, other, seed):
+        warnings.warn(problem, UserWarning, stacklevel=2)
 
-        outputs = np.vstack([predict(engine.model, rows) for rows in (reference, other)])
-        is_marginal, games = tags_of(sampler).marginal, [engine.game]
-        is_given = not isinstance(sampler, str) and is_fitted(sampler)
-        ranked = rank_rows(reference, other, outputs)
-        n_folds = 1 if is_marginal or is_given else N_FOLDS
-        fold_of = deal_folds(group_of, ranked, len(reference), n_folds)
-        if not is_marginal:
-            games, reference = _cross_fit(settings, X_reference, fold_of, group_of, seed)
-            other = Rows.read(reference.table, other.native())  # a fitted sampler has its own codes
-        novel = np.zeros(direct.shape, dtype=bool)
-        if not is_marginal:
-            np.logical_or.at(novel.T, of_column, novel_cells(reference, other).T)
-        tables = Tables(reference, other, column, outputs[:, column[0]], ranked, group_of, novel)
-        rounds = GapRounds(walker, tables, games, fold_of, None if is_marginal else of_column)
-        gap = estimate_gap(rounds, direct, settings)
+    outputs = np.vstack([predict(engine.model, rows) for rows in (reference, other)])
+    is_marginal, games = tags_of(sampler).marginal, [engine.game]
+    is_given = not isinstance(sampler, str) and is_fitted(sampler)
+    ranked = rank_rows(reference, other, outputs)
+    n_folds = 1 if is_marginal or is_given else N_FOLDS
+    fold_of = deal_folds(group_of, ranked, len(reference), n_folds)
+    if not is_marginal:
+        games, reference = _cross_fit(settings, X_reference, fold_of, group_of, seed)
+        other = Rows.read(reference.table, other.native())  # a fitted sampler has its own codes
+    novel = np.zeros(direct.shape, dtype=bool)
+    if not is_marginal:
+        np.logical_or.at(novel.T, of_column, novel_cells(reference, other).T)
+    tables = Tables(reference, other, column, outputs[:, column[0]], ranked, group_of, novel)
+    rounds = GapRounds(walker, tables, games, fold_of, None if is_marginal else of_column)
+    gap = estimate_gap(rounds, direct, settings)
 
     classes, names = engine.model.classes, np.array(engine.features.names, dtype=object)
     return GlobalExplanation(

@@ -1,8 +1,6 @@
 """What you pass in fitted stays fitted; what you pass in unfitted is cloned and trained."""
 
 import copy
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -20,34 +18,6 @@ from .._storage._versioned import Versioned
 from .._table import as_frame, check_container
 
 _ABSENT = object()
-
-
-class _Interrupted(BaseException):
-    """Ctrl-C under another name."""
-
-
-@contextmanager
-def interrupts_get_through() -> Iterator[None]:
-    """Carry Ctrl-C past skorch and MLPClassifier, which catch it and then pass for fitted."""
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = signal.getsignal(signal.SIGINT)
-    if not on_main_thread or not callable(previous):
-        yield
-        return
-
-    def disguise(number: int, frame: Any) -> None:
-        try:
-            previous(number, frame)
-        except KeyboardInterrupt:
-            raise _Interrupted from None
-
-    try:
-        signal.signal(signal.SIGINT, disguise)
-        yield
-    except _Interrupted as interrupt:
-        raise KeyboardInterrupt().with_traceback(interrupt.__traceback__) from None
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 class KeepsFitted(Versioned, BaseEstimator):
@@ -137,6 +107,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         inner = get_tags(model).input_tags if hasattr(model, "__sklearn_tags__") else None
         tags.input_tags.allow_nan = inner is None or inner.allow_nan or isinstance(model, Pipeline)
         tags.input_tags.string = inner is not None and inner.string
+        tags.input_tags.sparse = inner is None or inner.sparse
         tags.input_tags.three_d_array = True
         tags.target_tags.required = not is_fitted(model)
         return tags
