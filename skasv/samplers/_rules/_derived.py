@@ -29,6 +29,7 @@ from ._tree import MAX_LEAVES, Direction, Tree, along, classify, comparisons, di
 MAX_PIECES, MAX_KEYS = 32, 5
 # These bound the time: the columns that one may be derived from, and the rows that are searched.
 MAX_CANDIDATES, MAX_PAIRED, N_SEARCHED, N_GROWN = 24, 48, 1024, 4096
+TRIED_CELLS = 2**15
 MIN_ROWS = 100  # fewer cannot show that a tree errs on only a row or two in a hundred
 MOST_MISPLACED = (
     0.02  # of new rows, by a tree's cuts; a sampler's blurred guess is better than more
@@ -64,6 +65,7 @@ def learn_derived(rows: Witnesses, targets: list[int]) -> list[Derived]:
     earlier &= (rows.sizes > 1)[:, None]
     sample = np.random.default_rng(0).permutation(len(rows.X))
     pairs = _Pairs(rows, sample[: 2 * N_SEARCHED])
+    n_tried = int(np.clip(TRIED_CELLS // len(targets), N_SCREENED, N_SEARCHED))
     for k in sorted(targets, key=lambda k: (depth[k], -rows.sizes[k])):
         candidates = _likeliest(rows, k, np.flatnonzero(earlier[:, k]), sample[:N_SEARCHED])
         if not candidates or rows.sizes[k] < 2:
@@ -72,11 +74,13 @@ def learn_derived(rows: Witnesses, targets: list[int]) -> list[Derived]:
         label = np.where(rows.empty[k], -1, rows.ranks[k] if pieces is None else label)
         key_sets = [pairs.best(label, earlier[:, k])]
         if pieces is not None:
-            key_sets.append(_keys_of_a_tree(rows, candidates, label, sample))
+            tried = sample[label[sample] >= 0][:n_tried]
+            key_sets.append(_keys_of_a_tree(rows, candidates, label, tried))
         for keys in dict.fromkeys(tuple(sorted(own)) for own in key_sets if own):
             table = _table(rows, k, list(keys))
             # A tree also speaks for new combinations, which matters if many are to be expected.
-            if pieces is not None and (table is None or len(table["cells"]) > len(rows.X) / 10):
+            is_sparse = np.prod(rows.sizes[list(keys)], dtype=float) > len(rows.X) / 10
+            if pieces is not None and (is_sparse or len(keys) == 1):
                 table = _tree(rows, k, list(keys), pieces, label, sample[:N_GROWN]) or table
             if table:
                 found.append(table)
@@ -189,8 +193,7 @@ def _fold_of(rows: Witnesses, sample: np.ndarray) -> np.ndarray:
 def _keys_of_a_tree(
     rows: Witnesses, candidates: list[int], label: np.ndarray, sample: np.ndarray
 ) -> list[int]:
-    """Return the columns that a small tree leans on, if it mends most errors on held-out rows."""
-    sample = sample[label[sample] >= 0][:N_SEARCHED]
+    """Return the columns that a small tree leans on, if it mends two in three held-out errors."""
     columns = np.where(rows.empty[:, sample], np.nan, rows.X[sample].T)
     label, held = label[sample], _fold_of(rows, sample) == 0
     if (~held).sum() <= 2 * MAX_PIECES or len(np.unique(label[~held])) < 2:
@@ -200,7 +203,7 @@ def _keys_of_a_tree(
     places = np.array([along(direction, columns[:, ~held]) for direction in directions])
     tree = grow(directions, places, label[~held], most=2 * len(np.unique(label)) + 4)
     errors = classify(tree, columns[:, held]) != label[held]
-    if errors.sum() >= MOST_CHANGES * (label[held] != np.bincount(label).argmax()).sum():
+    if 3 * errors.sum() >= (label[held] != np.bincount(label).argmax()).sum():
         return []
     inner = tree["direction"][tree["left"] != np.arange(len(tree["left"]))]  # the top ones first
     return list(dict.fromkeys(k for at in inner for k in tree["directions"][at][0]))[:MAX_KEYS]
@@ -260,6 +263,8 @@ def _tree(
         tree = grow(directions, places, own, MAX_LEAVES)
         broken = classify(tree, columns) != own
         cost = broken.sum() + len(tree["left"])
+        if best is None and cost > 3 * MOST_BROKEN * len(own):  # no direction would mend that
+            return None
         if best is None or cost < best[0]:
             best = cost, tree, broken, list(directions), places
     assert best

@@ -7,7 +7,14 @@ import numpy as np
 from scipy.special import gammaln
 
 from ._chance import N_SCREENED, needed_surprise, same, threshold
-from ._exceptions import Exceptions, Witnesses, find_exceptions, is_covered, no_exceptions
+from ._exceptions import (
+    MOST_BROKEN,
+    Exceptions,
+    Witnesses,
+    find_exceptions,
+    is_covered,
+    no_exceptions,
+)
 
 # Of the neighbours that would differ by chance. A blank level in a fifth of the rows leaves less.
 MOST_CHANGES = 0.6
@@ -48,9 +55,17 @@ def learn_lookups(rows: Witnesses) -> list[Lookup]:
         fits = rows.sizes <= rows.sizes[key] + rows.empty[key].sum() + len(order) // 10
         fits &= (rows.sizes > 1) & (np.arange(len(fits)) != key)
         repeats = bands = steady = np.zeros_like(fits)
-        if rows.is_label(key) and tied.any():
-            repeats = sum(_moves(ranks, order, tied)) < MOST_CHANGES * by_chance
-        if not rows.n_levels[key] and (steps > 0).any():
+        if tied.any():
+            changes = sum(_moves(ranks, order, tied))
+            # Between two flags, neither has a value to spare for a blank.
+            are_flags = np.maximum(rows.sizes, rows.sizes[key]) == 2
+            agree = (changes < MOST_CHANGES * by_chance) & ~(
+                are_flags & (changes > 3 * MOST_BROKEN)
+            )
+            fits &= agree | (tied.sum() < 1 / MOST_BROKEN)
+            repeats = agree & rows.is_label(key)
+        has_room = gammaln(rows.sizes[key] + 1) > needed_surprise(len(fits))  # for a clear order
+        if not rows.n_levels[key] and has_room and (steps > 0).any():
             up, down = _moves(ranks, order, steps > 0)
             steady = (np.minimum(up, down) < np.maximum(up, down) / 3) & (rows.n_levels == 0)
             bands = up + down - rows.sizes / (steps > 0).sum() < MOST_CHANGES * by_chance
