@@ -24,6 +24,7 @@ from ._gap_groups import MIN_ROWS, deal_folds, rank_rows, read_groups
 from ._gap_markers import credit_markers, marker_columns, novel_cells, without_features
 from ._gap_rounds import GapRounds, Tables
 from ._gap_support import describe_missing_support
+from ._local import as_typed
 from ._gap_walks import Walker
 
 # Each fold costs one fit of the sampler, and the weights make up for its having half the rows.
@@ -239,9 +240,10 @@ def _describe(
 
     noise = format_number(gap.noise.max())
     return {
+        "model": type(settings.estimator).__name__,
         "reference rows": extent(groups[0]),
         "other rows": extent(groups[1]),
-        "causal ordering": str(settings.causal_ordering),
+        "causal ordering": as_typed(settings.causal_ordering),
         "direction": settings.direction,
         "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
         "response method": games[0].model.method,

@@ -122,7 +122,7 @@ def caveats_on(engine: Engine, rows: Rows) -> list[str]:
     return caveats
 
 
-def _as_typed(ordering: Any) -> str:
+def as_typed(ordering: Any) -> str:
     return re.sub(r"(?<=[\[( ])Ellipsis(?=[,\])])", "...", repr(ordering))
 
 
@@ -132,7 +132,7 @@ def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     if isinstance(shares, dict):
         name = ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
-    shown |= {"sampler": name, "causal_ordering": _as_typed(settings.causal_ordering)}
+    shown |= {"sampler": name, "causal_ordering": as_typed(settings.causal_ordering)}
     shown["values"] = "exact" if engine.is_marginal and is_exact(engine, settings) else "sampled"
     shown |= {"direction": settings.direction, "versions": versions_of(engine.model.estimator)}
     return shown | ({"confounding": repr(settings.confounding)} if engine.stages else {})

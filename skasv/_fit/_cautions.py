@@ -34,11 +34,13 @@ def too_few_rows(engine: Engine) -> int | None:
 def warn_of_few_rows(engine: Engine) -> None:
     if (effective := too_few_rows(engine)) is not None:
         n_rows = engine.summary["n_rows"]
-        worth = f", worth about {effective} once repeats and weights are counted"
+        worth = f", worth about {effective} once rows that belong together and weights are counted"
         _warn(
             f"X has too few rows ({n_rows:,}{worth if effective < n_rows else ''}) to learn how "
             "its columns depend on each other, so the values may be far off. Fit on more rows: "
             "they need no labels."
+            + " If each row is a case of its own, pass groups=range(len(X)) to fit."
+            * (effective < n_rows)
         )
 
 

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 _HOLDS = (
     f"A conclusion holds if no ordering clearly changes the values by more than {TOLERANCE:.0%} of "
-    "their size, or flips their sign in more than 5% of the rows."
+    "their size, or flips their sign in more than 5% of the rows. It is unclear if the mean sizes "
+    "differ by that much, but the errors are too wide to be sure."
 )
 
 
@@ -91,7 +92,8 @@ class OrderingComparison(ComparisonValues, Paged):
             - ``change``: the mean size of the clear part of the difference between two orderings,
               for the two that differ most, as a share of the feature's largest mean size;
             - ``holds``: ``change`` is at most ``tolerance``, and ``sign_flips`` at most
-              ``1 - level``. A rank can move even so, as other features overtake this one.
+              ``1 - level``, and the mean sizes agree to within ``tolerance`` too. A rank can move
+              even so, as other features overtake this one.
         """
         pandas, frames = require("pandas", "to_frame"), []
         for part in self._per_class():
@@ -145,7 +147,8 @@ class OrderingComparison(ComparisonValues, Paged):
             for j in kept:
                 pairs = zip(values, found.errors, strict=True)
                 cells = [format_rounded(own[j], error[j], signed=signed) for own, error in pairs]
-                verdict = [f"{found.sign_flips[j]:.0%}", "yes" if found.holds[j] else "no"]
+                denial = "unclear" if found.unclear[j] else "no"
+                verdict = [f"{found.sign_flips[j]:.0%}", "yes" if found.holds[j] else denial]
                 rows.append(
                     [self.feature_names[j], *classes[number : number + 1], *cells, *verdict]
                 )

@@ -26,6 +26,7 @@ class Verdict(NamedTuple):
     sign_flips: np.ndarray
     change: np.ndarray
     holds: np.ndarray
+    unclear: np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +50,7 @@ class ComparisonValues(OfRows, Versioned):
         )
 
     def _verdict(self, level: float = 0.95, tolerance: float = TOLERANCE) -> Verdict:
-        """Judge each feature, for one class. Only what lies beyond the errors counts against it."""
+        """Judge each feature, for one class."""
         if not (isinstance(tolerance, Real) and tolerance >= 0):
             raise ValueError(f"tolerance must be a share, such as 0.2; got {tolerance!r}.")
         each = list(self.explanations.values())
@@ -64,5 +65,7 @@ class ComparisonValues(OfRows, Versioned):
         largest = np.abs(values).mean(axis=1).max(axis=0)
         change = clear.mean(axis=0).max(axis=0) / np.where(largest > 0, largest, 1)
         ranks = rankdata(-sizes, method="min", axis=1).astype(int)
-        holds = (change <= tolerance) & (sign_flips <= 1 - level)
-        return Verdict(sizes, errors, ranks, sign_flips, change, holds)
+        fails = (change > tolerance) | (sign_flips > 1 - level)
+        # Wide errors refute nothing, but they prove nothing either. A tiny feature cannot matter.
+        moves = np.ptp(sizes, axis=0) > tolerance * np.maximum(largest, tolerance * largest.max())
+        return Verdict(sizes, errors, ranks, sign_flips, change, ~fails & ~moves, ~fails & moves)

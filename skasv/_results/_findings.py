@@ -25,7 +25,7 @@ SOURCES = {
     ),
     "form": (
         "the sampler's bias",
-        "Merge closely related columns with `groups`, which leaves the sampler less to learn.",
+        "Merge closely related columns with the constructor's `groups`, to leave less to learn.",
     ),
     "sampler": (
         "the sampler",

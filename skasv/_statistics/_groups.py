@@ -15,6 +15,7 @@ from .._utils._noise import content_keys
 MAX_COLUMNS_PAIRED = 16  # those with the most values are the likeliest to tell people apart
 # Two rows for each person make a fixed column repeat in half of all neighbours. No panel has less.
 LEAST_PERSISTENCE = 0.4
+NEARLY_SORTED = 0.95  # a correlation with the position, which one row in 20 out of place leaves
 CLEAR = 4.0  # standard errors, which chance passes in one column in 30,000
 
 
@@ -77,7 +78,9 @@ def _is_sorted(rank: np.ndarray, new_block: np.ndarray, is_categorical: bool) ->
     """Tell whether, within each block of rows, numbers only rise or fall, or no level recurs."""
     steps = np.diff(rank)
     if not is_categorical:
-        return bool((steps[~new_block] >= 0).all() or (steps[~new_block] <= 0).all())
+        # A log is in the order of time but for a few late entries.
+        nearly = rank.any() and abs(np.corrcoef(rank, np.arange(len(rank)))[0, 1]) > NEARLY_SORTED
+        return bool(nearly or (steps[~new_block] >= 0).all() or (steps[~new_block] <= 0).all())
     starts = np.r_[True, new_block | (steps != 0)]
     runs = (np.r_[0, np.cumsum(new_block)] * len(rank) + rank)[starts]
     return len(np.unique(runs)) == len(runs)

@@ -127,3 +127,10 @@ def test_a_change_of_job_makes_no_new_person():
         np.cumsum((rng.random(2400) < 0.3) | (np.arange(2400) % 8 == 0)) - 1
     ]
     assert 295 <= n_groups([*fixed, job], [30, 12, 9]) <= 300
+
+
+def test_a_log_with_a_few_late_entries_is_no_panel():
+    rng = np.random.default_rng(0)
+    day = np.sort(rng.integers(1500, size=900))
+    day[[9, 400, 700]] = 1499, 3, 650
+    assert n_groups([day, day // 30 % 12, rng.normal(size=900)], [0, 0, 0]) == 900
