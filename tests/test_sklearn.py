@@ -47,10 +47,11 @@ LEFT_OUT_CHECKS = [
 
 def expected_failures(estimator):
     return {
-        "check_sample_weight_equivalence_on_dense_data": (
+        f"check_sample_weight_equivalence_on_{kind}_data": (
             "A learned sampler holds out random rows, so weights equal repeats only in "
             "distribution, as for KMeans. The marginal sampler passes this check below."
         )
+        for kind in ("dense", "sparse")
     }
 
 

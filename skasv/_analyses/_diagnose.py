@@ -8,7 +8,7 @@ import numpy as np
 
 from .._fit._cautions import ReliabilityWarning, too_few_rows
 from .._fit._engine import Engine
-from .._fit._missing_edges import find_missing_edges
+from .._fit._missing_edges import MOST_EDGES, find_missing_edges
 from .._fit._settings import Settings
 from .._games._goals import for_outputs, target_columns
 from .._results._diagnosis import Diagnosis
@@ -24,7 +24,7 @@ from ._strange import unusual_combinations
 
 MOST_EXPLAINED = 50  # rows; their errors are pooled over all features, so a few are enough
 MOST_COMPARED = 4096  # background rows; more would be slower, and hardly different
-MOST_EDGES = 10
+ENOUGH_FOR_EDGES = 1000  # with fewer rows in X, the findings on the training rows count too
 ROUGH_PATHS = 128  # draws of a whole order for each row, when only a mean over rows is wanted
 
 
@@ -95,7 +95,10 @@ def _missing_edges(engine: Engine, rows: Rows) -> list[tuple[int, int]]:
     if engine.edges is None:
         return []
     graph = engine.table, engine.features.of_column, engine.edges, MOST_EDGES
-    return find_missing_edges(rows.codes, np.ones(len(rows)), *graph)
+    pairs = find_missing_edges(rows.codes, np.ones(len(rows)), *graph)
+    if len(rows) < ENOUGH_FOR_EDGES:
+        pairs += engine.summary["missing_edges"]
+    return list(dict.fromkeys(pairs))[:MOST_EDGES]
 
 
 def _strange_rows(engine: Engine, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -24,8 +24,8 @@ from ._gap_groups import MIN_ROWS, deal_folds, rank_rows, read_groups
 from ._gap_markers import credit_markers, marker_columns, novel_cells, without_features
 from ._gap_rounds import GapRounds, Tables
 from ._gap_support import describe_missing_support
-from ._local import as_typed
 from ._gap_walks import Walker
+from ._local import as_typed
 
 # Each fold costs one fit of the sampler, and the weights make up for its having half the rows.
 N_FOLDS = 2

@@ -111,7 +111,7 @@ def caveats_on(engine: Engine, rows: Rows) -> list[str]:
 
     if (unseen := unseen_cells(seen, rows.codes)).any():
         caveats.append(
-            f"Some rows have a level or an empty cell of {named(unseen)} that training did not "
+            f"Some rows have an empty cell or a level of {named(unseen)} that training did not "
             "show. The model reads it, but it tells the sampler nothing about the other features."
         )
     if (outside := distance_outside(seen, rows.codes) > UNUSUAL).any():

@@ -68,8 +68,9 @@ def trace_paths(
         np.atleast_3d, (explanation.values, explanation.std_errors, shown_errors(explanation))
     )
     # A draw costs a walk here, so aim at the noise that the ASVs would have with half of their
-    # draws. Nor is it worth going far below the sampler's error.
-    tolerance = np.maximum(np.sqrt(2) * asv_noise, asv_errors / 4).max(axis=(1, 2))
+    # draws. Nor, by default, is it worth going far below the sampler's error.
+    of_use = asv_errors / 4 if max_evals == "auto" else 0
+    tolerance = np.maximum(np.sqrt(2) * asv_noise, of_use).max(axis=(1, 2))
     run = partial(_solve_each_to, n_jobs=n_jobs, verbose=verbose)
     marginal = _marginal(engine, cases, asvs, asv_noise, max_evals, partial(run, tolerance / 2))
 

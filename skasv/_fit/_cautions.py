@@ -9,8 +9,6 @@ from .._statistics._range import FAR, distance_outside
 from .._table import Rows
 from .._utils._batches import BATCH_CELLS, batches
 from ._engine import Engine
-from ._missing_edges import find_missing_edges
-from ._trainer import SamplerTrainer
 
 # Below the first number even a mean is rough. A wide table needs a row for each column, up to the
 # second, beyond which the error depends on the data more than on the count: `uncertainty` tells.
@@ -44,20 +42,9 @@ def warn_of_few_rows(engine: Engine) -> None:
         )
 
 
-def warn_of_refuted_graph(engine: Engine, trainer: SamplerTrainer) -> bool:
-    """Test a graph that is taken as complete, and tell whether there was a warning."""
-    if engine.edges is None:
-        return False
-    features = engine.features
-    pairs = find_missing_edges(
-        trainer.rows.codes,
-        trainer.weights,
-        engine.table,
-        features.of_column,
-        engine.edges,
-        MOST_NAMED,
-        trainer.groups,
-    )
+def warn_of_refuted_graph(engine: Engine) -> bool:
+    """Warn if the rows refute a graph that is taken as complete, and tell whether they do."""
+    features, pairs = engine.features, engine.summary["missing_edges"][:MOST_NAMED]
     if pairs:
         named = "; ".join(f"{features.names[a]!r} and {features.names[b]!r}" for a, b in pairs)
         _warn(

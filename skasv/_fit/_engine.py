@@ -31,6 +31,7 @@ class TrainingSummary(TypedDict):
     n_rows: int
     effective_rows: float
     range: Range
+    missing_edges: list[tuple[int, int]]
 
 
 class EngineState(TypedDict):

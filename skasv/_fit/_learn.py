@@ -37,6 +37,7 @@ from ._deep_stages import learn_mechanisms
 from ._engine import Engine, TrainingSummary
 from ._estimator import is_fitted
 from ._group_means import learn_group_means
+from ._missing_edges import MOST_EDGES, find_missing_edges
 from ._resampling import measure_variance
 from ._settings import Settings
 from ._trainer import SamplerTrainer
@@ -77,6 +78,7 @@ def learn_engine(
     if not engine.is_marginal:
         trainer = replace(trainer, predict=partial(_predict_codes, engine, settings.target))
         engine = _learn_sampler(settings, engine, trainer)
+        engine = _test_graph(engine, trainer)
         _check_against_rows(settings, question, engine, trainer, outputs)
         engine = _correct_group_means(engine, trainer, outputs)
     return Fitted(_with_witnesses(engine), question.rows, question.weights, trainer)
@@ -176,7 +178,9 @@ def _start_engine(
     table, of_column = rows.table, question.features.of_column
     evidence = effective_rows(rows.codes, table.n_levels, weights, trainer.groups).min()
     seen = learn_range(rows.codes, table.n_levels)
-    summary = TrainingSummary(n_rows=len(rows), effective_rows=float(evidence), range=seen)
+    summary = TrainingSummary(
+        n_rows=len(rows), effective_rows=float(evidence), range=seen, missing_edges=[]
+    )
     if is_marginal := tags_of(settings.sampler).marginal:
         tags = tags_of(sampler := trainer.fit(settings.sampler))
         assert tags.background is not None and tags.background_weights is not None
@@ -214,6 +218,15 @@ def _learn_sampler(settings: Settings, engine: Engine, trainer: SamplerTrainer) 
     return replace(engine, mechanisms=learn_mechanisms(engine, trainer))
 
 
+def _test_graph(engine: Engine, trainer: SamplerTrainer) -> Engine:
+    """Note the dependences that the user's graph denies, while the rows are at hand."""
+    if engine.edges is None:
+        return engine
+    graph = engine.table, engine.features.of_column, engine.edges, MOST_EDGES
+    pairs = find_missing_edges(trainer.rows.codes, trainer.weights, *graph, trainer.groups)
+    return replace(engine, summary=engine.summary | {"missing_edges": pairs})
+
+
 def _check_against_rows(
     settings: Settings,
     question: _Question,
@@ -226,7 +239,7 @@ def _check_against_rows(
     if engine.sampler is settings.sampler:
         check_mean_output(engine.conditional_game, *real, OTHER_POPULATION)
     is_graph = engine.stages and question.causes.layers is None
-    if is_graph and not warn_of_refuted_graph(engine, trainer):
+    if is_graph and not warn_of_refuted_graph(engine):
         check_mean_output(engine.game, *real, INCOMPLETE_GRAPH)
 
 
@@ -242,6 +255,7 @@ def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.nd
 def _with_witnesses(engine: Engine) -> Engine:
     """Keep the model's outputs on a few drawn rows, which will show if it changes."""
     n_rows = min(N_WITNESS_CANDIDATES, 4 * engine.summary["n_rows"])
-    rows = Rows.from_codes(engine.table, engine.draw_rows(n_rows))
+    codes = engine.background()[0] if engine.is_marginal else engine.draw_rows(n_rows)
+    rows = Rows.from_codes(engine.table, codes[:N_WITNESS_CANDIDATES])
     model = with_stored_rows(engine.model, rows, predict(engine.model, rows))
     return replace(engine, conditional_game=replace(engine.conditional_game, model=model))

@@ -19,6 +19,7 @@ from ._independence import Evidence, Given, functions_of
 
 ALPHA = 0.02  # the chance of any finding for a true graph, by Bonferroni's bound
 TESTS_PER_PAIR = 30  # about as many products of functions are tried for two columns
+MOST_EDGES = 10  # that are reported
 MOST_ROWS = 2000  # enough to show a partial correlation of 0.15
 FEWEST_ROWS = 30  # fewer cannot reach the z-score that a finding needs
 FEWEST_COPIED = 20  # distinct rows, whose counts have a common factor by chance once in a million

@@ -11,10 +11,11 @@ from scipy.special import ndtri, stdtrit
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
 from .._games._protocol import Cases
-from .._statistics._drift import drift, relevance
+from .._statistics._drift import drift, first_drift, relevance
 from .._statistics._held_out import draw_orders
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import balanced_uniforms, derive
+from ..samplers._tags import get_sampler_tags
 from ._engine import Engine
 from ._trainer import SamplerTrainer
 from ._variance import ModelVariance, steadied
@@ -84,13 +85,18 @@ def _bias(
     for sampler, (_, unseen) in zip(engine.samplers_of_halves, trainer.halves(), strict=True):
         held = unseen[: np.clip(affordable, 4 * MIN_ROWS, MAX_HELD_ROWS)]
         game, positions = engine.observed_with(sampler), draw_orders(engine.orders, 1, rng)
+        if get_sampler_tags(sampler).prefixes_only:  # whichever way a causal game reveals them
+            positions = np.arange(n_features)[None]
         paths = np.broadcast_to(positions, (len(held), HELD_PATHS, n_features))
         credits = walk(game, cases[held], paths, game.n_noise).mean(axis=1)
         rows = codes[held], trainer.weights[held], trainer.groups[held]
-        found.append(drift(credits, positions[0], *rows, related))
-    errors, noise = (np.mean(part, axis=0) for part in zip(*found, strict=True))
+        of_first, first = np.zeros(credits.shape[1:]), positions.argmin()
+        of_first[first] = first_drift(credits[:, first], *rows[1:])
+        found.append((of_first, *drift(credits, positions[0], *rows, related)))
+    of_first, errors, noise = (np.mean(part, axis=0) for part in zip(*found, strict=True))
     # Breiman's garrote, at two standard errors.
-    return errors * (1 - _ratio(2**2 * noise / len(found), errors.sum(axis=0) ** 2)).clip(0)
+    clear = (1 - _ratio(2**2 * noise / len(found), errors.sum(axis=0).clip(0) ** 2)).clip(0)
+    return of_first + errors * clear
 
 
 def walk(

@@ -61,9 +61,7 @@ def solve(
         pieces = workers.map(_solve_rows, shared, parts, load)
 
     whole: list[np.ndarray] = []
-    with tqdm(
-        total=len(cases), desc="Explaining", replicate="row", disable=not verbose
-    ) as progress:
+    with tqdm(total=len(cases), desc="Explaining", unit="row", disable=not verbose) as progress:
         for piece, part in zip(pieces, parts, strict=True):
             whole = whole or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in piece]
             for array, filled in zip(whole, piece, strict=True):

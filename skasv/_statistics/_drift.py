@@ -64,7 +64,7 @@ def drift(
         strength = related.strength[feature] * (positions[related.of_column] < position)
         columns = np.argsort(-strength, kind="stable")[:N_NEAREST_COLUMNS]
         if not len(columns := columns[strength[columns] > 0]):
-            continue
+            continue  # its drift is a constant, for ``first_drift``
         # The jitter shares the neighbours out among equal rows.
         points = [1e-6 * rng.random((len(codes), 1))]
         for k in columns:
@@ -78,6 +78,16 @@ def drift(
         np.add.at(errors, related.of_column[columns], shares[:, None] * square)
         noise += 2**2 * variance
     return errors, noise
+
+
+def first_drift(credits: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the squared mean credit of an order's first feature, less what chance would give.
+
+    All rows are neighbours here, so this has far less noise than the drift of later features.
+    """
+    parts = credits * (weights / weights.sum())[:, None]
+    by_group = np.array([np.bincount(groups, own) for own in parts.T])
+    return (by_group.sum(axis=1) ** 2 - (by_group**2).sum(axis=1)).clip(0)
 
 
 def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:

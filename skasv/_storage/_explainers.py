@@ -50,7 +50,8 @@ def _summary(old: State | None, columns: list[State]) -> State:
     seen = {"ends": old["ends"], "tails": np.maximum(old["tails"], least)}
     seen |= {"has_missing": old["has_missing"], "is_categorical": is_categorical}
     seen["logged"] = np.zeros(len(columns), dtype=bool)
-    return {"n_rows": old["n_rows"], "effective_rows": old["effective_rows"], "range": seen}
+    counts = {name: old[name] for name in ("n_rows", "effective_rows")}
+    return counts | {"range": seen, "missing_edges": []}
 
 
 def _variance(old: State) -> State | None:

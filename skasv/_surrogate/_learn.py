@@ -29,6 +29,7 @@ N_EPOCHS, MIN_STEPS, BATCH_SIZE = 12, 600, 512
 LEARNING_RATE = 0.004
 WEIGHT_DECAY = 1.4  # over a label's number of orders, in step with its noise
 MIN_ROWS_TO_REPAY = 10_000  # then learning costs a fifth of sampling the table, or less
+LEAST_ERROR = 0.05  # of the sampler; a network would have to come closer than any has
 MOST_WIDENING = 1.2  # of the whole uncertainty, under "auto"
 # A trial on this share of the labels shows whether to go on. All of them leave about three fifths
 # of its error, which falls as the fourth root of their number.
@@ -90,8 +91,10 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
 def _why_not_try(engine: Engine, n_rows: int) -> str | None:
     if n_rows < MIN_ROWS_TO_REPAY:
         return f"Learning the values repays its time from {MIN_ROWS_TO_REPAY:,} training rows on."
-    if engine.variance is None:
-        return "The only error is that of the draws, which learned values would far exceed."
+    variance = engine.variance
+    of_model = 0.0 if variance is None else (variance["rows"] + variance["bias"]).sum()
+    if variance is None or of_model <= LEAST_ERROR**2 * variance["size"].sum():
+        return "Sampled values are so close to the true ones here that learned ones would not be."
     return None
 
 

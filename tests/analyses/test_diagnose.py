@@ -158,7 +158,7 @@ def test_names_stay_text_and_a_pickle_says_the_same(troubled):
     assert str(pickle.loads(pickle.dumps(troubled))) == str(troubled)
 
 
-def test_the_report_says_that_it_cannot_judge_the_users_own_sampler():
+def test_the_report_judges_the_users_own_sampler():
     class Uniform:
         def fit(self, X, *, n_levels, sample_weight):
             self.n_noise_ = 1
@@ -170,4 +170,5 @@ def test_the_report_says_that_it_cannot_judge_the_users_own_sampler():
     explainer = AsymmetricShapleyExplainer(
         lambda X: np.exp(X[:, 0]), sampler=Uniform(), random_state=0
     ).fit(X)
-    assert "your own sampler" in " ".join(repr(explainer.diagnose(X[:5])).split())
+    diagnosis = explainer.diagnose(X[:50])
+    assert diagnosis.error > 0.15 and diagnosis.error_shares["form"] > 0.5

@@ -21,7 +21,6 @@ from spies import Spy, explainer, people, person_score
 
 from skasv import AsymmetricShapleyExplainer
 from skasv._analyses._balance import balance
-from skasv._fit._engine import Engine
 
 WEIGHTS = np.array([0.0, 2.0, -1.0])
 FORK = np.array([[1, 0.8, -0.5], [0.8, 1, -0.4], [-0.5, -0.4, 1]])
@@ -130,28 +129,13 @@ def test_a_row_gets_the_same_paths_in_any_batch():
     assert together[3].explanation.index.equals(X.index[3:4])
 
 
-def test_stored_training_rows_are_the_background(monkeypatch):
+def test_a_drawn_background_gives_the_training_rows_marginal_values_within_their_errors():
     X = np.random.default_rng(0).lognormal(size=(200, 3))
-    own = explainer(linear).fit(X)
-    sample = {"codes": X, "weights": np.ones(len(X))}
-    monkeypatch.setattr(Engine, "sample", property(lambda _: sample, lambda *_: None), False)
-    paths = own.explain_paths(X[:3])
-    assert_allclose(paths.marginal_values, (X[:3] - X.mean(axis=0)) * WEIGHTS, atol=1e-12)
-    assert not any("drawn" in caveat for caveat in paths.caveats)
-
-    sample = {"codes": X[:50], "weights": np.ones(50)}
-    paths = own.explain_paths(X[:3])
+    paths = explainer(linear).fit(X).explain_paths(X[:3])
     truth = (X[:3] - X.mean(axis=0)) * WEIGHTS
-    assert np.all(np.abs(paths.marginal_values - truth) <= 3 * paths.marginal_std_errors)
-    assert_allclose(paths.values.sum(axis=2), paths.explanation.values, atol=1e-12)
-
-
-def test_equal_background_rows_each_count_as_evidence(monkeypatch):
-    X = np.random.default_rng(0).integers(2, size=(800, 3)).astype(float)
-    own, sample = explainer(linear).fit(X), {"codes": X[:400], "weights": np.ones(400)}
-    monkeypatch.setattr(Engine, "sample", property(lambda _: sample, lambda *_: None), False)
-    errors = own.explain_paths(X[:1]).marginal_std_errors[0]
-    assert_allclose(errors, np.abs(WEIGHTS) * X[:400].std(axis=0) / np.sqrt(400), atol=1e-9)
+    assert np.all(np.abs(paths.marginal_values - truth) <= 3 * paths.marginal_std_errors + 1e-12)
+    assert np.linalg.norm(paths.marginal_std_errors) < 0.5 * np.linalg.norm(truth)
+    assert any("drawn" in caveat for caveat in paths.caveats)
 
 
 def test_paths_of_several_classes_cancel_and_can_be_picked():

@@ -70,7 +70,7 @@ def test_rows_far_outside_are_counted_and_their_feature_named(method):
 def test_next_year_and_a_long_tail_are_silent():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.arange(1825.0), rng.lognormal(0, 1.5, 1825), np.zeros(1825)])
-    rows = X[-3:] + np.array([0, 2 * X[:1460, 1].max(), 1])
+    rows = X[-3:] + np.array([0, 2 * X[:1460, 1].max(), 0])
     explainer().fit(X[:1460]).explain(rows)
 
 

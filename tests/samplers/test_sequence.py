@@ -6,11 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
-from sklearn.base import clone
 
 from skasv import AsymmetricShapleyExplainer
 from skasv._nn._training import _tensor
-from skasv.samplers import SequenceSampler, _blend, _sequence, _stacking
+from skasv.samplers import (
+    BlendedSampler,
+    GaussianSampler,
+    SequenceSampler,
+    _blend,
+    _sequence,
+    _stacking,
+)
 from skasv.samplers._neural import _series
 
 DECAY = 0.8
@@ -72,10 +78,11 @@ def test_the_models_output_alone_sets_the_shares_on_a_series(monkeypatch):
         )
         return errors[..., None] * errors[..., None, :]
 
-    monkeypatch.setattr(_stacking, "error_products", cells_and_output_disagree)
+    monkeypatch.setattr(_stacking, "judge", cells_and_output_disagree)
     brief = SequenceSampler(hidden_size=4, max_steps=5)
-    monkeypatch.setattr(_blend, "SequenceSampler", lambda **_: clone(brief))
-    fitted = explainer(lambda X: X[:, -1], "auto").fit(walks(500, 16)[0])
+    monkeypatch.setattr(_blend, "TRIAL_STEPS", 5)
+    blend = BlendedSampler(members={"gaussian": GaussianSampler(), "sequence": brief})
+    fitted = explainer(lambda X: X[:, -1], blend).fit(walks(500, 16)[0])
     assert fitted.sampler_.weights_ == {"sequence": 1.0}
 
 

@@ -51,7 +51,12 @@ def gaussian():
 
 def explainer(sampler, ordering=None, model=probit, **settings):
     return AsymmetricShapleyExplainer(
-        model, causal_ordering=ordering, sampler=sampler, random_state=0, **settings
+        model,
+        causal_ordering=ordering,
+        sampler=sampler,
+        surrogate=False,
+        random_state=0,
+        **settings,
     )
 
 

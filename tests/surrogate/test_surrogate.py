@@ -149,12 +149,19 @@ def test_auto_learns_a_large_table_and_a_budget_asks_for_sampling(small_budget):
     assert np.linalg.norm(learned.values - sampled.values) < 0.15 * np.linalg.norm(sampled.values)
 
 
-def test_auto_gives_up_after_a_trial_where_sampling_is_far_truer(small_budget):
-    X = np.random.default_rng(0).normal(size=(6000, 3))
+def test_auto_gives_up_after_a_trial_where_sampling_is_far_truer(small_budget, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2000, 3)).cumsum(axis=1)
+    monkeypatch.setattr("skasv._surrogate._learn.LEAST_ERROR", 0)
     explainer = AsymmetricShapleyExplainer(
         lambda X: np.sin(9 * X[:, 0] * X[:, 1]) + X[:, 2], sampler="gaussian", random_state=0
     ).fit(X)
     assert explainer.value_path_ == "sampled" and "in a trial" in explainer.value_path_reason_
+
+
+def test_auto_does_not_try_where_the_sampler_is_all_but_exact():
+    X = np.random.default_rng(0).normal(size=(20_000, 3)).cumsum(axis=1)
+    explainer = AsymmetricShapleyExplainer(lambda X: X[:, 2], sampler="gaussian", random_state=0)
+    assert explainer.fit(X).value_path_ == "sampled" and not hasattr(explainer, "surrogate_error_")
 
 
 def test_a_column_that_a_rule_fixes_keeps_its_zero_unless_the_row_breaks_the_rule():

@@ -278,7 +278,7 @@ def test_a_new_level_tells_nothing_about_the_other_columns(sampler):
 def test_thousands_of_levels_keep_what_they_tell_and_identifiers_tell_nothing(sampler):
     rng = np.random.default_rng(0)
     shop = np.arange(8000) % 1000
-    X = pd.DataFrame({"id": np.arange(8000).astype(str), "shop": shop.astype(str)})
+    X = pd.DataFrame({"id": rng.permutation(8000).astype(str), "shop": shop.astype(str)})
     X["x"] = 10 * (shop % 2) + rng.normal(size=8000)
     fitted = explainer(lambda X: X["x"], sampler).fit(X)
     by_shop, by_id = (fitted.coalition_value(X[:40], [name]) for name in ("shop", "id"))
