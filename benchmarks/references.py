@@ -18,9 +18,11 @@ N_HELD = 5000
 
 
 def main() -> None:
-    cache, lines = parser(__doc__).parse_args().out / "truth", []
-    for name, n_train in TABLES.items():
-        problem = outside_problem(name, cache)
+    options, lines = parser(__doc__), []
+    options.add_argument("--tables", nargs="+", default=list(TABLES), choices=list(TABLES))
+    given = options.parse_args()
+    for name in given.tables:
+        problem, n_train = outside_problem(name, given.out / "truth"), TABLES[name]
         X = read_table(SOURCES[name], 0)[0].astype(problem.X_train.dtypes.to_dict())
         held, rest = X[n_train : n_train + N_HELD], X[n_train + N_HELD :]
         explainer = AsymmetricShapleyExplainer(

@@ -82,9 +82,13 @@ def _bias(
     codes, n_features = trainer.rows.codes, engine.orders.n_features
     affordable = 2 * CELLS // (HELD_PATHS * n_features * codes.shape[1])
     related, found = relevance(codes, engine.table.n_levels, engine.features.of_column), []
-    for sampler, (_, unseen) in zip(engine.samplers_of_halves, trainer.halves(), strict=True):
+    samplers, splits = engine.samplers_of_halves, trainer.halves()
+    # Shifted times make the few orders differ, and above all start with different features.
+    times = (rng.random(n_features) + np.arange(len(splits))[:, None] / len(splits)) % 1
+    orders = engine.orders.draw(times, rng.integers(2**63, size=len(splits)).astype(np.uint64))
+    for sampler, (_, unseen), positions in zip(samplers, splits, orders[:, None], strict=True):
         held = unseen[: np.clip(affordable, 4 * MIN_ROWS, MAX_HELD_ROWS)]
-        game, positions = engine.observed_with(sampler), draw_orders(engine.orders, 1, rng)
+        game = engine.observed_with(sampler)
         if get_sampler_tags(sampler).prefixes_only:  # whichever way a causal game reveals them
             positions = np.arange(n_features)[None]
         paths = np.broadcast_to(positions, (len(held), HELD_PATHS, n_features))

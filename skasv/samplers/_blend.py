@@ -110,9 +110,8 @@ class BlendedSampler(LearnedSampler):
         scores: dict[str, float] = {}
         with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
             if self.weights is None:
-                shares, scores, members = self._compare(candidates, rules, training, bar)
-                major = {k: own for k, own in candidates.items() if shares[k] >= WORTH_REFITTING}
-                members |= _fit_members(major, wide, members)
+                shares, scores, halves = self._compare(candidates, rules, training, bar)
+                members = self._final_members(candidates, shares, halves, wide)
             else:
                 shares, members = _checked(self.weights, candidates), _fit_members(candidates, wide)
             bar.update(bar.total - bar.n)
@@ -120,15 +119,15 @@ class BlendedSampler(LearnedSampler):
 
     def _compare(
         self, candidates: Members, rules: Rules, training: Training, bar: tqdm
-    ) -> tuple[dict[str, float], dict[str, float], Members]:
-        """Return the candidates' shares and scores, and their fits to one half of the rows."""
+    ) -> tuple[dict[str, float], dict[str, float], list[Members]]:
+        """Return the candidates' shares and scores, and their fits to both halves of the rows."""
         wide, rng = with_helper_columns(rules, training), training.rng
         most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
         sides = [np.sort(rows) for rows in split_groups(training.entities, 0.5, len(wide.X), rng)]
         trials = {name: _for_a_trial(member) for name, member in candidates.items()}
-        products, row_weights = [], []
+        halves, products, row_weights = [], [], []
         for seen, unseen in (sides, sides[::-1]):
-            members = _fit_members(trials, wide[seen].at_most(most))
+            halves.append(members := _fit_members(trials, wide[seen].at_most(most)))
             held = training[unseen].at_most(min(_stacking.n_held_out(wide.X.shape[1]), most))
             alone = [self._drawing_from(rules, members, {name: 1.0}) for name in members]
             products.append(_stacking.judge(alone, held))
@@ -139,13 +138,33 @@ class BlendedSampler(LearnedSampler):
             pooled = pooled[-1:]  # a series has so many cells that they would drown the output
         errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         shares = dict(zip(members, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
-        return shares, dict(zip(members, (-errors).tolist(), strict=True)), members
+        return shares, dict(zip(members, (-errors).tolist(), strict=True)), halves
 
-    def _drawing_from(self, rules: Rules, members: Members, shares: dict[str, float]) -> Self:
+    def _final_members(
+        self, candidates: Members, shares: dict[str, float], halves: list[Members], wide: Training
+    ) -> Members:
+        """Fit the main members to all the rows.
+
+        A mixture in the minority is one that suits the table badly, and its fits then differ much
+        by chance. Its two halves together are steadier than a third fit, and were already judged.
+        """
+        major = {name: own for name, own in candidates.items() if shares[name] >= WORTH_REFITTING}
+        bagged = {}
+        for name, own in major.items() if len(wide.X) <= 2 * MAX_HALF_ROWS else ():
+            if isinstance(own, MixtureSampler) and shares[name] < 0.5:
+                both = {f"half {k + 1}": members[name] for k, members in enumerate(halves)}
+                bagged[name] = BlendedSampler()._drawing_from(None, both, dict.fromkeys(both, 0.5))
+        refitted = {name: own for name, own in major.items() if name not in bagged}
+        return halves[0] | _fit_members(refitted, wide, halves[0]) | bagged
+
+    def _drawing_from(
+        self, rules: Rules | None, members: Members, shares: dict[str, float]
+    ) -> Self:
         twin = copy.copy(self)
         twin.rules_, twin.weights_ = rules, {name: own for name, own in shares.items() if own > 0}
         twin.members_ = {name: members[name] for name in twin.weights_}
-        twin.n_noise_ = 1 + max(own.n_noise_ for own in twin.members_.values()) + rules["n_noise"]
+        twin.n_noise_ = 1 + max(own.n_noise_ for own in twin.members_.values())
+        twin.n_noise_ += rules["n_noise"] if rules else 0
         return twin
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
@@ -193,6 +212,8 @@ def _checked(weights: dict[str, float], members: Members) -> dict[str, float]:
 
 
 def _same_form(member: LearnedSampler) -> LearnedSampler:
+    if isinstance(member, BlendedSampler):  # the two halves of a mixture
+        member = next(iter(member.members_.values()))
     return member.same_form() if isinstance(member, MixtureSampler) else _for_a_trial(member)
 
 

@@ -168,7 +168,8 @@ def test_the_report_judges_the_users_own_sampler():
 
     X = np.random.default_rng(0).normal(size=(200, 3))
     explainer = AsymmetricShapleyExplainer(
-        lambda X: np.exp(X[:, 0]), sampler=Uniform(), random_state=0
+        lambda X: X[:, 0] ** 2, sampler=Uniform(), random_state=0
     ).fit(X)
     diagnosis = explainer.diagnose(X[:50])
-    assert diagnosis.error > 0.15 and diagnosis.error_shares["form"] > 0.5
+    # It takes the mean output for 1/12 where that is 1, which puts the values off by a half.
+    assert 0.25 < diagnosis.error < 1 and diagnosis.error_shares["form"] > 0.5
