@@ -100,7 +100,9 @@ def _bias(
     of_first, errors, noise = (np.mean(part, axis=0) for part in zip(*found, strict=True))
     # Breiman's garrote, at two standard errors.
     clear = (1 - _ratio(2**2 * noise / len(found), errors.sum(axis=0).clip(0) ** 2)).clip(0)
-    return of_first + errors * clear
+    # Each scale sees only a part of the drift, so the one that sees more is the truer.
+    scale = (errors * clear).sum(axis=0).argmax(axis=0)
+    return of_first + (errors * clear)[:, scale, np.arange(len(scale))]
 
 
 def walk(

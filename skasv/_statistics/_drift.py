@@ -14,7 +14,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-N_NEIGHBOURS = 16  # fewer add noise, and more are too unlike to share a drift
+# A few neighbours show a sharp drift. Many show a faint and smooth one, as they have less noise.
+N_NEIGHBOURS = (16, 64)
 N_NEAREST_COLUMNS = 8  # in more dimensions, a thousand rows have no near neighbours
 N_BINS = 8  # of each column, when dependence is measured
 MAX_ROWS = 2000  # on which dependence is measured
@@ -53,13 +54,14 @@ def drift(
     groups: np.ndarray,
     related: Relevance,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean squared error that the drift gives each feature, as (n_features, n_outputs),
-    and the variance of its sum over the features.
+    """Return the mean squared error that the drift gives each feature, and the variance of its sum.
 
-    ``credits`` has shape (n_rows, n_features, n_outputs), along the one order ``positions``.
+    ``credits`` has shape (n_rows, n_features, n_outputs), along the one order ``positions``. The
+    first result has shape (n_features, n_scales, n_outputs), with the scales of ``N_NEIGHBOURS``.
     """
-    rng, errors, ranks = np.random.default_rng(0), np.zeros(credits.shape[1:]), _ranks(codes)
-    noise = np.zeros(credits.shape[2])
+    rng, ranks = np.random.default_rng(0), _ranks(codes)
+    errors = np.zeros((credits.shape[1], len(N_NEIGHBOURS), credits.shape[2]))
+    noise = np.zeros(errors.shape[1:])
     for feature, position in enumerate(positions):
         strength = related.strength[feature] * (positions[related.of_column] < position)
         columns = np.argsort(-strength, kind="stable")[:N_NEAREST_COLUMNS]
@@ -75,7 +77,7 @@ def drift(
         )
         shares = strength[columns] ** 2 / (strength[columns] ** 2).sum()
         errors[feature] += square
-        np.add.at(errors, related.of_column[columns], shares[:, None] * square)
+        np.add.at(errors, related.of_column[columns], shares[:, None, None] * square)
         noise += 2**2 * variance
     return errors, noise
 
@@ -103,11 +105,16 @@ def _neighbour_product(
 
     Rows of one group share their noise too, so they are no pair. Most pairs are counted twice.
     """
-    nearest = KDTree(points).query(points, range(1, min(N_NEIGHBOURS + 1, len(points)) + 1))[1]
-    pairs = weights[:, None] * weights[nearest] * (groups[nearest] != groups[:, None])
-    products = (pairs / (pairs.sum() or 1.0))[..., None] * values[:, None] * values[nearest]
-    pair = np.unique(groups[:, None] * (groups.max() + 1) + groups[nearest], return_inverse=True)[1]
-    by_pair = np.array(
-        [np.bincount(pair.ravel(), own.ravel()) for own in np.moveaxis(products, 2, 0)]
-    )
-    return by_pair.sum(axis=1), 2 * (by_pair**2).sum(axis=1)
+    nearest = KDTree(points).query(points, range(1, min(N_NEIGHBOURS[-1] + 1, len(points)) + 1))[1]
+    has_repeats, means, variances = len(np.unique(groups)) < len(groups), [], []
+    for own in (nearest[:, : 1 + n_neighbours] for n_neighbours in N_NEIGHBOURS):
+        pairs = weights[:, None] * weights[own] * (groups[own] != groups[:, None])
+        products = (pairs / (pairs.sum() or 1.0))[..., None] * values[:, None] * values[own]
+        terms = products.reshape(-1, values.shape[1]).T
+        if has_repeats:  # all pairs from the same two groups are one piece of evidence
+            keys = (groups[:, None] * (groups.max() + 1) + groups[own]).ravel()
+            pair = np.unique(keys, return_inverse=True)[1]
+            terms = np.array([np.bincount(pair, term) for term in terms])
+        means.append(terms.sum(axis=1))
+        variances.append(2 * (terms**2).sum(axis=1))
+    return np.array(means), np.array(variances)
