@@ -20,11 +20,11 @@ from ._engine import Engine
 from ._trainer import SamplerTrainer
 from ._variance import ModelVariance, steadied
 
-N_ROWS = 64  # explained under each sampler, which puts a mean square within about 20%
+N_ROWS = 128  # explained under each sampler; a few rows hold much of the error
 MIN_ROWS = 12  # on a wide table, whose many features steady the common level
 # More rows leave a smaller error to measure, which takes more orders: one for every so many rows.
 # A few features have few others to average with, and need more.
-ROWS_PER_PATH, ROWS_PER_STEP, MAX_PATHS = 64, 8, 64
+ROWS_PER_PATH, ROWS_PER_STEP, MAX_PATHS = 128, 12, 32
 MAX_HELD_ROWS, HELD_PATHS = 2500, 8
 CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
 
@@ -66,6 +66,9 @@ def _jackknife(
         for game in games
     )
     distance = np.mean([(own - whole).prod(axis=0) for own in halves], axis=0)
+    # One odd row can outweigh all the others, so the largest counts only as the second largest.
+    totals = distance.sum(axis=1, keepdims=True)
+    distance *= np.where(totals > 0, _ratio(np.sort(totals, axis=0)[-2], totals).clip(max=1), 1)
     share = np.mean([len(seen) for seen, _ in trainer.halves()]) / n_training
     size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
     # The squares of one order's credits add up to the variance of the output.
