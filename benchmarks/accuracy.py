@@ -46,7 +46,7 @@ NETWORKS = {
     "magic-niab-unordered": ("magic-niab", "none", 2000),
 }
 TABLES = {"weather": 3000, "wages": 5000, "rodents": 3000, "careers": 3000}  # training rows
-TABLES |= {"crashes": 4000, "households": 4000}
+TABLES |= {"crashes": 4000, "households": 4000, "vocabulary": 3000, "mothers": 3000}
 # Rows and columns, one pair for each seed in turn.
 GENERATED = {
     "gaussian": [(2000, 8), (3000, 12), (1500, 10)],

@@ -27,7 +27,9 @@ def check_sampler(explainer: AsymmetricShapleyExplainer, X_train, X_test) -> Non
     def says_husband(X: pd.DataFrame) -> np.ndarray:
         return (X["relationship"] == "Husband").to_numpy(float)
 
-    probe = AsymmetricShapleyExplainer(says_husband, sampler=explainer.sampler_).fit(X_train)
+    probe = AsymmetricShapleyExplainer(
+        says_husband, sampler=explainer.sampler_, surrogate=False
+    ).fit(X_train)
     single = X_test[X_test["marital-status"] == "Never-married"][:100]
     chance = probe.coalition_value(single, ["marital-status"]).mean()
     print(f'Chance of "Husband" given "Never-married": {chance:.4f}')
@@ -46,7 +48,11 @@ def main() -> None:
     print(f"Test accuracy: {model.score(X_test, y_test):.3f}")
 
     explainer = AsymmetricShapleyExplainer(
-        model, causal_ordering=CENSUS_ORDERING, n_jobs=given.jobs, random_state=given.seed
+        model,
+        causal_ordering=CENSUS_ORDERING,
+        surrogate=False,
+        n_jobs=given.jobs,
+        random_state=given.seed,
     )
     with PeakMemory() as memory:
         _, fitting = timed(explainer.fit, X_train)

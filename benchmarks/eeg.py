@@ -104,7 +104,9 @@ def main() -> None:
     results = {}
     kinds = {"Shapley values": {"sampler": "marginal"}, "ASVs": {"causal_ordering": "sequential"}}
     for kind, settings in kinds.items():
-        explainer = AsymmetricShapleyExplainer(net, random_state=given.seed, **settings)
+        explainer = AsymmetricShapleyExplainer(
+            net, surrogate=False, random_state=given.seed, **settings
+        )
         _, fitting = timed(explainer.fit, X_train)
         results[kind], explaining = timed(explainer.explain_global, X_test, y_test)
         values = results[kind].values

@@ -74,7 +74,7 @@ def cost(sampler: str, n_rows: int = 10_000, n_features: int = 12) -> pd.DataFra
     model = MLPClassifier((64, 64), early_stopping=True, random_state=0).fit(reference, y)
     settings = {"causal_ordering": [[0, 1, 2], ...], "random_state": 0}
 
-    explainer = AsymmetricShapleyExplainer(model, sampler=sampler, **settings)
+    explainer = AsymmetricShapleyExplainer(model, sampler=sampler, surrogate=False, **settings)
     explainer.fit(reference[:200]).explain_global(reference[:20], y[:20])  # loads compiled code
     fitting = seconds(lambda: explainer.fit(reference))
     explaining = seconds(lambda: explainer.explain_global(reference, y))

@@ -16,7 +16,7 @@ import dask
 import joblib
 import numpy as np
 from _cli import PeakMemory, parser, timed
-from _data import CENSUS_ORDERING, census_pipeline, load_census, relative_error
+from _data import CENSUS_ORDERING, census_pipeline, load_census
 from distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -45,7 +45,9 @@ def count_evaluations(explainer: AsymmetricShapleyExplainer, rows) -> int:
 def on_census(folder: Path | None) -> None:
     X_train, X_test, y_train, _ = train_test_split(*load_census(folder), random_state=0)
     model = census_pipeline().fit(X_train, y_train)
-    explainer = AsymmetricShapleyExplainer(model, causal_ordering=CENSUS_ORDERING, random_state=0)
+    explainer = AsymmetricShapleyExplainer(
+        model, causal_ordering=CENSUS_ORDERING, surrogate=False, random_state=0
+    )
     explainer.fit(X_train)
     explainer.set_params(sampler=explainer.sampler_)  # so that clones reuse it
 
@@ -80,17 +82,6 @@ def on_census(folder: Path | None) -> None:
         on_dask, seconds = timed(explainer.transform, rows)
     print(f"Dask, two workers: {serial / seconds:.2f} times as fast")
     print(f"Largest difference from serial: {np.abs([shared - values, on_dask - values]).max():g}")
-
-    distilled = clone(explainer).set_params(surrogate=True, n_jobs=None)
-    _, fitting = timed(distilled.fit, X_train)
-    fast, seconds = timed(distilled.transform, X_test)
-    one = min(timed(distilled.transform, X_test[:1])[1] for _ in range(9))
-    print(
-        f"surrogate: {fitting:.0f} s more in fit; {len(X_test) / seconds:,.0f} rows a second, "
-        f"{len(X_test) / seconds * serial / len(rows):,.0f} times the default; {1000 * one:.0f} ms "
-        f"for one row; error {relative_error(fast[: len(rows)], values):.3f} against sampling, "
-        f"surrogate_error_ {distilled.surrogate_error_:.3f}"
-    )
 
 
 def correlated(n_rows: int, n_columns: int) -> tuple[AsymmetricShapleyExplainer, np.ndarray]:

@@ -43,7 +43,11 @@ def compare_conditional(
     model: Any, train: pd.DataFrame, rows: pd.DataFrame, labels: list[str], peers: dict[str, float]
 ) -> None:
     explainer = AsymmetricShapleyExplainer(
-        model, causal_ordering=CENSUS_ORDERING, categorical_features=labels, random_state=0
+        model,
+        causal_ordering=CENSUS_ORDERING,
+        categorical_features=labels,
+        surrogate=False,
+        random_state=0,
     )
     _, seconds = timed(explainer.fit, train)
     found, ours = rate(explainer.explain, rows)

@@ -36,29 +36,26 @@ def scale_to_rows(
 ) -> np.ndarray:
     """Return each value's variance, from its feature's typical one.
 
-    A third is the same in all rows, a third grows with the row's values, and a third with this one.
+    Half of it is the same in all rows, and half grows with the row's squared values.
     """
     level, size = _for_targets(level, outputs), _for_targets(size, outputs)
-    typical = size.mean(axis=1, keepdims=True) + 1e-300
-    of_row = (values**2).mean(axis=1, keepdims=True) / typical
-    of_value = (values**2 + level) / (size + level + 1e-300)
-    return level * (1 + of_row + of_value) / 3
+    of_row = (values**2).sum(axis=1, keepdims=True) / (size.sum(axis=1, keepdims=True) + 1e-300)
+    return level * (1 + of_row) / 2
 
 
 def steadied(estimates: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Return each feature's variance, from noisy estimates of shape (n, n_features, n_outputs).
 
     Their total may come out below zero by chance, so it is taken as its mean given that it cannot
-    be. Half of it is handed out by the features' size, since each one's own is noisier still.
+    be. Each feature's own estimate is noisier still, and misses small effects that a sampler drops.
+    So only a third of the total goes by those, a third by the features' size, and a third equally.
     """
     totals = estimates.sum(axis=1)
     mean, error = totals.mean(axis=0), totals.std(axis=0) / np.sqrt(len(totals))
     z = (mean / error.clip(1e-150)).clip(-30, 30)
     total = mean + error * np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-    shares = sum(
-        part / part.sum(axis=0).clip(1e-300)
-        for part in (estimates.mean(axis=0).clip(0), np.sqrt(size))
-    )
+    guesses = estimates.mean(axis=0).clip(0), np.sqrt(size), size > 1e-12 * size.max(axis=0)
+    shares = sum(part / part.sum(axis=0, dtype=float).clip(1e-300) for part in guesses)
     return total.clip(0) * shares / np.sum(shares, axis=0).clip(1)
 
 
