@@ -12,7 +12,7 @@ ordering also go to shapiq's conditional imputers.
     error      norm(values - truth) / norm(truth)
     floor      the same measure of the noise in the truth itself
     covered    the share of true values inside the 95% interval
-    width      norm(uncertainty) / norm(values - truth); 1 is ideal
+    width      norm(uncertainty) over the real error, without the floor; 1 is ideal
     diagnosed  Diagnosis.error, which estimates the error without the truth
     draws      norm(std_errors) / norm(truth): the part of the error that more draws remove
 """
@@ -95,11 +95,13 @@ def with_skasv(problem: Bunch, name: str, seed: int, n_rows: int | None, diagnos
     low, high = result.interval(0.95)
     slack = 1e-6 * np.abs(truth).max()  # so that rounding is no miss where a value is exactly zero
     inside = (low - slack <= truth) & (truth <= high + slack)
+    error = relative_error(result.values, truth)
+    real = np.sqrt(max(error**2 - np.nan_to_num(problem.noise) ** 2, 0)) * np.linalg.norm(truth)
     return {
-        "error": relative_error(result.values, truth),
+        "error": error,
         "floor": problem.noise,
         "covered": np.nan if np.isnan(low).all() else inside.mean(),
-        "width": np.linalg.norm(result.uncertainty) / np.linalg.norm(result.values - truth),
+        "width": np.linalg.norm(result.uncertainty) / real,
         "diagnosed": explainer.diagnose(X).error if diagnose else np.nan,
         "draws": np.linalg.norm(result.std_errors) / np.linalg.norm(truth),
         "fit s": fitting,
