@@ -83,13 +83,13 @@ def drift(
 
 
 def first_drift(credits: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Return the squared mean credit of an order's first feature, less what chance would give.
+    """Return the squared mean credit of an order's first feature, past two standard errors.
 
     All rows are neighbours here, so this has far less noise than the drift of later features.
     """
     parts = credits * (weights / weights.sum())[:, None]
     by_group = np.array([np.bincount(groups, own) for own in parts.T])
-    return (by_group.sum(axis=1) ** 2 - (by_group**2).sum(axis=1)).clip(0)
+    return (by_group.sum(axis=1) ** 2 - 2**2 * (by_group**2).sum(axis=1)).clip(0)
 
 
 def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
