@@ -50,7 +50,7 @@ def test_a_small_change_in_what_a_function_closes_over_is_noticed(scale, offset)
 
 
 def test_a_change_to_a_rare_outcome_is_noticed():
-    cut = [np.sort(Y)[-5]]
+    cut = [np.sort(Y)[-2]]
     fitted = explainer(lambda X: X[:, 1] > cut[0], "marginal").fit(X)
     cut[0] = np.inf
     with pytest.raises(ValueError, match="changed since fit"):
