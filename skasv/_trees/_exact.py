@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ._shortcut import Shortcut
 
 BLOCK_ROWS = 4096  # the patterns of this many rows stay in the cache
 ExactValues = Callable[[np.ndarray], np.ndarray]  # inputs to (n_rows, n_features, n_scores)
-Background = dict[str, np.ndarray]
+Background = dict[str, Any]
 
 
 def _blocks(
@@ -29,6 +30,8 @@ def learn_background(
 ) -> Background | None:
     """Return all that exact values need of the background, or None if there can be none."""
     reading, blocks = shortcut.reading, _blocks(shortcut, rows, weights)
+    if "combined" in shortcut.state:
+        return _group_combined(shortcut, rows, weights, feature_of_column)
     if shortcut.state["columns"] is None or reading["link"] == CALLED:
         return None
     if reading["coefficients"] is not None:
@@ -41,6 +44,22 @@ def learn_background(
     for inputs, shares in blocks:
         add_leaf_shares(symmetric, inputs, shares, leaf_shares)
     return {"leaf_shares": leaf_shares}
+
+
+def _group_combined(
+    shortcut: Shortcut, rows: Rows, weights: np.ndarray, feature_of_column: np.ndarray
+) -> Background | None:
+    trees, (member, *others) = shortcut.reading["symmetric"], shortcut.reading["members"]
+    columns, lookups = shortcut.state["combined"], member["lookups"]
+    if trees is None or lookups is None or others:
+        return None
+    from ._combined import group_background, list_splits  # imports numba
+
+    if (splits := list_splits(trees, lookups, feature_of_column[columns])) is None:
+        return None
+    numbers, shares = map(np.concatenate, zip(*_blocks(shortcut, rows, weights), strict=True))
+    groups = group_background(splits, numbers, shares)
+    return None if groups is None else {"trees": trees, "splits": splits, "groups": groups}
 
 
 def count_leaves(
@@ -61,7 +80,7 @@ def plan_values(
 ) -> ExactValues | None:
     """Return the function that gives exact values under these orders, if there is one."""
     columns, reading = shortcut.state["columns"], shortcut.reading
-    if columns is None or background is None:
+    if background is None:
         return None
     if isinstance(orders, MixedOrders):  # values are linear in w, and each part is easier to count
         plans = (plan_values(shortcut, feature_of_column, own, background) for own in orders.parts)
@@ -69,6 +88,10 @@ def plan_values(
         return (
             partial(_weighted, parts, orders.weights) if len(parts) == len(orders.parts) else None
         )
+    if "combined" in shortcut.state:
+        from ._combined import CombinedGames  # imports numba
+
+        return CombinedGames.plan(**background, orders=orders)
     feature_of_input = feature_of_column[columns]
     if (trees := reading["trees"]) is not None:
         from ._leaf_games import LeafGames  # imports numba

@@ -17,9 +17,6 @@ from ._unwrap import unwrap
 N_MIXED_ROWS = 512
 # Relative to the size of the outputs: the rounding of a long sum, with room to spare.
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5}
-COMBINED = (
-    " Its statistics of combined columns rule out exact values; max_ctr_complexity=1 makes none."
-)
 
 
 class ModelPath(NamedTuple):
@@ -71,8 +68,10 @@ def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: 
     try:
         shortcut = Shortcut(state, model, rows.table)
         sources, habits = _trace(shortcut, rows)
-        state["columns"] = columns_of_inputs(reading, np.array([s.column for s in sources]))
-        passed += COMBINED * (state["columns"] is None and is_marginal)
+        of_number = np.array([source.column for source in sources])
+        state["columns"] = columns_of_inputs(reading, of_number)
+        if state["columns"] is None:
+            state["combined"] = of_number
         return checked(
             state | {"cells": learn_cells(sources, habits, rows, shortcut.numbers_of)}, passed
         )

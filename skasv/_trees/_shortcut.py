@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from operator import is_
-from typing import Any, Self, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -27,12 +27,14 @@ LATER_SLACK = 10  # a model whose rounding just passed in ``fit`` must not fail 
 class ShortcutState(TypedDict):
     """What ``fit`` stores of a model that it could read. It holds nothing of any training row.
 
-    ``columns`` has the column of the table behind each input, if none mixes columns. ``cells`` is
-    set if the model's numbers follow from the codes.
+    ``columns`` has the column of the table behind each input, if none mixes columns. If some do by
+    a lookup, ``combined`` has the column behind each number. ``cells`` is set if the model's
+    numbers follow from the codes.
     """
 
     reading: Reading
     columns: np.ndarray | None
+    combined: NotRequired[np.ndarray]
     cells: Cells | None
     tolerance: float  # relative to ``size``, that of the outputs in training
     size: float
@@ -128,10 +130,13 @@ class Shortcut:
         return self.outputs_of(self.scores(rows))
 
     def inputs_of(self, rows: Rows) -> np.ndarray:
-        """Return what the trees compare or the terms multiply, of shape (n_rows, n_inputs)."""
+        """Return what the trees compare or the terms multiply, of shape (n_rows, n_inputs).
+
+        If those are ``combined`` from several columns, return the numbers that they are made of.
+        """
         cells = self.state["cells"]
         if cells is None:
-            return self._inputs(self.numbers_of(rows))
+            return self._of_single_columns(self.numbers_of(rows))
         strange = strange_cells(cells, rows)
         return self.inputs_from(
             rows.codes, strange, self.numbers_of(rows) if strange.any() else None
@@ -144,7 +149,10 @@ class Shortcut:
         made = self._steps(codes)
         if numbers is not None:
             made = np.where(strange[:, self._steps.columns], numbers, made)
-        return self._inputs(made)
+        return self._of_single_columns(made)
+
+    def _of_single_columns(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers if "combined" in self.state else self._inputs(numbers)
 
     def numbers_of(self, rows: Rows) -> np.ndarray:
         """Return the numbers that the model reads, by running the real steps."""

@@ -17,7 +17,7 @@ from ._read import EXCEEDS, ITSELF, Lookups, Symmetric
 BLOCK_ROWS = 256  # their inputs stay in the cache
 MAX_TABLE_CELLS = 2**25  # 256 MB
 MAX_TABLE_STEPS = 2**34  # several seconds, once
-_MULTIPLIER = np.uint64(0x4906BA494954CB65)  # of CatBoost's hash of a combination
+MULTIPLIER = np.uint64(0x4906BA494954CB65)  # of CatBoost's hash of a combination
 
 
 def _by_input(trees: Symmetric, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -216,6 +216,13 @@ def _spread(
             places[first_place[key] + place] = k
 
 
+@inlined
+def part_of_hash(kind: int, value: float, cell: float) -> np.uint64:
+    """Return what a term makes of a number."""
+    test = cell > value if kind == EXCEEDS else cell == value
+    return np.uint64(np.int64(cell) if kind == ITSELF else np.int64(test))
+
+
 @compiled
 def _look_up(
     numbers: np.ndarray,
@@ -237,9 +244,8 @@ def _look_up(
         for t in range(first_term[key], first_term[key + 1]):
             kind, value, cells = terms[t].kind, terms[t].value, numbers[terms[t].number]
             for row in range(n_rows):
-                test = cells[row] > value if kind == EXCEEDS else cells[row] == value
-                part = np.int64(cells[row]) if kind == ITSELF else np.int64(test)
-                hashed[row] = _MULTIPLIER * (hashed[row] + _MULTIPLIER * np.uint64(part))
+                part = part_of_hash(kind, value, cells[row])
+                hashed[row] = MULTIPLIER * (hashed[row] + MULTIPLIER * part)
         width, n_known = widths[key], first_hash[key + 1] - first_hash[key]
         for row in range(n_rows):
             place = np.int64(hashed[row] >> np.uint64(64 - n_bits[key]))

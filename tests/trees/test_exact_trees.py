@@ -1,8 +1,11 @@
 """Exact marginal values, against a sum over every valid order and every background row."""
 
+import pickle
+from functools import cache, partial
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,11 +13,13 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
-from tree_models import MAKERS, TASKS, calibrated, fitted, lightgbm, xgboost
+from tree_models import MAKERS, TASKS, calibrated, catboost, fitted, lightgbm, xgboost
 from xgboost import DMatrix
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
-from skasv._trees import _leaf_games
+from skasv._table import Rows
+from skasv._trees import _combined, _leaf_games
+from skasv._trees._readers._catboost import CatBoostReader
 
 
 def valid_orders(graph, n_features):
@@ -120,6 +125,89 @@ def test_any_ordering_groups_and_weights_match_brute_force(seed, listed, grouped
     values = exact(model, X[:40], X[-4:], weights, causal_ordering=ordering, groups=groups)
     truth = brute_force(model.predict, X[:40], X[-4:], orders, features, weights)
     assert_allclose(values, truth, atol=1e-10, rtol=0)
+
+
+@cache
+def combining_catboost(task):
+    """Return a CatBoost that combines categories with each other, a number and a one-hot level."""
+    rng = np.random.default_rng(0)
+    a, b, c, flag = (rng.integers(n, size=1500) for n in (7, 5, 4, 2))
+    x, z = rng.normal(size=(2, 1500))
+    score = sum(
+        rng.normal(size=(7, 7, 7))[own, other, third]
+        for own, other, third in [(a, b, 0), (b, c, (x > 0) * 1), (a, flag, 0), (c, a, b)]
+    )
+    X = pd.DataFrame({"a": a, "x": np.where(z > 1, np.nan, x), "b": b, "flag": flag, "c": c})
+    X = X.astype(dict.fromkeys("abc", str)).assign(z=z)
+    y = {"regression": score + z, "binary": score > z, "multiclass": np.digitize(score, [-1, 1])}
+    settings = {"iterations": 40, "depth": 5, "max_ctr_complexity": 4, "learning_rate": 0.3}
+    kind = "Regressor" if task == "regression" else "Classifier"
+    model = catboost(kind, cat_features=["a", "b", "c", "flag"], **settings).fit(X, y[task])
+    lookups = CatBoostReader().read(model).lookups
+    assert np.diff(lookups["first_term"]).max() >= 3 and len(set(lookups["terms"]["kind"])) == 3
+    return model, X
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_catboost_with_combined_columns_matches_brute_force(task, seed):
+    (model, X), rng = combining_catboost(task), np.random.default_rng(seed)
+    background = X[X["a"] != "3"][:60]  # the model knows a level that the background lacks
+    rows = pd.concat([X[-4:], X[X["a"] == "3"][:2], X[:1].assign(b="never seen")])
+    groups, features, names = None, None, list(X)
+    if seed % 2:
+        groups, features = {"pair": ["x", "c"]}, [0, 1, 2, 3, 1, 4]
+        names = ["a", "pair", "b", "flag", "z"]
+    graph, weights = random_graph(rng, len(names)), rng.random(60)
+    ordering = {names[a]: [names[b] for b in effects] for a, effects in graph.items()}
+    orders = valid_orders(graph, len(names))
+    if seed >= 2:
+        orders = {tuple(rng.permutation(len(names)).tolist()): w for w in (0.2, 0.3, 0.5)}
+        ordering = WeightedOrderings({tuple(names[i] for i in k): w for k, w in orders.items()})
+    method = "predict" if task == "regression" else "log_odds"
+    if seed in (1, 2):  # then the numbers come from codes, and no table is built
+        background, rows = (table.astype({"flag": "category"}) for table in (background, rows))
+    given = {"causal_ordering": ordering, "groups": groups, "response_method": method}
+    values = exact(model, background, rows, weights, **given)
+    score = partial(model.predict, prediction_type="RawFormulaVal")
+    truth = brute_force(score, background, rows, orders, features, weights)
+    assert_allclose(values, truth, atol=1e-10, rtol=0)
+
+
+def test_combined_columns_give_a_row_the_same_values_in_any_batch(monkeypatch):
+    model, X = combining_catboost("regression")
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    whole = explainer.transform(X[:300])
+    assert np.array_equal(explainer.transform(X[7:8]), whole[7:8])
+    monkeypatch.setattr(_combined, "MAX_OUTCOMES", 1000)
+    assert np.array_equal(pickle.loads(pickle.dumps(explainer)).transform(X[:300]), whole)
+
+
+@pytest.mark.parametrize("limit", [8, 160])
+def test_combined_columns_with_too_many_groups_are_sampled(monkeypatch, limit):
+    model, X = combining_catboost("regression")
+    monkeypatch.setattr(_combined, "MAX_STEPS_A_TREE", limit)
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", max_evals=100).fit(X)
+    assert (explainer.model_path_, explainer.algorithm_) == ("trees", "permutation")
+
+
+def test_probabilities_of_combined_columns_use_the_raw_scores():
+    model, X = combining_catboost("multiclass")
+    truth = brute_force(model.predict_proba, X[:100], X[-8:], valid_orders({}, 6))
+    given = {"sampler": "marginal", "max_evals": 600, "target": "all", "random_state": 0}
+    found, plain = (
+        AsymmetricShapleyExplainer(model, algorithm=name, **given).fit(X[:100]).explain(X[-8:])
+        for name in ("auto", "permutation")
+    )
+    error = np.linalg.norm(found.values - truth)
+    assert error < 0.8 * np.linalg.norm(plain.values - truth)
+    assert 0.5 < np.linalg.norm(found.std_errors) / error < 2
+    # The softmax has no exact values, so those of its scores are checked here.
+    engine = AsymmetricShapleyExplainer(model, **given).fit(X[:100])._engine_
+    inputs = engine.game.shortcut.inputs_of(Rows.read(engine.table, X[-8:]))
+    score = partial(model.predict, prediction_type="RawFormulaVal")
+    truth = brute_force(score, X[:100], X[-8:], valid_orders({}, 6))
+    assert_allclose(engine.game.raw_values(engine.orders)(inputs), truth, atol=1e-10, rtol=0)
 
 
 def test_wide_layers_are_counted_and_unread_features_get_zero():

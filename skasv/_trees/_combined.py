@@ -1,0 +1,217 @@
+"""Exact marginal values of symmetric trees that split on combinations of columns, as CatBoost's do.
+
+A tree is a game among the few features that it reads. With a subset of them known, a split is
+decided by the row, or by the background row, or it is *mixed*. The hash of a combination is a sum
+of one term for each column, so a mixed split looks up the row's *part* plus the background row's.
+
+Rows with the same parts and the same outcomes of their own splits form a *group*. The background is
+grouped once for every tree and subset, and each group of explained rows meets each of its groups.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._utils._batches import batches
+from ..ordering._orders import Orders
+from . import _combined_kernels as kernels
+from ._leaf_games import TwinLattice, weigh_paths
+from ._read import EXCEEDS, TERM, Lookups, Symmetric
+from ._symmetric import MULTIPLIER, LookUp
+
+# A row alone takes a step for each group, and one more for each of its mixed splits.
+MAX_STEPS_A_TREE = 2**15  # on average; with more, sampling a single row is clearly quicker
+MAX_STEPS = 2**25  # of all trees: at most 400 MB
+MAX_ROWS_TIMES_TREES = 2**29  # about half a minute, once
+MAX_OUTCOMES = 2**25  # of mixed splits, held at one time: 32 MB
+
+SPLIT = np.dtype(
+    [
+        ("players", "i8"),  # a bit for each of the tree's features that it reads
+        ("first_term", "i8"),
+        ("end_term", "i8"),
+        ("key", "i8"),  # -1 if nothing is looked up, and the one term is the outcome
+        ("first_value", "i8"),
+        ("border", "f8"),
+    ]
+)
+
+
+class Splits(NamedTuple):
+    """``splits`` has shape (n_trees, depth), and ``features`` lists each tree's, padded with -1.
+
+    A split's hash is the sum of its ``terms`` times their ``factors``. ``players`` has the bit of
+    each term's feature. The rest are the arrays of ``LookUp``.
+    """
+
+    splits: np.ndarray
+    features: np.ndarray
+    lengths: np.ndarray
+    terms: np.ndarray
+    factors: np.ndarray
+    players: np.ndarray
+    hashes: np.ndarray
+    first_hash: np.ndarray
+    n_bits: np.ndarray
+    first_place: np.ndarray
+    places: np.ndarray
+    widths: np.ndarray
+    values: np.ndarray
+
+
+class Groups(NamedTuple):
+    """The background's groups, for one tree and subset after another.
+
+    A line of ``starts`` says where those of a subset begin in ``shares`` and ``leaves``, in
+    ``part_of``, in ``parts``, and in ``n_parts``. The last three run through its mixed splits.
+    """
+
+    starts: np.ndarray
+    shares: np.ndarray
+    leaves: np.ndarray
+    part_of: np.ndarray
+    parts: np.ndarray
+    n_parts: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """Room for the kernels, which allocate nothing. Each last axis has a place for every row."""
+
+    keys: np.ndarray
+    slots: np.ndarray
+    first: np.ndarray
+    outcomes: np.ndarray
+    pattern_of_row: np.ndarray
+    leaves: np.ndarray  # of patterns
+    terms: np.ndarray  # of patterns
+    sums: np.ndarray
+    group_of_pattern: np.ndarray
+    group_leaves: np.ndarray
+    part_of: np.ndarray
+    parts: np.ndarray
+    n_parts: np.ndarray
+    mixed: np.ndarray
+
+    @classmethod
+    def of(cls, splits: np.ndarray, n: int) -> Self:
+        depth, n_terms = splits.shape[1], splits["end_term"][:, -1] - splits["first_term"][:, 0]
+        return cls(
+            keys=np.empty(n, np.uint64),
+            slots=np.empty(4 * n, np.int32),
+            first=np.empty(n, np.uint32),
+            outcomes=np.empty(n, np.uint8),
+            pattern_of_row=np.empty(n, np.uint32),
+            leaves=np.empty(n, np.uint32),
+            terms=np.empty((n_terms.max(), n), np.uint64),
+            sums=np.empty((depth, n), np.uint64),
+            group_of_pattern=np.empty(n, np.uint32),
+            group_leaves=np.empty(n, np.uint32),
+            part_of=np.empty((depth, n), np.uint32),
+            parts=np.empty((depth, n), np.uint64),
+            n_parts=np.empty(depth, np.int64),
+            mixed=np.empty(depth, np.int64),
+        )
+
+
+def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarray) -> Splits | None:
+    """Spell out each split as terms. Return None if the trees have too many subsets of features."""
+    widths, n_passed, own = lookups["widths"], len(lookups["passed"]), lookups["terms"].tolist()
+    sizes = widths * (np.diff(lookups["first_hash"]) + 1)
+    key_of = np.repeat(np.arange(len(widths)), widths)
+    first_value = (np.cumsum(sizes - widths) - (sizes - widths))[key_of] + np.arange(len(key_of))
+    terms: list[tuple[float, int, int]] = []
+    splits, factors, players, features = [], [], [], []
+    for inputs, borders in zip(trees["inputs"].tolist(), trees["borders"].tolist(), strict=True):
+        bit_of: dict[int, int] = {}
+        for k, border in zip(inputs, borders, strict=True):
+            key, at, read, powers = -1, 0, [], []
+            if border < np.inf and k < n_passed:
+                read, powers = [(border, lookups["passed"][k], EXCEEDS)], [0]
+            elif border < np.inf:
+                key, at = key_of[k - n_passed], first_value[k - n_passed]
+                read = own[lookups["first_term"][key] : lookups["first_term"][key + 1]]
+                powers = list(range(len(read) + 1, 1, -1))
+            bits = [bit_of.setdefault(feature_of_number[t[1]], 1 << len(bit_of)) for t in read]
+            if 2 ** len(bit_of) > MAX_STEPS_A_TREE:
+                return None
+            splits.append((sum(set(bits)), len(terms), len(terms) + len(read), key, at, border))
+            terms += read
+            players += bits
+            factors += [pow(int(MULTIPLIER), power, 2**64) for power in powers]
+        features.append(list(bit_of))
+    lengths, table = np.array(list(map(len, features))), LookUp(lookups)
+    return Splits(
+        np.array(splits, dtype=SPLIT).reshape(trees["inputs"].shape),
+        np.array([read + [-1] * (lengths.max() - len(read)) for read in features], dtype=np.int64),
+        lengths,
+        np.array(terms, dtype=TERM),
+        np.array(factors, dtype=np.uint64),
+        np.array(players, dtype=np.int64),
+        *(lookups["hashes"], lookups["first_hash"], table.n_bits, table.first_place, table.places),
+        *(widths, lookups["values"]),
+    )
+
+
+def group_background(splits: Splits, numbers: np.ndarray, shares: np.ndarray) -> Groups | None:
+    """Return the groups of the background, or None if they are so many that sampling is better."""
+    (n_trees, depth), n_subsets = splits.splits.shape, (2**splits.lengths).sum()
+    most = min(MAX_STEPS, MAX_STEPS_A_TREE * n_trees)
+    if n_subsets * depth > most or n_trees * len(numbers) > MAX_ROWS_TIMES_TREES:
+        return None
+    room = Groups(  # only the pages that are written take memory
+        starts=np.zeros((n_subsets + 1, 4), np.int64),
+        shares=np.empty(most),
+        leaves=np.empty(most, np.uint32),
+        part_of=np.empty(most, np.uint32),
+        parts=np.empty(most, np.uint64),
+        n_parts=np.empty(n_subsets * depth, np.int64),
+    )
+    by_number, scratch = np.ascontiguousarray(numbers.T), Scratch.of(splits.splits, len(numbers))
+    if not kernels.fill_groups(splits, by_number, shares, np.empty(len(shares)), scratch, room):
+        return None
+    ends = len(room.starts), *room.starts[-1, [0, 0, 1, 2, 3]]
+    return Groups._make(array[:end].copy() for array, end in zip(room, ends, strict=True))
+
+
+@dataclass(frozen=True)
+class CombinedGames:
+    """``ranks`` says where each of a tree's features stands in its table of ``weights``."""
+
+    splits: Splits
+    groups: Groups
+    leaf_values: np.ndarray
+    ranks: np.ndarray
+    first_weight: np.ndarray
+    weights: np.ndarray
+    n_features: int
+
+    @classmethod
+    def plan(cls, trees: Symmetric, splits: Splits, groups: Groups, orders: Orders) -> Self | None:
+        """Return None if the ordering's weights cannot be counted in reasonable time."""
+        if (lattice := TwinLattice.of(orders)) is None:
+            return None
+        features = splits.features
+        classes = np.where(features >= 0, lattice.class_of[features], len(lattice.sizes))
+        if (weighed := weigh_paths(np.sort(classes, axis=1), lattice)) is None:
+            return None
+        ranks = classes.argsort(axis=1, kind="stable").argsort(axis=1)
+        return cls(splits, groups, trees["values"], ranks, *weighed, orders.n_features)
+
+    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+        """Return the values of rows of numbers, of shape (n_rows, n_features, n_scores)."""
+        width, longest = self.leaf_values.shape[2], self.ranks.shape[1]
+        n_groups, _, n_parts, _ = np.diff(self.groups.starts, axis=0).max(axis=0).clip(1)
+        values = np.zeros((len(numbers), self.n_features, width))
+        for part in batches(len(numbers), MAX_OUTCOMES // n_parts):
+            n = part.stop - part.start
+            kernels.add_values(
+                *(self.splits, self.groups, self.leaf_values),
+                *(self.ranks, self.first_weight, self.weights),
+                np.ascontiguousarray(numbers[part].T),
+                Scratch.of(self.splits.splits, n),
+                *(np.empty(n * n_parts, np.uint8), np.empty(n_groups, np.uint32)),
+                *(np.empty((width, n)), np.empty((width, longest, n))),
+                values[part],
+            )
+        return values
