@@ -94,6 +94,11 @@ class TwinLattice(NamedTuple):
         np.add.at(flows, (lattice.source, class_of[lattice.feature]), lattice.weight)
         return cls(class_of, sizes, np.ascontiguousarray(counts), flows)
 
+    def precedes(self) -> np.ndarray:
+        """Mark [a, b] if every order has all of class a before any of class b."""
+        lacks, holds = self.counts < self.sizes, self.counts > 0
+        return np.asarray(lacks.T.astype(np.float32) @ holds.astype(np.float32) == 0)
+
 
 @dataclass(frozen=True)
 class LeafGames:
@@ -125,10 +130,12 @@ class LeafGames:
         lengths, old_bits = (paths >= 0).sum(axis=1), old_bits.astype(np.int8)
         counted = background["first_pattern"], background["patterns"], background["shares"]
         reach = kernels.spread_background(lengths, old_bits, *counted)
+        features = np.take_along_axis(paths, old_bits, axis=1)
+        effects = _effects(features, lattice)
         arrays = (
             *(trees["nodes"], trees["members"], trees["values"], trees["first_score"]),
-            *(visits, lengths, np.take_along_axis(paths, old_bits, axis=1)),
-            *(old_bits, *weighed, reach),
+            *(visits, lengths, features),
+            *(old_bits, effects, *weighed, reach),
         )
         n_scores = trees["first_score"][-1] + trees["values"].shape[1]
         return cls(arrays, orders.n_features, n_scores, visits[:, 2].max() + 2, lengths.max())
@@ -142,6 +149,15 @@ class LeafGames:
         by_input = np.ascontiguousarray(inputs.T, dtype=float)
         kernels.sum_leaf_values(*self.arrays, by_input, *scratch, values)
         return np.moveaxis(values, 0, 2)
+
+
+def _effects(paths: np.ndarray, lattice: TwinLattice) -> np.ndarray:
+    """For each feature on each path, return its bit and those of the features that must follow."""
+    classes, precedes = lattice.class_of[paths], lattice.precedes()
+    effects = np.tile(1 << np.arange(paths.shape[1], dtype=np.int32), (len(paths), 1))
+    for j in range(paths.shape[1]):
+        effects |= precedes[classes, classes[:, j, None]].astype(np.int32) << j
+    return effects
 
 
 def weigh_paths(classes: np.ndarray, lattice: TwinLattice) -> tuple[np.ndarray, np.ndarray] | None:

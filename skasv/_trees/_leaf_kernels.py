@@ -178,6 +178,7 @@ def sum_leaf_values(
     lengths: np.ndarray,
     features: np.ndarray,
     old_bits: np.ndarray,
+    effects: np.ndarray,
     first_weight: np.ndarray,
     weights: np.ndarray,
     reach: np.ndarray,
@@ -190,6 +191,7 @@ def sum_leaf_values(
     """Add every leaf's values to ``out`` (n_scores, n_rows, n_features).
 
     ``features`` lists each path by class, and ``old_bits`` says where each one is in a pattern.
+    ``effects`` has the bits of each one and of those that come after it in every order.
     ``inputs`` has shape (n_inputs, n_rows). The next three are scratch, of zeros, -1 and anything.
     """
     n_rows, leaf, start = inputs.shape[1], 0, 0
@@ -206,7 +208,10 @@ def sum_leaf_values(
             for i in range(length):
                 line[i] = 0.0
             # Sum over the subsets of the features on which the row passes; v is zero on others.
-            passed = (1 << length) - 1 - _reordered(found[row], old_bits[leaf], length)
+            # Leave out the effects of those that it fails: no order knows them without it.
+            passed = (1 << length) - 1
+            for i in range(length):
+                passed &= ~(effects[leaf, i] * (np.int64(found[row]) >> old_bits[leaf, i] & 1))
             subset = passed if reach[start + passed] > 0 else -1
             while subset >= 0:
                 share = reach[np.uint64(start + subset)]
