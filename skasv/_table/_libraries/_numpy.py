@@ -22,6 +22,10 @@ def is_missing(value: Any) -> bool:
         return False
 
 
+def kind_of_dtype(dtype: Any) -> str:
+    return "object" if dtype == np.dtype(object) else _KINDS.get(dtype.kind, "level")
+
+
 class Plain(NamedTuple):
     """A column in no library's terms. Dates with a ``zone`` are given in UTC.
 
@@ -74,7 +78,7 @@ class ArrayColumns:
 
     def kind(self, column: Any) -> str:
         """Return "float", "integer", "time", "complex", "object" or "level"."""
-        return "object" if column.dtype == object else _KINDS.get(column.dtype.kind, "level")
+        return kind_of_dtype(column.dtype)
 
     def dtype(self, column: Any) -> Any:
         return column.dtype

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._times import zone_name, zone_named
 from ._arrow import ArrowColumns
-from ._numpy import ArrayColumns, Plain
-from ._scalars import objects, pack_cells, unpack_cells
+from ._numpy import ArrayColumns, Plain, kind_of_dtype
+from ._scalars import pack_cells, unpack_cells
 
 
 class PandasColumns(ArrayColumns):
@@ -27,7 +27,7 @@ class PandasColumns(ArrayColumns):
         }
 
     def names(self, X: Any) -> list[Any]:
-        return list(X.columns)
+        return X.columns.tolist()
 
     def index(self, X: Any) -> Any:
         counts = X.index.dtype.kind == "i" and X.index.equals(self.pd.RangeIndex(len(X)))
@@ -43,11 +43,12 @@ class PandasColumns(ArrayColumns):
         return self.pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
     def kind(self, column: Any) -> str:
-        if self._on_arrow(column):
-            return ArrowColumns().kind_of_type(column.dtype.pyarrow_dtype)
-        if isinstance(column.dtype, self.pd.CategoricalDtype):
+        dtype = column.dtype
+        if isinstance(dtype, self.pd.ArrowDtype):
+            return ArrowColumns().kind_of_type(dtype.pyarrow_dtype)
+        if isinstance(dtype, self.pd.CategoricalDtype):
             return "level"
-        return "object" if column.dtype.type is Decimal else super().kind(column)
+        return "object" if dtype.type is Decimal else kind_of_dtype(dtype)
 
     def _on_arrow(self, column: Any) -> bool:
         return isinstance(column.dtype, self.pd.ArrowDtype)
@@ -60,7 +61,9 @@ class PandasColumns(ArrayColumns):
 
     def same_dtype(self, first: Any, second: Any) -> bool:
         own, other = first.dtype, second.dtype
-        if not all(isinstance(dtype, self.pd.CategoricalDtype) for dtype in (own, other)):
+        if own is other:
+            return True
+        if not type(own) is type(other) is self.pd.CategoricalDtype:
             return bool(own == other)
         # pandas calls unordered categories equal even if their codes mean other levels.
         levels = own.categories, other.categories
@@ -70,11 +73,11 @@ class PandasColumns(ArrayColumns):
     def _listed(self, column: Any) -> list[Any]:
         if not isinstance(column.dtype, self.pd.CategoricalDtype):
             return super()._listed(column)
-        used, place = np.unique(column.array.codes, return_inverse=True)  # each level just once
-        levels = column.dtype.categories.array
-        cells = [np.nan if code < 0 else levels[code] for code in used.tolist()]
-        plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-        return objects(plain)[place].tolist()
+        codes, levels, plain = column.array.codes.tolist(), column.dtype.categories.array, {}
+        for code in set(codes):  # each level just once
+            cell = np.nan if code < 0 else levels[code]
+            plain[code] = cell.item() if isinstance(cell, np.generic) else cell
+        return list(map(plain.__getitem__, codes))
 
     def _floats(self, column: Any) -> np.ndarray:
         if isinstance(column.dtype, np.dtype):
