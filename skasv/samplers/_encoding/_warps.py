@@ -132,14 +132,15 @@ def to_scores(warp: Warp, x: np.ndarray) -> np.ndarray:
 
 
 def from_scores(warp: Warp, z: np.ndarray) -> np.ndarray:
+    from ._kernel import places_in  # imports numba
+
     if "edges" in warp:
-        return warp["values"][np.searchsorted(warp["edges"], z)]
+        return warp["values"][places_in(warp["edges"].copy(), z.ravel())].reshape(z.shape)
     x = np.interp(z, warp["scores"], warp["values"])
     if "support" not in warp:
         return x
     support = warp["support"]
-    above = np.searchsorted(support, x).clip(1, len(support) - 1)
-    return support[above - (x - support[above - 1] < support[above] - x)]
+    return support[places_in(support[:-1] / 2 + support[1:] / 2, x.ravel())].reshape(z.shape)
 
 
 def settle(warp: Warp, z: np.ndarray) -> np.ndarray:

@@ -97,7 +97,8 @@ def expect(sample: Sample, mixture: Mixture) -> tuple[np.ndarray, float]:
         log_joint += (sample.one_hot @ np.log(np.hstack(mixture["tables"])).T).T
     top = log_joint.max(axis=0)
     log_joint -= top
-    membership = np.exp(log_joint.clip(-60, out=log_joint), out=log_joint)
+    membership = log_joint.clip(-60, out=log_joint)
+    membership[:] = np.exp(membership, dtype=np.float32)  # several times as fast, and fine enough
     total = membership.sum(axis=0)
     membership /= total
     return membership, float((top + np.log(total)) @ sample.weights)

@@ -50,9 +50,10 @@ def draw_mixture(
         *np.zeros((2, n_scores)),
         np.zeros(len(tables), np.intp),
     )
-    _draw(
-        gaussians, levels, known, np.array(noise, order="C"), normal, (scores, categories), scratch
-    )
+    # Rows with the same order come in turn, and share their factors.
+    turns = np.argsort(order @ np.sqrt(np.arange(n_scores) + np.pi))
+    noises = np.array(noise, order="C"), normal
+    _draw(gaussians, levels, known, turns, noises, (scores, categories), scratch)
     return scores, categories
 
 
@@ -120,23 +121,23 @@ def _draw(
     gaussians: tuple,
     levels: tuple,
     known: tuple,
-    noise: np.ndarray,
-    normal: np.ndarray,
+    turns: np.ndarray,
+    noises: tuple,
     result: tuple,
     scratch: tuple,
 ) -> None:
     _, means, covariances = gaussians
     starts, _, cumulative = levels
-    scores, categories = result
+    (noise, normal), (scores, categories) = noises, result
     factors, out, x, standard, drawn = scratch
     terms, n_known, running, order = out[0], out[1], out[2], known[2]
     n_components, size = means.shape
-    _, n_rows, n_steps, n_draws = scores.shape
+    _, _, n_steps, n_draws = scores.shape
     n_levels = starts[-1]
-    for row in range(n_rows):
-        reordered = row == 0
+    for turn in range(len(turns)):
+        row, reordered = turns[turn], turn == 0
         for j in range(size):
-            reordered |= order[row, j] != order[row - 1, j]
+            reordered |= order[row, j] != order[turns[turn - 1], j]
         if reordered:
             _factorise(covariances, order[row], factors)
         _condition(gaussians, levels, known, row, factors, out)
