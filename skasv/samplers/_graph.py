@@ -18,10 +18,10 @@ from ._tags import SamplerTags
 
 MAX_ROWS = 30_000  # a column with few parents gains little from more
 MAX_CELLS = 2**21  # so that wide tables fit in about a minute
-MAX_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotten the start
-# Table entries read for each column in all sweeps. A dense graph would need many times the model's
-# own time, and is where the mixture's start is good already.
-MAX_REFINING_WORK = 600
+N_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotten the start
+# Table entries that a sweep reads for each column. A denser graph would need many times the model's
+# own time, and held-out rows show no gain over the mixture's start there.
+MAX_REFINING_WORK = 200
 CLEAR_GAIN = 2.0  # standard errors by which a model must beat the one that is preferred
 
 
@@ -89,7 +89,7 @@ class GraphSampler(LearnedSampler):
             "parents_": [sorted(models[k].parents) for k in range(len(columns))],
             "starter_": starter,
             "blocks_": blocks,
-            "n_sweeps_": min(MAX_SWEEPS, int(MAX_REFINING_WORK / max(1.0, work))),
+            "n_sweeps_": N_SWEEPS * (work <= MAX_REFINING_WORK),
             "n_noise_": len(columns) + starter.n_noise_,
         }
 
