@@ -1,6 +1,6 @@
-"""Train the network on noisy but unbiased sampled values, and judge it on held-out rows."""
+"""Label rows with noisy but unbiased sampled values, and judge the network on held-out ones."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +16,17 @@ from .._table import Rows
 from .._utils._batches import batches
 from ..samplers._draw import draw
 from ..samplers._tags import get_sampler_tags
-from ._inputs import inputs_of, learn_encoding
-from ._network import Network, NetworkState, initial_weights, values_adding_up
+from ._inputs import most_inputs
+from ._network import Network, NetworkState
+from ._train import train
 
 LABEL_EVALS = 15_000_000  # as many as sampling takes for one or two thousand rows
-MAX_ROWS = 150_000  # labelled, which bounds the memory
+ROWS_PER_FEATURE = 12_000  # labelled; past that, more orders on each row teach as much for less
+MAX_CELLS = 2**27  # of all the inputs, which then take half a gigabyte
 MAX_PATHS = 16  # behind one row's labels; fewer on more rows teach more
 # A few rows hold most of the error, so it takes many to measure it. Each gets two sets of orders,
 # up to four times over.
 N_HELD_OUT, HELD_PATHS, HELD_SHARE = 1000, 32, 0.2  # the last is of the labels' evaluations
-N_EPOCHS, MIN_STEPS, BATCH_SIZE = 12, 600, 512
-LEARNING_RATE = 0.004
-WEIGHT_DECAY = 1.4  # over a label's number of orders, in step with its noise
 MIN_ROWS_TO_REPAY = 10_000  # then learning costs a fifth of sampling the table, or less
 LEAST_ERROR = 0.05  # of the sampler; a network would have to come closer than any has
 MOST_WIDENING = 1.2  # of the whole uncertainty, under "auto"
@@ -60,7 +59,8 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
         return Outcome(None, None, reason)
     rng, n_features = np.random.default_rng(trainer.seed), len(engine.features)
     study, unseen = split_groups(trainer.groups, 0.2, N_HELD_OUT, rng)
-    n_rows = min(MAX_ROWS, LABEL_EVALS // (2 * n_features))
+    affordable = min(LABEL_EVALS // (2 * n_features), MAX_CELLS // most_inputs(engine))
+    n_rows = min(ROWS_PER_FEATURE * n_features, affordable)
     if not (by_choice or isinstance(settings.surrogate, bool | np.bool_)):
         n_rows = int(settings.surrogate)
     n_paths = 2 * int(np.clip(LABEL_EVALS // (2 * n_rows * n_features), 1, MAX_PATHS // 2))
@@ -74,7 +74,7 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
         labelled.append(_sample(settings, engine, rows[done:stop], n_paths, salt=done))
         labels = Solution(*map(np.concatenate, zip(*labelled, strict=True)))
         network = _judged(
-            _train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held
+            train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held
         )
         error = float(np.sqrt(network["error"].sum(0) / network["size"].sum(0).clip(1e-300)).max())
         hoped = network["error"].sum(axis=0) * np.sqrt(stop / n_rows)
@@ -148,105 +148,6 @@ def _lookalikes(
         noise = rng.uniform(1e-9, 1 - 1e-9, (len(own), 1, sampler.n_noise_))
         made[own] = table.clip(draw(sampler, table, made[own], known, noise)[:, 0])
     return Rows.from_codes(table, made)
-
-
-def _train(
-    engine: Engine,
-    rows: Rows,
-    labels: Solution,
-    n_paths: int,
-    rng: np.random.Generator,
-    verbose: int,
-) -> NetworkState:
-    from .._nn._training import train_network  # imports torch
-
-    spreads, learned = np.ptp(labels.full, axis=0), np.arange(labels.full.shape[1])
-    cancel = len(spreads) > 1 and np.ptp(labels.full.sum(axis=1)) < 1e-5 * spreads.max()
-    learned = learned[1:] if cancel and len(learned) == 2 else learned
-    outputs, values = labels.full[:, learned], labels.values[..., learned]
-    encoding = learn_encoding(engine, rows.codes, outputs)
-    blocks = (
-        inputs_of(encoding, engine, rows[p], outputs[p], learned) for p in batches(len(rows), 4096)
-    )
-    cells, marginal = map(
-        np.concatenate, zip(*([a.astype(np.float32) for a in b] for b in blocks), strict=True)
-    )
-
-    # Each output counts alike. A feature that had no credit but for rounding gets exactly none.
-    units, squares = (
-        np.where(np.ptp(outputs, axis=0) > 0, outputs.std(axis=0), 1),
-        (values**2).mean(axis=0),
-    )
-    squares *= squares > 1e-12 * squares.max(axis=0)
-    shares = np.where(squares.any(axis=0), squares, 1) / np.where(
-        squares.any(axis=0), squares, 1
-    ).sum(axis=0)
-    scales = (shares / len(shares)) ** 0.25 * squares.any(axis=0)
-    centre, spread = _standardise(
-        cells,
-        len(learned),
-        encoding["are_probabilities"],
-        marginal[0].size * (encoding["background"] is not None),
-    )
-    marginal_spread = float(np.sqrt((marginal**2).sum(axis=1).mean())) or 1.0
-    arrays = {"cells": cells, "marginal": marginal / marginal_spread, "labels": values / units}
-
-    def batch(chosen: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: own[chosen] for name, own in arrays.items()} | {
-            "scales": scales,
-            "shares": shares,
-        }
-
-    study, check = split_groups(np.arange(len(rows)), 0.03, len(rows), rng)
-    weights = train_network(
-        initial_weights(cells.shape[1], scales.size, rng),
-        _loss,
-        lambda: batch(study[rng.integers(len(study), size=BATCH_SIZE)]),
-        batch(check),
-        n_steps=max(min(MIN_STEPS, len(rows)), N_EPOCHS * len(rows) // BATCH_SIZE),
-        learning_rate=LEARNING_RATE,
-        weight_decay=WEIGHT_DECAY / n_paths,
-        description="Learning the values",
-        verbose=verbose,
-    )
-    return NetworkState(
-        encoding=encoding,
-        centre=centre,
-        spread=spread,
-        marginal_spread=marginal_spread,
-        weights=weights,
-        learned=learned,
-        cancels=bool(cancel and len(learned) > 1),
-        units=units,
-        scales=scales,
-        shares=shares,
-        size=squares,
-        error=0 * squares,
-    )
-
-
-def _standardise(
-    cells: np.ndarray, n_outputs: int, are_probabilities: bool, n_marginal: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Centre the inputs in place, and scale those that have the model's units.
-
-    Each set of marginal values shares one scale, so that a feature without influence stays small.
-    """
-    centre, spread = cells.mean(axis=0, dtype=float), np.ones(cells.shape[1])
-    cells -= centre.astype(np.float32)
-    start = n_outputs * (1 + are_probabilities)
-    spread[:start] = cells[:, :start].std(axis=0)
-    for first in (start, start + n_marginal) if n_marginal else ():
-        spread[first : first + n_marginal] = 2 * cells[:, first : first + n_marginal].std()
-    spread[spread == 0] = 1
-    cells /= spread.astype(np.float32)
-    return centre, spread
-
-
-def _loss(weights: Any, batch: Any) -> Any:
-    labels, fixed = batch["labels"], (batch["scales"], batch["shares"])
-    values = values_adding_up(weights, batch["cells"], batch["marginal"], labels.sum(1), *fixed)
-    return ((values - labels) ** 2).sum(1).mean()
 
 
 def _judged(state: NetworkState, engine: Engine, held: _HeldOut) -> NetworkState:

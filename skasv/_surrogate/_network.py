@@ -37,15 +37,28 @@ class NetworkState(TypedDict):
     error: np.ndarray
 
 
+def connections(of_inputs: np.ndarray, layers: np.ndarray, n_learned: int) -> dict[str, np.ndarray]:
+    """Mark the weights that lead to no earlier layer of the ordering, as in MADE (Germain, 2015).
+
+    The arguments give the layers of the inputs and of the features, which share out the units.
+    """
+    of_units = np.sort(layers)[np.arange(WIDTH) * len(layers) // WIDTH]
+    of_values = layers.repeat(n_learned)
+    ends = {"first": (of_inputs, of_units), "skip": (of_inputs, of_values)}
+    ends |= dict.fromkeys(("second", "third"), (of_units, of_units))
+    ends |= dict.fromkeys(("last", "gate"), (of_units, of_values))
+    return {f"{name}_w0": start[:, None] <= end for name, (start, end) in ends.items()}
+
+
 def initial_weights(
-    n_inputs: int, n_values: int, rng: np.random.Generator
+    masks: dict[str, np.ndarray], rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    sizes = {"first": (n_inputs, WIDTH), "second": (WIDTH, WIDTH), "third": (WIDTH, WIDTH)}
-    sizes |= {"last": (WIDTH, n_values), "gate": (WIDTH, n_values), "skip": (n_inputs, n_values)}
     weights: dict[str, np.ndarray] = {}
-    for name, widths in sizes.items():
-        weights |= dense_weights(name, list(widths), rng)
-    return weights | {"first_w0": rng.normal(0, 1 / np.sqrt(3 * n_inputs), (n_inputs, WIDTH))}
+    for name, mask in masks.items():
+        weights |= dense_weights(name.removesuffix("_w0"), list(mask.shape), rng)
+    shape = masks["first_w0"].shape
+    weights["first_w0"] = rng.normal(0, 1 / np.sqrt(3 * shape[0]), shape)
+    return weights | {name: weights[name] * mask for name, mask in masks.items()}
 
 
 def values_adding_up(

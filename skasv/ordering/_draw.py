@@ -55,6 +55,12 @@ class UniformOrders:
         return np.argsort(np.argsort(times, axis=1), axis=1)
 
 
+def layers_of(before: np.ndarray) -> np.ndarray:
+    """Number the finest layers whose features all precede those of every later one."""
+    valid = np.argsort(before.sum(axis=0), kind="stable")
+    return _series_pieces(before[valid][:, valid])[np.argsort(valid)]
+
+
 def _series_pieces(before: np.ndarray) -> np.ndarray:
     """Number the runs, of features in a valid order, that wholly precede all later features."""
     last_unrelated = len(before) - 1 - before[:, ::-1].argmin(axis=1)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -45,7 +47,8 @@ def test_the_reported_error_is_that_against_sampling(problem, sampling, distille
 
 def test_the_standard_errors_cover_the_sampled_values(problem, sampling, distilled):
     result = distilled.explain(problem.X_explain)
-    errors = result.values - sampling.transform(problem.X_explain)
+    converged = copy.copy(sampling).set_params(max_evals=30_000, algorithm="exact")
+    errors = result.values - converged.transform(problem.X_explain)
     assert (np.abs(errors) <= 1.96 * result.std_errors).mean() >= 0.9
 
 
@@ -54,6 +57,24 @@ def test_a_row_far_from_the_training_data_is_sampled(problem, sampling, distille
     found, sampled = distilled.transform(rows), sampling.transform(rows)
     assert_allclose(found[1], sampled[1], atol=1e-12)
     assert np.abs(found[0] - sampled[0]).max() > 1e-6
+
+
+@pytest.mark.parametrize("reads_trees", [False, True])
+def test_a_value_does_not_depend_on_the_cells_of_later_layers(reads_trees):
+    X = np.random.default_rng(0).normal(size=(400, 4)).cumsum(axis=1)
+    trees = HistGradientBoostingRegressor(max_iter=20).fit(X, X[:, 0] * X[:, 3] + X[:, 1])
+    explainer = AsymmetricShapleyExplainer(
+        trees if reads_trees else lambda X: trees.predict(X),
+        causal_ordering=[[2], [3, 0], [1]],
+        sampler="gaussian",
+        surrogate=500,
+        random_state=0,
+    ).fit(X)
+    for changed, same in (([1], [0, 2, 3]), ([0, 1, 3], [2])):
+        other = X[:50].copy()
+        other[:, changed] = X[50:100, changed]
+        moved = np.abs(explainer.transform(other) - explainer.transform(X[:50])).max(axis=0)
+        assert moved[same].max() < 1e-12 and moved[changed].min() > 0.01
 
 
 def test_a_row_is_the_same_alone(problem, distilled):
@@ -133,7 +154,7 @@ def curved_table(n_rows):
 @pytest.fixture
 def small_budget(monkeypatch):
     monkeypatch.setattr("skasv._surrogate._learn.MIN_ROWS_TO_REPAY", 2000)
-    monkeypatch.setattr("skasv._surrogate._learn.MAX_ROWS", 4000)
+    monkeypatch.setattr("skasv._surrogate._learn.ROWS_PER_FEATURE", 1400)
 
 
 def test_auto_learns_a_large_table_and_a_budget_asks_for_sampling(small_budget):

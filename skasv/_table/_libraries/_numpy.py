@@ -100,7 +100,8 @@ class ArrayColumns:
 
     def values(self, column: Any) -> list[Any]:
         """Return plain values, with None for every spelling of a missing one."""
-        return [None if is_missing(value) else value for value in self._listed(column)]
+        listed = self._listed(column)
+        return [own if type(own) is str or not is_missing(own) else None for own in listed]
 
     def distinct(self, column: Any) -> list[Any]:
         """Return the values that are present, each once."""
