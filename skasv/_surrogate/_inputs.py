@@ -3,8 +3,8 @@
 A small network cannot copy a rough model. The marginal values of trees carry that roughness, which
 leaves the network to learn how credit moves between dependent features.
 
-A value depends on no cell of a later layer of the ordering. So each input belongs to a layer, and
-is made from that layer's cells and earlier ones.
+A true value depends on no cell of a later layer of the ordering. So each input belongs to a layer,
+and is made from that layer's cells and earlier ones.
 """
 
 from typing import NamedTuple, TypedDict

@@ -13,7 +13,8 @@ from .._utils._batches import BATCH_CELLS, batches
 from ._inputs import inputs_of, layout_of, learn_encoding
 from ._network import NetworkState, connections, initial_weights, values_adding_up
 
-N_EPOCHS, MIN_STEPS, BATCH_SIZE = 12, 600, 512
+BATCH_SIZE = 512
+STEPS_PER_ROOT = 9  # of the rows: 12 epochs of many rows, and more of few, whose labels are cleaner
 LEARNING_RATE = 0.004
 WEIGHT_DECAY = 1.4  # over a label's number of orders, in step with its noise
 
@@ -45,7 +46,9 @@ def train(
     units = np.where(np.ptp(outputs, axis=0) > 0, outputs.std(axis=0), 1)  # so that all count alike
     squares = (values**2).mean(axis=0)
     squares *= squares > 1e-12 * squares.max(axis=0)  # no credit but for rounding is exactly none
-    scales, shares = _scales_and_shares(squares, encoding["layers"])
+    shares = np.where(squares.any(axis=0), squares, 1)
+    shares /= shares.sum(axis=0)
+    scales = (shares / len(shares)) ** 0.25 * squares.any(axis=0)
     masks = connections(layout.layers, encoding["layers"], len(learned))
     arrays = {"cells": cells, "marginal": marginal / marginal_spread, "labels": values / units}
 
@@ -59,7 +62,7 @@ def train(
         partial(_loss, list(masks)),
         lambda: batch(study[rng.integers(len(study), size=BATCH_SIZE)]),
         batch(check),
-        n_steps=max(min(MIN_STEPS, len(rows)), N_EPOCHS * len(rows) // BATCH_SIZE),
+        n_steps=int(STEPS_PER_ROOT * np.sqrt(len(rows))),
         learning_rate=LEARNING_RATE,
         weight_decay=WEIGHT_DECAY / n_paths,
         description="Learning the values",
@@ -97,17 +100,6 @@ def _standardise(cells: np.ndarray, scaled_with: np.ndarray) -> tuple[np.ndarray
         spread[own] = cells[:, own].std() * min(2, own.sum()) or 1.0
     cells /= spread.astype(np.float32)
     return centre, spread
-
-
-def _scales_and_shares(squares: np.ndarray, layers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the scale of each value's free term, and its share of what the values leave over.
-
-    Only the last layer that has credit can know what is left, as that depends on the prediction.
-    """
-    sizes = np.where(squares.any(axis=0), squares, 1)
-    last = sizes * (layers[:, None] == (layers[:, None] * (sizes > 0)).max(axis=0))
-    scales = (sizes / sizes.sum(axis=0) / len(sizes)) ** 0.25 * squares.any(axis=0)
-    return scales, last / last.sum(axis=0)
 
 
 def _loss(masked: list[str], weights: Any, batch: Any) -> Any:

@@ -60,7 +60,7 @@ def test_a_row_far_from_the_training_data_is_sampled(problem, sampling, distille
 
 
 @pytest.mark.parametrize("reads_trees", [False, True])
-def test_a_value_does_not_depend_on_the_cells_of_later_layers(reads_trees):
+def test_later_layers_move_a_value_only_by_its_share_of_what_is_left_over(reads_trees):
     X = np.random.default_rng(0).normal(size=(400, 4)).cumsum(axis=1)
     trees = HistGradientBoostingRegressor(max_iter=20).fit(X, X[:, 0] * X[:, 3] + X[:, 1])
     explainer = AsymmetricShapleyExplainer(
@@ -70,11 +70,11 @@ def test_a_value_does_not_depend_on_the_cells_of_later_layers(reads_trees):
         surrogate=500,
         random_state=0,
     ).fit(X)
-    for changed, same in (([1], [0, 2, 3]), ([0, 1, 3], [2])):
+    for changed, n_ways in ((1, 1), (2, 3)):
         other = X[:50].copy()
         other[:, changed] = X[50:100, changed]
-        moved = np.abs(explainer.transform(other) - explainer.transform(X[:50])).max(axis=0)
-        assert moved[same].max() < 1e-12 and moved[changed].min() > 0.01
+        moved = explainer.transform(other) - explainer.transform(X[:50])
+        assert np.linalg.matrix_rank(moved[:, [0, 2, 3]], tol=1e-9) == n_ways
 
 
 def test_a_row_is_the_same_alone(problem, distilled):
