@@ -21,7 +21,7 @@ from ._network import Network, NetworkState
 from ._train import train
 
 LABEL_EVALS = 15_000_000  # as many as sampling takes for one or two thousand rows
-ROWS_PER_FEATURE = 12_000  # labelled; past that, more orders on each row teach as much for less
+ROWS_PER_FEATURE = 8_000  # labelled; past that, more orders on each row teach as much for less
 MAX_CELLS = 2**27  # of all the inputs, which then take half a gigabyte
 MAX_PATHS = 16  # behind one row's labels; fewer on more rows teach more
 # A few rows hold most of the error, so it takes many to measure it. Each gets two sets of orders,
@@ -30,9 +30,9 @@ N_HELD_OUT, HELD_PATHS, HELD_SHARE = 1000, 32, 0.2  # the last is of the labels'
 MIN_ROWS_TO_REPAY = 10_000  # then learning costs a fifth of sampling the table, or less
 LEAST_ERROR = 0.05  # of the sampler; a network would have to come closer than any has
 MOST_WIDENING = 1.2  # of the whole uncertainty, under "auto"
-# A trial on this share of the labels shows whether to go on. All of them leave about three fifths
-# of its error, which falls as the fourth root of their number.
-TRIAL_SHARE = 1 / 8
+# "auto" labels these shares of the rows in turn. The error falls as the fourth root of their
+# number, so each round shows whether to go on. The first is only a trial.
+ROUNDS = (1 / 8, 1 / 2, 1.0)
 
 
 class Outcome(NamedTuple):
@@ -69,19 +69,23 @@ def learn_values(settings: Settings, engine: Engine, trainer: SamplerTrainer) ->
     rows = _lookalikes(engine, trainer[study], n_rows, rng)
 
     labelled: list[Solution] = []
-    for stop in [int(TRIAL_SHARE * n_rows)] * by_choice + [n_rows]:
-        done = sum(len(part.values) for part in labelled)
+    for share in ROUNDS if by_choice else ROUNDS[-1:]:
+        done, stop = sum(len(part.values) for part in labelled), int(share * n_rows)
         labelled.append(_sample(settings, engine, rows[done:stop], n_paths, salt=done))
         labels = Solution(*map(np.concatenate, zip(*labelled, strict=True)))
         network = _judged(
             train(engine, rows[:stop], labels, n_paths, rng, settings.verbose), engine, held
         )
         error = float(np.sqrt(network["error"].sum(0) / network["size"].sum(0).clip(1e-300)).max())
-        hoped = network["error"].sum(axis=0) * np.sqrt(stop / n_rows)
-        if by_choice and (hoped > _tolerated(engine, held)[network["learned"]]).any():
+        if not by_choice:
+            break
+        squared, tolerated = network["error"].sum(0), _tolerated(engine, held)[network["learned"]]
+        if share > ROUNDS[0] and (squared <= tolerated).all():
+            break
+        if (squared * np.sqrt(share) > tolerated).any():
             reason = (
                 f"Learned values were {error:.0%} off the sampled ones"
-                f"{' in a trial' * (stop < n_rows)}, which would add more than a fifth to the "
+                f"{' in a trial' * (share < 1)}, which would add more than a fifth to the "
                 "uncertainty. surrogate=True uses them all the same."
             )
             return Outcome(None, error, reason)
