@@ -100,6 +100,17 @@ SOURCES = {
         "hours",
         _chain(["age", "black"], "educ", "agefstm", "kids", "nonmomi", "weeks"),
     ),
+    # Hourly earnings in the Current Population Survey of 2008.
+    "earnings": Source(
+        "AER", "CPSSW8", "earnings", _chain(["gender", "age"], "region", "education")
+    ),
+    # Contacts with doctors in the RAND Health Insurance Experiment.
+    "doctors": Source(
+        "Ecdat",
+        "DoctorContacts",
+        "mdu",
+        _chain(["sex", "age"], "educdec", "lfam", "linc", "ndisease", "health", "lc"),
+    ),
 }
 
 

@@ -47,6 +47,7 @@ NETWORKS = {
 }
 TABLES = {"weather": 3000, "wages": 5000, "rodents": 3000, "careers": 3000}  # training rows
 TABLES |= {"crashes": 4000, "households": 4000, "vocabulary": 3000, "mothers": 3000}
+TABLES |= {"earnings": 12_000, "doctors": 3000}
 # Rows and columns, one pair for each seed in turn.
 GENERATED = {
     "gaussian": [(2000, 8), (3000, 12), (1500, 10)],
