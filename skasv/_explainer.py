@@ -250,9 +250,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def value_path_reason_(self) -> str:
         if self.value_path_ == "exact":
             return "The values are computed in full on the marginal background."
-        if not self._settings().wants_learned_values:
-            return "surrogate=False, max_evals, tol or algorithm asks for sampling."
-        return getattr(self, "_surrogate_reason_", "Sampling was asked for when fit was called.")
+        engine, settings = self._engine(), self._settings()
+        reason = getattr(self, "_surrogate_reason_", "Sampling was asked for when fit was called.")
+        if settings.against_learning:
+            reason = f"{settings.against_learning} rules out learned values."
+        return (
+            f"{_local.why_not_exact(engine, settings)} {reason}" if engine.is_marginal else reason
+        )
 
     def transform(self, X: Any) -> np.ndarray:
         """Return each row's ASVs.

@@ -50,6 +50,23 @@ def is_exact(engine: Engine, settings: Settings) -> bool:
     return isinstance(design, EveryBackgroundRow) and not design.orders_are_sampled
 
 
+def why_not_exact(engine: Engine, settings: Settings) -> str:
+    """Say what keeps marginal values from being computed in full."""
+    shortcut = engine.game.current_shortcut
+    if settings.algorithm == "permutation":
+        cause = "algorithm='permutation' follows random orders"
+    elif shortcut is None:
+        cause = "the model is called, as model_path_reason_ explains"
+    elif not shortcut.is_raw:
+        cause = "this response is not a sum of leaves or terms, as a single raw score is"
+    else:
+        cause = (
+            "a step mixes columns, or the trees, the ordering or the background are too large. "
+            "If CatBoost combines columns, a smaller background helps"
+        )
+    return f"The values are not exact, since {cause}."
+
+
 def sample_values(engine: Engine, settings: Settings, game: OutputGame, cases: Cases) -> Solution:
     enough = None
     if engine.variance and _stops_by_default(engine, settings):

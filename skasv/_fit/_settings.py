@@ -34,11 +34,17 @@ class Settings:
     verbose: int = 0
 
     @property
+    def against_learning(self) -> str | None:
+        """The setting that rules out learned values. Under "auto", any setting of sampling does."""
+        if self.surrogate != "auto":
+            return None if self.surrogate else "surrogate=False"
+        defaults = {"max_evals": "auto", "tol": None, "algorithm": "auto"}
+        given = (name for name, default in defaults.items() if getattr(self, name) != default)
+        return next((f"{name}={getattr(self, name)!r}" for name in given), None)
+
+    @property
     def wants_learned_values(self) -> bool:
-        """Under "auto", a budget, a bound or an algorithm asks for sampling."""
-        if self.surrogate == "auto":
-            return self.max_evals == self.algorithm == "auto" and self.tol is None
-        return bool(self.surrogate)
+        return self.against_learning is None
 
     def __post_init__(self) -> None:
         choices = {

@@ -31,18 +31,6 @@ def _for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     return by_output.T[outputs.clip(max=by_output.shape[1] - 1)].swapaxes(1, 2)
 
 
-def scale_to_rows(
-    level: np.ndarray, size: np.ndarray, values: np.ndarray, outputs: np.ndarray
-) -> np.ndarray:
-    """Return each value's variance, from its feature's typical one.
-
-    Half of it is the same in all rows, and half grows with the row's squared values.
-    """
-    level, size = _for_targets(level, outputs), _for_targets(size, outputs)
-    of_row = (values**2).sum(axis=1, keepdims=True) / (size.sum(axis=1, keepdims=True) + 1e-300)
-    return level * (1 + of_row) / 2
-
-
 def steadied(estimates: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Return each feature's variance, from noisy estimates of shape (n, n_features, n_outputs).
 
@@ -65,8 +53,14 @@ def allowed_noise(of_model: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Return the model variance of values of shape (n_rows, n_features, n_targets)."""
-    return scale_to_rows(variance["rows"] + variance["bias"], variance["size"], values, outputs)
+    """Return the model variance of values of shape (n_rows, n_features, n_targets).
+
+    Half of a feature's is the same in all rows, and half grows with the row's squared values.
+    """
+    level = _for_targets(variance["rows"] + variance["bias"], outputs)
+    size = _for_targets(variance["size"], outputs)
+    of_row = (values**2).sum(axis=1, keepdims=True) / (size.sum(axis=1, keepdims=True) + 1e-300)
+    return level * (1 + of_row) / 2
 
 
 def is_settled(

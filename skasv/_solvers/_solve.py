@@ -41,6 +41,7 @@ def solve(
     enough: Enough | None = None,
     n_jobs: int | None = None,
     verbose: int = 0,
+    description: str = "Explaining",
 ) -> Solution:
     """Return every row's values and their standard errors. ``tol`` comes before ``enough``."""
     enough = enough if tol is None else partial(_within, tol)
@@ -61,7 +62,7 @@ def solve(
         pieces = workers.map(_solve_rows, shared, parts, load)
 
     whole: list[np.ndarray] = []
-    with tqdm(total=len(cases), desc="Explaining", unit="row", disable=not verbose) as progress:
+    with tqdm(total=len(cases), desc=description, unit="row", disable=not verbose) as progress:
         for piece, part in zip(pieces, parts, strict=True):
             whole = whole or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in piece]
             for array, filled in zip(whole, piece, strict=True):

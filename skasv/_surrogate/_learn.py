@@ -1,6 +1,6 @@
 """Label rows with noisy but unbiased sampled values, and judge the network on held-out ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,7 @@ def _why_not_try(engine: Engine, n_rows: int) -> str | None:
     variance = engine.variance
     of_model = 0.0 if variance is None else (variance["rows"] + variance["bias"]).sum()
     if variance is None or of_model <= LEAST_ERROR**2 * variance["size"].sum():
-        return "Sampled values are so close to the true ones here that learned ones would not be."
+        return "Sampled values are very near the true ones here. Learned ones would be further off."
     return None
 
 
@@ -109,7 +109,8 @@ def _sample(settings: Settings, engine: Engine, rows: Rows, n_paths: int, salt: 
     path_cost = max(1, len(engine.features) - (engine.game.gap_shares is None))
     total = len(rows) * n_paths * path_cost
     solver = plan_global(engine.game, engine.orders, len(rows), total)
-    return solve(engine.game, solver, cases, n_jobs=settings.n_jobs, verbose=settings.verbose)
+    running: dict[str, Any] = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
+    return solve(engine.game, solver, cases, description="Sampling values to learn", **running)
 
 
 def _sample_held_out(settings: Settings, engine: Engine, rows: Rows, n_paths: int) -> _HeldOut:
@@ -159,8 +160,8 @@ def _judged(state: NetworkState, engine: Engine, held: _HeldOut) -> NetworkState
     network, learned = Network(state, engine), state["learned"]
     served = ~network.is_strange(held.rows.codes)
     served = served if served.any() else ~served
-    values = network(held.rows, held.first.full)[0][served]
+    values, leverage = (own[served] for own in network.predict(held.rows, held.first.full))
     first, second = (own.values[served][..., learned] for own in (held.first, held.second))
     size = (values**2).mean(axis=0)
     error = steadied((values - first) * (values - second), size)
-    return state | {"size": size, "error": error}
+    return state | {"size": size, "error": error, "leverage": float(leverage.mean())}

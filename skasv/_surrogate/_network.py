@@ -6,7 +6,6 @@ from typing import Any, TypedDict
 import numpy as np
 
 from .._fit._engine import Engine
-from .._fit._variance import scale_to_rows
 from .._nn._dense import activate, dense, dense_weights
 from .._statistics._range import outside_range
 from .._table import Rows
@@ -19,8 +18,8 @@ class NetworkState(TypedDict):
     """A trained network. It reads ``(cells - centre) / spread``, and outputs values over ``units``.
 
     ``learned`` lists the model's outputs that it has values for. ``scales``, ``shares``, ``size``
-    and ``error`` have shape (n_features, n_learned). The last two are mean squares on held-out
-    rows: of the sampled values, and of the network's distance from them.
+    and ``error`` have shape (n_features, n_learned). The last three fields are means on held-out
+    rows: of the squared values, of their squared distance from sampled ones, and of the leverage.
     """
 
     encoding: Encoding
@@ -28,6 +27,8 @@ class NetworkState(TypedDict):
     spread: np.ndarray
     marginal_spread: float
     weights: dict[str, np.ndarray]
+    hidden_centre: np.ndarray
+    whitening: np.ndarray  # of the last hidden layer, on the labelled rows
     learned: np.ndarray
     cancels: bool  # whether the outputs' values sum to zero, as those of classes do
     units: np.ndarray
@@ -35,6 +36,7 @@ class NetworkState(TypedDict):
     shares: np.ndarray
     size: np.ndarray
     error: np.ndarray
+    leverage: float
 
 
 def connections(of_inputs: np.ndarray, layers: np.ndarray, n_learned: int) -> dict[str, np.ndarray]:
@@ -61,18 +63,21 @@ def initial_weights(
     return weights | {name: weights[name] * mask for name, mask in masks.items()}
 
 
+def last_hidden(weights: Any, cells: Any) -> Any:
+    hidden = dense(weights, "first", cells)
+    for name in ("second", "third"):
+        hidden = hidden + dense(weights, name, activate(hidden))
+    return activate(hidden)
+
+
 def values_adding_up(
-    weights: Any, cells: Any, marginal: Any, totals: Any, scales: Any, shares: Any
+    weights: Any, cells: Any, hidden: Any, marginal: Any, totals: Any, scales: Any, shares: Any
 ) -> Any:
     """Return (n_rows, n_features, n_outputs) values that add up to ``totals``.
 
     Each is an additive term, a learned share of its marginal value, and a free term. What is left
     is handed out by ``shares``, as in FastSHAP (Jethani et al., 2022). A scale of zero gives zero.
     """
-    hidden = dense(weights, "first", cells)
-    for name in ("second", "third"):
-        hidden = hidden + dense(weights, name, activate(hidden))
-    hidden = activate(hidden)
     free = (dense(weights, "last", hidden) + dense(weights, "skip", cells)).reshape(marginal.shape)
     gated = dense(weights, "gate", hidden).reshape(marginal.shape) * marginal
     values = free * scales + gated * (scales > 0)
@@ -98,13 +103,22 @@ class Network:
 
     def __call__(self, rows: Rows, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the values of the learned outputs and their errors, given all of the model's."""
+        state, (values, leverage) = self.state, self.predict(rows, outputs)
+        # As in a regression, a row's squared error is in proportion to its leverage.
+        return values, np.sqrt(state["error"] * leverage[:, None, None] / state["leverage"])
+
+    def predict(self, rows: Rows, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the values, and each row's leverage among the labelled rows."""
         state, learned = self.state, self.state["learned"]
         cells, marginal = inputs_of(
             state["encoding"], self.engine, rows, outputs[:, learned], learned
         )
+        cells = (cells - state["centre"]) / state["spread"]
+        hidden = last_hidden(state["weights"], cells)
         values = state["units"] * values_adding_up(
             state["weights"],
-            (cells - state["centre"]) / state["spread"],
+            cells,
+            hidden,
             marginal / state["marginal_spread"],
             (outputs - self.engine.game.base)[:, learned] / state["units"],
             state["scales"],
@@ -116,5 +130,5 @@ class Network:
                 * state["units"] ** 2
                 / (state["units"] ** 2).sum()
             )
-        every = np.arange(len(learned))[None]
-        return values, np.sqrt(scale_to_rows(state["error"], state["size"], values, every))
+        whitened = (hidden - state["hidden_centre"]) @ state["whitening"]
+        return values, 1 + (whitened**2).sum(axis=1)

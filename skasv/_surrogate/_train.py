@@ -11,12 +11,13 @@ from .._statistics._groups import split_groups
 from .._table import Rows
 from .._utils._batches import BATCH_CELLS, batches
 from ._inputs import inputs_of, layout_of, learn_encoding
-from ._network import NetworkState, connections, initial_weights, values_adding_up
+from ._network import NetworkState, connections, initial_weights, last_hidden, values_adding_up
 
 BATCH_SIZE = 512
 STEPS_PER_ROOT = 9  # of the rows: 12 epochs of many rows, and more of few, whose labels are cleaner
 LEARNING_RATE = 0.004
 WEIGHT_DECAY = 1.4  # over a label's number of orders, in step with its noise
+LEVERAGE_ROWS, RIDGE = 20_000, 1e-3  # the ridge is a share of the units' mean variance
 
 
 def train(
@@ -68,12 +69,15 @@ def train(
         description="Learning the values",
         verbose=verbose,
     )
+    hidden = last_hidden(weights, cells[rng.choice(len(rows), LEVERAGE_ROWS)])
     return NetworkState(
         encoding=encoding,
         centre=centre,
         spread=spread,
         marginal_spread=marginal_spread,
         weights=weights,
+        hidden_centre=hidden.mean(axis=0),
+        whitening=_whitening(hidden),
         learned=learned,
         cancels=cancels,
         units=units,
@@ -81,6 +85,7 @@ def train(
         shares=shares,
         size=squares,
         error=0 * squares,
+        leverage=1.0,
     )
 
 
@@ -102,9 +107,15 @@ def _standardise(cells: np.ndarray, scaled_with: np.ndarray) -> tuple[np.ndarray
     return centre, spread
 
 
+def _whitening(hidden: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(np.cov(hidden.T))
+    return axes / np.sqrt(variances + (RIDGE * variances.mean() or 1.0))
+
+
 def _loss(masked: list[str], weights: Any, batch: Any) -> Any:
     """Weights outside their masks start at zero, and stay there since they get no gradient."""
     weights = weights | {name: weights[name] * batch[name] for name in masked}
     labels, fixed = batch["labels"], (batch["scales"], batch["shares"])
-    values = values_adding_up(weights, batch["cells"], batch["marginal"], labels.sum(1), *fixed)
+    inputs = batch["cells"], last_hidden(weights, batch["cells"]), batch["marginal"]
+    values = values_adding_up(weights, *inputs, labels.sum(1), *fixed)
     return ((values - labels) ** 2).sum(1).mean()

@@ -1,4 +1,5 @@
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 
 from skasv import AsymmetricShapleyExplainer
 from skasv.datasets import make_known_problem
@@ -213,3 +215,37 @@ def test_exact_marginal_values_let_the_network_follow_rough_trees():
         for model in (trees, lambda X: trees.predict(X))
     ]
     assert errors[0] < 0.6 * errors[1]
+
+
+def test_errors_grow_with_the_real_ones_on_unusual_combinations():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 1)) + 0.4 * rng.normal(size=(2000, 4))
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: np.tanh(X[:, 0] * X[:, 1] + X[:, 2] - X[:, 3]),
+        sampler="gaussian",
+        surrogate=8000,
+        random_state=0,
+    ).fit(X)
+    converged = copy.copy(explainer).set_params(surrogate=False, max_evals=6000)
+    real, stated = [], []
+    for rows in (X[:300], rng.permuted(X[:300], axis=0)):
+        found = explainer.explain(rows)
+        real.append(np.linalg.norm(found.values - converged.transform(rows)))
+        stated.append(np.linalg.norm(found.std_errors))
+    assert real[1] > 2 * real[0]
+    assert 0.6 < stated[1] / real[1] < 1.6
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({}, "not a sum of leaves"),
+        ({"algorithm": "permutation"}, "algorithm='permutation' rules out"),
+        ({"estimator": lambda X: X[:, 0] * X[:, 1], "tol": 0.5}, "model is called.* tol=0.5 rules"),
+    ],
+)
+def test_marginal_values_that_are_sampled_say_why(given, cause):
+    X = np.random.default_rng(0).normal(size=(3000, 8))
+    model = LogisticRegression().fit(X, X[:, 0] > 0)
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal").set_params(**given).fit(X)
+    assert explainer.value_path_ == "sampled" and re.search(cause, explainer.value_path_reason_)
