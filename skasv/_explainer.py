@@ -13,6 +13,7 @@ from ._analyses import _local
 from ._analyses._bounds import explain_bounds
 from ._analyses._comparison import compare_orderings
 from ._analyses._diagnose import diagnose
+from ._analyses._global import explain_global, importances
 from ._analyses._interactions import explain_interactions
 from ._analyses._labelled import Labeller
 from ._analyses._paths import trace_paths
@@ -41,16 +42,15 @@ from ._results._interactions import InteractionExplanation
 from ._results._path_explanation import PathExplanation
 from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
-from ._solvers._global import accuracies, mean_and_error, rough_values
+from ._solvers._global import accuracies
 from ._storage._explainers import upgrade_explainer
 from ._surrogate._learn import learn_values
 from ._surrogate._network import Network, NetworkState
-from ._surrogate._serve import LearnedValues, serve
+from ._surrogate._serve import LearnedValues
 from ._table import Rows, check_index_unread
 from .samplers import get_sampler_tags
 
 COALITION_DRAWS = 4096  # their noise is then 2% of the spread of the output, or less
-IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
 READ_AFTER_FIT = {"target", "algorithm", "max_evals", "tol", "surrogate", "n_jobs", "verbose"}
 
 
@@ -222,7 +222,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             self._publish(engine, settings)
             weights = weights / weights.max()
             if y is not None:
-                self.feature_importances_ = self._importances(engine, rows, y, weights)
+                self.feature_importances_ = importances(engine, settings, rows, y, weights)
             if settings.wants_learned_values:
                 self._surrogate_, error, self._surrogate_reason_ = learn_values(
                     settings, engine, trainer
@@ -389,21 +389,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             With a loss, ``baseline`` and ``total`` are minus the loss with no and all features.
         """
         engine, rows = self._read(X)
-        game, cases, measure = global_goal(engine.game, rows, y, loss, self.target)
-        solution = rough_values(game, engine.orders, cases, self.n_jobs, self.verbose)
-        values, errors = mean_and_error(solution.values[..., 0])
-        return GlobalExplanation(
-            values=values,
-            std_errors=errors,
-            feature_names=list(engine.features.names),
-            baseline=float(solution.empty.mean()),
-            total=float(solution.full.mean()),
-            measure=measure,
-            order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
-            uncertainty=_local.global_uncertainty(engine, values, errors),
-            settings=_local.describe(engine, self._settings()),
-            caveats=[_local.caveat_of(engine)],
-        )
+        return explain_global(engine, self._settings(), rows, y, loss)
 
     def diagnose(self, X: Any) -> Diagnosis:
         """Say how far the values can be trusted on these rows, and what would help.
@@ -549,19 +535,6 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         else:
             self.expected_value_ = base[columns] if is_list(self.target) else base[columns].item()
 
-    def _importances(self, engine: Engine, rows: Rows, y: Any, weights: np.ndarray) -> np.ndarray:
-        game, cases, _ = global_goal(engine.game, rows, y, None, self.target)
-        most = max(1000, IMPORTANCE_EVALS // len(engine.features))
-        if len(cases) > most:
-            chosen = np.random.default_rng(engine.game.seed).choice(
-                len(cases), most, p=weights / weights.sum()
-            )
-            cases, weights = cases[chosen], np.ones(most)
-        elif not weights.all():
-            cases, weights = cases[np.flatnonzero(weights)], weights[weights > 0]
-        values = rough_values(game, engine.orders, cases, self.n_jobs, self.verbose).values
-        return np.average(values[..., 0], axis=0, weights=weights)
-
     def _engine(self) -> Engine:
         check_is_fitted(self)
         engine = self._engine_
@@ -597,11 +570,4 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         _cautions.warn_of_far_rows(engine, cases.rows)
         if (learned := self._learned(engine, settings)) is None:
             return _local.sample_values(engine, settings, game, cases), {}
-        solution, strange = serve(learned, engine, game, cases)
-        shown = f"learned, {self.surrogate_error_:.0%} off the sampled ones"
-        if len(strange):
-            sampled = _local.sample_values(engine, settings, game, cases[strange])
-            for array, part in zip(solution, sampled, strict=True):
-                array[strange] = part
-            shown += f"; sampled for {len(strange):,} of {len(cases):,} rows, which are unusual"
-        return solution, {"values": shown} if len(strange) < len(cases) else {}
+        return _local.learned_values(engine, settings, game, cases, learned, self.surrogate_error_)

@@ -1,4 +1,4 @@
-"""Each row's sampled values, their uncertainty, and what a result says of both."""
+"""Each row's values, their uncertainty, and what a result says of both."""
 
 import re
 from functools import partial
@@ -17,6 +17,7 @@ from .._results._versions import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._solvers._designs import EveryBackgroundRow
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
+from .._surrogate._serve import LearnedValues, serve
 from .._table import Rows
 
 DEFAULT_UNIT_EVALS = 300  # checked from 16 units on; smaller ones spread their draws less evenly
@@ -75,6 +76,25 @@ def sample_values(engine: Engine, settings: Settings, game: OutputGame, cases: C
     found = solve(game, plan(engine, settings), cases, tol=settings.tol, enough=enough, **running)
     warn_of_unmet_tol(found.std_errors, settings.tol)
     return found
+
+
+def learned_values(
+    engine: Engine,
+    settings: Settings,
+    game: OutputGame,
+    cases: Cases,
+    learned: LearnedValues,
+    error: float,
+) -> tuple[Solution, dict[str, str]]:
+    """Sample only the unusual rows. Also return what a result's settings say of the values."""
+    solution, strange = serve(learned, engine, game, cases)
+    shown = f"learned, {error:.0%} off the sampled ones"
+    if len(strange):
+        sampled = sample_values(engine, settings, game, cases[strange])
+        for array, part in zip(solution, sampled, strict=True):
+            array[strange] = part
+        shown += f"; sampled for {len(strange):,} of {len(cases):,} rows, which are unusual"
+    return solution, {"values": shown} if len(strange) < len(cases) else {}
 
 
 def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarray:

@@ -35,10 +35,10 @@ def resolve_method(estimator: Any, requested: str) -> str:
         return offered[0] if offered else "predict"
     needed = "predict_proba" if requested == "log_odds" else requested
     if offered and needed not in offered:
-        offered = [*offered, *["log_odds"] * ("predict_proba" in offered)]
+        choices = [*offered, "log_odds"] if "predict_proba" in offered else offered
         raise ValueError(
             f"response_method={requested!r} needs {needed}, which {type(estimator).__name__} "
-            f"does not have. Choose one of {offered}, pass a function that returns probabilities, "
+            f"does not have. Choose one of {choices}, pass a function that returns probabilities, "
             "or wrap a scikit-learn classifier in CalibratedClassifierCV."
         )
     return requested

@@ -1,6 +1,6 @@
 """Label rows with noisy but unbiased sampled values, and judge the network on held-out ones."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -109,8 +109,14 @@ def _sample(settings: Settings, engine: Engine, rows: Rows, n_paths: int, salt: 
     path_cost = max(1, len(engine.features) - (engine.game.gap_shares is None))
     total = len(rows) * n_paths * path_cost
     solver = plan_global(engine.game, engine.orders, len(rows), total)
-    running: dict[str, Any] = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
-    return solve(engine.game, solver, cases, description="Sampling values to learn", **running)
+    return solve(
+        engine.game,
+        solver,
+        cases,
+        n_jobs=settings.n_jobs,
+        verbose=settings.verbose,
+        description="Sampling values to learn",
+    )
 
 
 def _sample_held_out(settings: Settings, engine: Engine, rows: Rows, n_paths: int) -> _HeldOut:

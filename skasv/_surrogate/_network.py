@@ -103,7 +103,8 @@ class Network:
 
     def __call__(self, rows: Rows, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the values of the learned outputs and their errors, given all of the model's."""
-        state, (values, leverage) = self.state, self.predict(rows, outputs)
+        state = self.state
+        values, leverage = self.predict(rows, outputs)
         # As in a regression, a row's squared error is in proportion to its leverage.
         return values, np.sqrt(state["error"] * leverage[:, None, None] / state["leverage"])
 
