@@ -5,18 +5,21 @@ from importlib.metadata import version
 from types import ModuleType
 
 from . import samplers
-from ._analyses._fairness import unresolved_discrimination
-from ._analyses._gap import explain_gap
+from ._analyses.audit import unresolved_discrimination
+from ._analyses.gap import explain_gap
 from ._explainer import AsymmetricShapleyExplainer
 from ._fit._cautions import ReliabilityWarning
-from ._results._bounds import Bounds
-from ._results._comparison import OrderingComparison
-from ._results._diagnosis import Diagnosis
-from ._results._explanation import Explanation, GlobalExplanation
-from ._results._fairness_report import FairnessReport
-from ._results._interactions import InteractionExplanation
-from ._results._path_explanation import PathExplanation
-from ._results._report import report
+from ._results import (
+    Bounds,
+    Diagnosis,
+    Explanation,
+    FairnessReport,
+    GlobalExplanation,
+    InteractionExplanation,
+    OrderingComparison,
+    PathExplanation,
+    report,
+)
 from ._selection._selector import AsymmetricShapleySelector
 from ._storage._paths import keep_old_paths
 from .ordering import WeightedOrderings

@@ -10,13 +10,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses import _local
-from ._analyses._bounds import explain_bounds
-from ._analyses._comparison import compare_orderings
 from ._analyses._diagnose import diagnose
 from ._analyses._global import explain_global, importances
-from ._analyses._interactions import explain_interactions
 from ._analyses._labelled import Labeller
-from ._analyses._paths import trace_paths
+from ._analyses.interactions import explain_interactions
+from ._analyses.orderings import compare_orderings, explain_bounds
+from ._analyses.paths import trace_paths
 from ._fit import _cautions
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
@@ -34,12 +33,15 @@ from ._games._goals import (
 from ._games._output import OutputGame
 from ._games._protocol import Cases
 from ._models._changes import check_unchanged
-from ._results._bounds import Bounds
-from ._results._comparison import OrderingComparison
-from ._results._diagnosis import Diagnosis
-from ._results._explanation import Explanation, GlobalExplanation
-from ._results._interactions import InteractionExplanation
-from ._results._path_explanation import PathExplanation
+from ._results import (
+    Bounds,
+    Diagnosis,
+    Explanation,
+    GlobalExplanation,
+    InteractionExplanation,
+    OrderingComparison,
+    PathExplanation,
+)
 from ._solvers import DEFAULT_EVALS, Solution
 from ._solvers._coalitions import coalition_values
 from ._solvers._global import accuracies

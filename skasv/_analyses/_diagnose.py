@@ -11,10 +11,7 @@ from .._fit._engine import Engine
 from .._fit._missing_edges import MOST_EDGES, find_missing_edges
 from .._fit._settings import Settings
 from .._games._goals import for_outputs, target_columns
-from .._results._diagnosis import Diagnosis
-from .._results._explanation import Explanation
-from .._results._importance import mean_absolute
-from .._results._uncertain import noise_of
+from .._results import Diagnosis, Explanation, mean_absolute, noise_of
 from .._solvers import DEFAULT_EVALS, plan_local, solve
 from .._statistics._range import outside_range
 from .._table import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._games._goals import global_goal
-from .._results._explanation import GlobalExplanation
+from .._results import GlobalExplanation
 from .._solvers._global import mean_and_error, rough_values
 from .._table import Rows
 from . import _local

@@ -8,7 +8,7 @@ import numpy as np
 from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._games._goals import is_list
-from .._results._explanation import Explanation
+from .._results import Explanation
 from .._solvers import Solution
 from .._table import Rows
 from . import _local

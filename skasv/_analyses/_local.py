@@ -13,7 +13,7 @@ from .._fit._settings import Settings
 from .._fit._variance import extrapolation_variance, is_settled, variance_of
 from .._games._output import OutputGame
 from .._games._protocol import Cases
-from .._results._versions import versions_of
+from .._results import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._solvers._designs import EveryBackgroundRow
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells

@@ -11,9 +11,9 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from skasv import FairnessReport, unresolved_discrimination
-from skasv._analyses._adjust import Adjustment
-from skasv._analyses._audit_asv import steps_of
-from skasv._analyses._disparity import Contrast
+from skasv._analyses.audit._adjust import Adjustment
+from skasv._analyses.audit._audit_asv import steps_of
+from skasv._analyses.audit._disparity import Contrast
 from skasv._statistics._basis import read_columns
 from skasv._statistics._regression import Partition
 from skasv.ordering._orders import ValidOrders

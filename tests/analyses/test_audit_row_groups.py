@@ -6,8 +6,8 @@ import pytest
 from scipy.special import expit
 
 from skasv import unresolved_discrimination
-from skasv._analyses._adjust import Adjustment
-from skasv._analyses._disparity import judge_groups
+from skasv._analyses.audit._adjust import Adjustment
+from skasv._analyses.audit._disparity import judge_groups
 from skasv._statistics._groups import find_groups
 from skasv._statistics._regression import Partition
 

@@ -14,8 +14,8 @@ from sklearn.linear_model import LinearRegression
 from spies import Spy
 
 from skasv import ReliabilityWarning, explain_gap
-from skasv._analyses._gap_balance import Balance, Terms
-from skasv._analyses._gap_support import describe_missing_support
+from skasv._analyses.gap._balance import Balance, Terms
+from skasv._analyses.gap._support import describe_missing_support
 from skasv._table import Rows, Table
 from skasv.samplers import GaussianSampler, MarginalSampler
 

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from spies import Spy, explainer, people, person_score
 
 from skasv import AsymmetricShapleyExplainer
-from skasv._analyses._balance import balance
+from skasv._analyses.paths._balance import balance
 
 WEIGHTS = np.array([0.0, 2.0, -1.0])
 FORK = np.array([[1, 0.8, -0.5], [0.8, 1, -0.4], [-0.5, -0.4, 1]])

@@ -6,21 +6,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._fit._cautions import warn_of_unmet_tol
-from .._fit._engine import Engine
-from .._fit._settings import Settings
-from .._games._marginal import MarginalGame
-from .._games._output import OutputGame
-from .._games._protocol import Cases, Game
-from .._results._interactions import InteractionExplanation
-from .._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve, unit_for_tol
-from .._solvers._designs import MIN_UNITS_FOR_ERROR, Design, EveryBackgroundRow, Replicates
-from .._table import Rows
-from .._trees._exact import Background, count_leaves
-from .._utils._batches import batches
-from ..ordering._orders import load_orders
-from ..samplers._marginal import MarginalSampler
-from ._labelled import Labeller
+from ..._fit._cautions import warn_of_unmet_tol
+from ..._fit._engine import Engine
+from ..._fit._settings import Settings
+from ..._games._marginal import MarginalGame
+from ..._games._output import OutputGame
+from ..._games._protocol import Cases, Game
+from ..._results import InteractionExplanation
+from ..._solvers import DEFAULT_EVALS, Solution, Solver, plan_local, solve, unit_for_tol
+from ..._solvers._designs import MIN_UNITS_FOR_ERROR, Design, EveryBackgroundRow, Replicates
+from ..._table import Rows
+from ..._trees._exact import Background, count_leaves
+from ..._utils._batches import batches
+from ...ordering._orders import load_orders
+from ...samplers._marginal import MarginalSampler
+from .._labelled import Labeller
 from ._pair_solvers import ROUNDING, ExactPairs, SampledPairs, n_coalitions
 
 MAX_SAMPLED_FEATURES = 200  # a draw costs the square of this in model evaluations
@@ -149,7 +149,7 @@ def _plan_exact(
         return ExactPairs([partial(_no_pairs, n_features, terms.shape[1])], n_features, fallback)
     if (trees := shortcut.trees) is None:
         return None
-    from .._trees._leaf_pairs import LeafPairs  # imports numba
+    from ..._trees._leaf_pairs import LeafPairs  # imports numba
 
     def count(part: slice) -> Background | None:
         rows = Rows.from_codes(shortcut.table, codes[part])

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._statistics._basis import filled, standardised
-from .._statistics._range import learn_range, outside_range
-from .._table import Rows
+from ..._statistics._basis import filled, standardised
+from ..._statistics._range import learn_range, outside_range
+from ..._table import Rows
 
 # A shift of one standard deviation, which weights can still handle, leaves about 3% outside.
 MAX_SHARE_OUTSIDE = 0.1

@@ -19,9 +19,9 @@ from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 from scipy.stats import t as student
 
-from .._results._display import format_value
-from .._statistics._regression import NO_FREEDOM
-from .._table import Rows
+from ..._results import format_value
+from ..._statistics._regression import NO_FREEDOM
+from ..._table import Rows
 from ._adjust import Adjustment
 
 MIN_GROUP_ROWS = 20  # the mean of fewer skewed outputs is too far from normal to test

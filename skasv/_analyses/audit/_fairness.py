@@ -8,21 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import t as student
 
-from .._fit._learn import learn_engine
-from .._fit._settings import Settings
-from .._games._goals import as_classifier, global_goal, target_columns
-from .._games._output import OutputGame, predict
-from .._models._model import probability_method
-from .._results._fairness_report import FairnessReport
-from .._results._versions import versions_of
-from .._solvers._global import rough_values
-from .._statistics._basis import Column, read_columns
-from .._statistics._groups import check_row_groups, find_groups
-from .._statistics._regression import Partition
-from .._table import Rows, Table, check_container, check_labels
-from .._table._features import Features
-from ..ordering._orders import Orders
-from ..ordering._parse import as_list
+from ..._fit._learn import learn_engine
+from ..._fit._settings import Settings
+from ..._games._goals import as_classifier, global_goal, target_columns
+from ..._games._output import OutputGame, predict
+from ..._models._model import probability_method
+from ..._results import FairnessReport, versions_of
+from ..._solvers._global import rough_values
+from ..._statistics._basis import Column, read_columns
+from ..._statistics._groups import check_row_groups, find_groups
+from ..._statistics._regression import Partition
+from ..._table import Rows, Table, check_container, check_labels
+from ..._table._features import Features
+from ...ordering._orders import Orders
+from ...ordering._parse import as_list
 from ._adjust import Adjustment
 from ._audit_asv import Estimate, Regressions, corrected_asv, steps_of
 from ._disparity import MIN_GROUP_ROWS, GroupTests, group_rows, judge_groups

@@ -6,26 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from .._fit._choice import tags_of
-from .._fit._engine import Engine
-from .._fit._estimator import is_fitted
-from .._fit._learn import learn_engine
-from .._fit._settings import Settings
-from .._games._goals import is_list, target_columns
-from .._games._output import OutputGame, predict
-from .._results._display import count, format_number
-from .._results._explanation import GlobalExplanation
-from .._results._versions import versions_of
-from .._table import Rows, check_container, check_index_unread
-from .._utils._parallel import Workers
-from ..ordering._orders import load_orders
-from ._gap_estimates import Gap, estimate_gap
-from ._gap_groups import MIN_ROWS, deal_folds, rank_rows, read_groups
-from ._gap_markers import credit_markers, marker_columns, novel_cells, without_features
-from ._gap_rounds import GapRounds, Tables
-from ._gap_support import describe_missing_support
-from ._gap_walks import Walker
-from ._local import as_typed
+from ..._fit._choice import tags_of
+from ..._fit._engine import Engine
+from ..._fit._estimator import is_fitted
+from ..._fit._learn import learn_engine
+from ..._fit._settings import Settings
+from ..._games._goals import is_list, target_columns
+from ..._games._output import OutputGame, predict
+from ..._results import GlobalExplanation, count, format_number, versions_of
+from ..._table import Rows, check_container, check_index_unread
+from ..._utils._parallel import Workers
+from ...ordering._orders import load_orders
+from .._local import as_typed
+from ._estimates import Gap, estimate_gap
+from ._groups import MIN_ROWS, deal_folds, rank_rows, read_groups
+from ._markers import credit_markers, marker_columns, novel_cells, without_features
+from ._rounds import GapRounds, Tables
+from ._support import describe_missing_support
+from ._walks import Walker
 
 # Each fold costs one fit of the sampler, and the weights make up for its having half the rows.
 N_FOLDS = 2

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
-from .._fit._learn import learn_engine
-from .._fit._settings import Settings
-from .._games._goals import as_classifier, for_outputs
-from .._solvers import plan_global, solve
-from .._statistics._regression import ROUNDING
+from ..._fit._learn import learn_engine
+from ..._fit._settings import Settings
+from ..._games._goals import as_classifier, for_outputs
+from ..._solvers import plan_global, solve
+from ..._statistics._regression import ROUNDING
 from ._disparity import Contrast
 
 INPUT_EVALS = 2**18  # half of what the global ASV takes; the noise is counted in the errors

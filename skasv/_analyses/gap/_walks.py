@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._games._protocol import Cases, Game
-from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
-from .._utils._noise import balanced_uniforms, derive
-from .._utils._parallel import Workers
-from ..ordering._orders import Orders
+from ..._games._protocol import Cases, Game
+from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._utils._noise import balanced_uniforms, derive
+from ..._utils._parallel import Workers
+from ...ordering._orders import Orders
 
 
 class Strata(NamedTuple):

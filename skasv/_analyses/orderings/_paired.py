@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from .._fit._cautions import warn_of_unmet_tol
-from .._fit._engine import Engine
-from .._fit._settings import Settings
-from .._fit._variance import ModelVariance, is_settled
-from .._games._protocol import Cases, Game, Play
-from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
-from .._solvers._designs import Design, Replicates
-from . import _local
+from ..._fit._cautions import warn_of_unmet_tol
+from ..._fit._engine import Engine
+from ..._fit._settings import Settings
+from ..._fit._variance import ModelVariance, is_settled
+from ..._games._protocol import Cases, Game, Play
+from ..._solvers import Solution, Solver, plan_local, solve, unit_for_tol
+from ..._solvers._designs import Design, Replicates
+from .. import _local
 
 
 def solve_together(

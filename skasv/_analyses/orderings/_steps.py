@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from .._games._protocol import Game, Play
-from .._solvers._designs import MIN_UNITS_FOR_ERROR, Replicates
-from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
-from .._utils._noise import background_noise, balanced_uniforms, derive
+from ..._games._protocol import Game, Play
+from ..._solvers._designs import MIN_UNITS_FOR_ERROR, Replicates
+from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._utils._noise import background_noise, balanced_uniforms, derive
 
 SIDES = np.array([-1.0, 1.0])
 ROUNDING = 64 * np.finfo(float).eps  # of v(S); a mean of many equal draws gathers this much

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._games._output import predict
-from .._models._model import Model
-from .._table import Rows
-from ._gap_walks import Walker, credits
+from ..._games._output import predict
+from ..._models._model import Model
+from ..._table import Rows
+from ._walks import Walker, credits
 
 N_ORDERS = 16  # mirrored pairs, dealt among the rows, where several features mark the tables
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._fit._engine import Engine
-from .._fit._settings import Settings
-from .._fit._variance import ModelVariance
-from .._games._intervention import plan_interventions
-from .._utils._noise import balanced_uniforms, derive
-from ..ordering._orders import Orders
-from ..ordering._parse import parse_ordering
-from ..samplers._tags import get_sampler_tags
+from ..._fit._engine import Engine
+from ..._fit._settings import Settings
+from ..._fit._variance import ModelVariance
+from ..._games._intervention import plan_interventions
+from ..._utils._noise import balanced_uniforms, derive
+from ...ordering._orders import Orders
+from ...ordering._parse import parse_ordering
+from ...samplers._tags import get_sampler_tags
 
 N_ORDERS = 64  # that show roughly how far two orderings differ
 # A sampler is chosen and judged on the fitted ordering. Its squared error on the reverse was from

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._games._goals import for_outputs
-from .._games._output import OutputGame
-from .._games._protocol import Cases
-from .._solvers._coalitions import coalition_values
-from .._statistics._basis import (
+from ..._games._goals import for_outputs
+from ..._games._output import OutputGame
+from ..._games._protocol import Cases
+from ..._solvers._coalitions import coalition_values
+from ..._statistics._basis import (
     ROWS_PER_TERM,
     Column,
     curve_terms,
@@ -22,9 +22,9 @@ from .._statistics._basis import (
     level_terms,
     standardised,
 )
-from .._statistics._regression import Partition, Regression
-from .._utils._noise import balanced_uniforms, derive
-from ..ordering._orders import Orders
+from ..._statistics._regression import Partition, Regression
+from ..._utils._noise import balanced_uniforms, derive
+from ...ordering._orders import Orders
 from ._disparity import widening
 
 # The correction is small and changes little with the order, so a few orders are enough.

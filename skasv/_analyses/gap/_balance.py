@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from .._statistics._basis import MAX_FACTOR, ROWS_PER_TERM, curve_terms, level_terms
+from ..._statistics._basis import MAX_FACTOR, ROWS_PER_TERM, curve_terms, level_terms
 
 MAX_TERMS, MAX_TERM_CELLS = 128, 2**24  # every order costs a factorisation; and memory is bounded
 MAX_BENDS = 3  # a ratio of densities is smooth, so the other terms are better spent on pairs

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from tqdm.auto import trange
 
-from .._fit._cautions import ReliabilityWarning
-from .._fit._settings import Settings
-from ._gap_rounds import GapRounds
+from ..._fit._cautions import ReliabilityWarning
+from ..._fit._settings import Settings
+from ._rounds import GapRounds
 
 # Draws stop once their noise is this share of the rows' error: by default, when it adds 2% to that
 # error, and within a given max_evals, when nothing that is printed would change.

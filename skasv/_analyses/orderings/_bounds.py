@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._fit._engine import Engine
-from .._fit._settings import Settings
-from .._games._protocol import Cases, Game
-from .._results._bounds import Bounds
-from .._solvers import DEFAULT_EVALS, Solution
-from .._utils._batches import BATCH_CELLS, batches
-from .._utils._parallel import Workers
-from ..ordering._orders import ListedOrders, MixedOrders, Orders
-from . import _local
-from ._labelled import Labeller
+from ..._fit._engine import Engine
+from ..._fit._settings import Settings
+from ..._games._protocol import Cases, Game
+from ..._results import Bounds
+from ..._solvers import DEFAULT_EVALS, Solution
+from ..._utils._batches import BATCH_CELLS, batches
+from ..._utils._parallel import Workers
+from ...ordering._orders import ListedOrders, MixedOrders, Orders
+from .. import _local
+from .._labelled import Labeller
 from ._reordered import with_levelled_variance
 from ._step_search import N_SHORTLISTED, Search, search, try_every_step
 from ._steps import FEWEST_DRAWS, Shortlist, Steps, race

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._statistics._groups import check_row_groups, find_groups
-from .._table import Rows
-from .._utils._noise import content_keys
+from ..._statistics._groups import check_row_groups, find_groups
+from ..._table import Rows
+from ..._utils._noise import content_keys
 
 MIN_ROWS = 10  # or groups; a spread measured on fewer says too little for an interval
 

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import beta
 
-from .._games._output import OutputPlay
-from .._games._protocol import Play
-from .._solvers import Solver
-from .._solvers._designs import Design, EveryBackgroundRow, Replicates
-from .._trees._exact import BLOCK_ROWS
-from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._games._output import OutputPlay
+from ..._games._protocol import Play
+from ..._solvers import Solver
+from ..._solvers._designs import Design, EveryBackgroundRow, Replicates
+from ..._trees._exact import BLOCK_ROWS
+from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 
 ROUNDING = 64 * np.finfo(float).eps  # of the largest output: all that is left of an additive model
 # From inputs to each pair's index, of shape (n_rows, n_features, n_features, n_scores).

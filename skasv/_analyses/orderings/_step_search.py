@@ -5,10 +5,10 @@ Both also tell how much narrower the bounds would be if a pair of features were 
 
 import numpy as np
 
-from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
-from .._utils._noise import balanced_uniforms, derive, uniforms
-from ..ordering._lattice import Lattice
-from ..ordering._orders import Orders
+from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._utils._noise import balanced_uniforms, derive, uniforms
+from ...ordering._lattice import Lattice
+from ...ordering._orders import Orders
 from ._steps import ROUNDING, SIDES, Shortlist, Steps
 
 N_SHORTLISTED = 8  # of all the steps, for each contest

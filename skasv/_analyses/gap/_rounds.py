@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._games._goals import for_outputs
-from .._games._output import OutputGame
-from .._table import Rows
-from .._utils._noise import background_noise, content_keys
-from ..samplers import get_sampler_tags
-from ._gap_balance import Balance, choose_terms
-from ._gap_walks import Strata, Walk, Walker, credits, stratify
+from ..._games._goals import for_outputs
+from ..._games._output import OutputGame
+from ..._table import Rows
+from ..._utils._noise import background_noise, content_keys
+from ...samplers import get_sampler_tags
+from ._balance import Balance, choose_terms
+from ._walks import Strata, Walk, Walker, credits, stratify
 
 ROWS_PER_STRATUM = 8  # of the smaller table; rows on the borders then add an eighth to the work
 MIN_STRATA = 128  # each is one draw, and the spread of the rows must be told from that of draws

@@ -6,7 +6,7 @@ proportion to its variance, so that entries which are known exactly stay where t
 
 import numpy as np
 
-from .._utils._batches import BATCH_CELLS, batches
+from ..._utils._batches import BATCH_CELLS, batches
 
 # A variance this far below a table's largest is rounding, and does not connect two rows.
 NEGLIGIBLE = 1e-12

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from .._statistics._basis import Column, design, filled
-from .._statistics._regression import ROUNDING, Partition, Regression
+from ..._statistics._basis import Column, design, filled
+from ..._statistics._regression import ROUNDING, Partition, Regression
 
 N_FOLDS = 3
 MAX_ROWS_BOOSTED = 20_000  # a few dozen small trees learn little more from more rows

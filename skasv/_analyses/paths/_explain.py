@@ -7,19 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fit._engine import Engine
-from .._games._marginal import MarginalGame
-from .._games._output import OutputGame
-from .._games._paths import PathGame
-from .._games._protocol import Cases, Game
-from .._results._explanation import Explanation
-from .._results._path_explanation import PathExplanation
-from .._results._uncertain import shown_errors
-from .._solvers import DEFAULT_EVALS, Solution, plan_local, solve, unit_for_tol
-from .._utils._noise import derive, uniforms
-from ..ordering._orders import Orders, load_orders
-from ..samplers._marginal import MarginalSampler
-from ..samplers._tags import get_sampler_tags
+from ..._fit._engine import Engine
+from ..._games._marginal import MarginalGame
+from ..._games._output import OutputGame
+from ..._games._paths import PathGame
+from ..._games._protocol import Cases, Game
+from ..._results import Explanation, PathExplanation, shown_errors
+from ..._solvers import DEFAULT_EVALS, Solution, plan_local, solve, unit_for_tol
+from ..._utils._noise import derive, uniforms
+from ...ordering._orders import Orders, load_orders
+from ...samplers._marginal import MarginalSampler
+from ...samplers._tags import get_sampler_tags
 from ._balance import balance
 
 MAX_FEATURES = 200  # an order costs the square of this in model evaluations

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._fit._engine import Engine
-from .._fit._settings import Settings
-from .._games._protocol import Cases
-from .._results._comparison import OrderingComparison
-from .._solvers import Solution
-from . import _local
-from ._labelled import Labeller
+from ..._fit._engine import Engine
+from ..._fit._settings import Settings
+from ..._games._protocol import Cases
+from ..._results import OrderingComparison
+from ..._solvers import Solution
+from .. import _local
+from .._labelled import Labeller
 from ._paired import solve_together
 from ._reordered import disagreement, reordered, same_causes
 
