@@ -515,7 +515,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if "_state_" not in state:
             return state
-        return upgrade_explainer(state, get_sampler_tags(state["sampler_"]).marginal)
+        return upgrade_explainer(state, version, get_sampler_tags(state["sampler_"]).marginal)
 
     def _settings(self) -> Settings:
         """Return the parameters, having checked them."""

@@ -118,7 +118,7 @@ class FairnessReport(Paged, Versioned):
     versions: str | None
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        return upgrade_report(state)
+        return upgrade_report(state) if version < 3 else state
 
     @property
     def resolved(self) -> dict[Any, float]:

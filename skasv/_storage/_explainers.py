@@ -1,4 +1,4 @@
-"""The state of explainers in formats 1 and 2."""
+"""Bring the state of a stored explainer up to date, one format at a time."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _readings, _samplers, _tables, _variances
 from ._readings import upgrade_shortcut
 from ._samplers import upgrade_mechanisms
 from ._surrogates import DenseSurrogate
@@ -14,7 +15,17 @@ State = dict[str, Any]
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
 
 
-def upgrade_explainer(state: State, is_marginal: bool) -> State:
+def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
+    """Return a fitted explainer's attributes in today's format, given those of an older one."""
+    if version < 3:
+        state = _to_format_3(state, is_marginal)
+    engine = state["_state_"]
+    for part in (_tables, _readings, _samplers, _variances):
+        engine = part.engine_to_format_4(engine)
+    return state | {"_state_": engine}
+
+
+def _to_format_3(state: State, is_marginal: bool) -> State:
     """Return a fitted explainer's attributes in format 3. Its training rows are dropped."""
     old, state = state["_state_"], dict(state)
     mechanisms, correction = old.get("mechanisms"), old.get("correction")

@@ -49,3 +49,8 @@ def upgrade_mechanisms(mechanisms: State) -> State:
 def upgrade_blend(state: State) -> State:
     """Format 2 kept every candidate's fit to each half, and a hash of each row of one half."""
     return {k: v for k, v in state.items() if k not in ("halves_", "half_share_", "second_half_")}
+
+
+def engine_to_format_4(engine: dict[str, Any]) -> dict[str, Any]:
+    """Convert the mechanisms in an ``EngineState`` of format 3."""
+    return engine

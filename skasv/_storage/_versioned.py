@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEY = "_skasv_format"
 
 

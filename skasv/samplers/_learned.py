@@ -49,4 +49,4 @@ class LearnedSampler(BaseSampler):
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         state = super()._migrate(state, version)
-        return upgrade_learned_sampler(state)
+        return upgrade_learned_sampler(state) if version < 3 else state
