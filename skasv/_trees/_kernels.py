@@ -31,6 +31,25 @@ def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
 
 
 @compiled
+def run_tests(splits: np.ndarray, members: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Tell which rows of ``inputs`` (n_inputs, n_rows) go right, as (n_splits, n_rows)."""
+    right = np.empty((len(splits), inputs.shape[1]), dtype=np.bool_)
+    for k in range(len(splits)):
+        split = splits[k]
+        values = inputs[split.input]
+        if split.set_size:
+            for row in range(len(values)):
+                right[k, row] = goes_right(split, members, values[row])
+            continue
+        threshold = split.threshold
+        missing_right = split.missing_right
+        for row in range(len(values)):  # written out, so that it is vectorised
+            value = values[row]
+            right[k, row] = (value > threshold) | ((value != value) & missing_right)
+    return right
+
+
+@compiled
 def find_bins(
     own: np.ndarray, known: np.ndarray, drawn: np.ndarray, slots: np.ndarray, cuts: np.ndarray
 ) -> np.ndarray:

@@ -138,11 +138,11 @@ class Shortcut:
         if cells is None:
             return self._of_single_columns(self.numbers_of(rows))
         strange = strange_cells(cells, rows)
-        return self.inputs_from(
+        return self._inputs_of_cells(
             rows.codes, strange, self.numbers_of(rows) if strange.any() else None
         )
 
-    def inputs_from(
+    def _inputs_of_cells(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> np.ndarray:
         """Make inputs from codes, and from the real ``numbers`` where cells are strange."""
@@ -152,15 +152,22 @@ class Shortcut:
         return self._of_single_columns(made)
 
     def _of_single_columns(self, numbers: np.ndarray) -> np.ndarray:
-        return numbers if "combined" in self.state else self._inputs(numbers)
+        return numbers if "combined" in self.state else self.inputs_from(numbers)
 
     def numbers_of(self, rows: Rows) -> np.ndarray:
         """Return the numbers that the model reads, by running the real steps."""
         return numbers_of(self.parts, self.reading, rows.native())
 
+    def numbers_of_codes(self, codes: np.ndarray) -> np.ndarray:
+        """Return the numbers that the model reads from drawn rows."""
+        codes = self.table.clip(codes)
+        if self.state["cells"] is None:
+            return self.numbers_of(Rows.from_codes(self.table, codes))
+        return self._steps(codes)
+
     # From numbers to outputs
 
-    def _inputs(self, numbers: np.ndarray) -> np.ndarray:
+    def inputs_from(self, numbers: np.ndarray) -> np.ndarray:
         if self.reading["coefficients"] is not None:  # a model that takes them leaves them out
             return np.where(np.isnan(numbers), 0.0, numbers)
         if any(self._lookups):
@@ -175,7 +182,7 @@ class Shortcut:
     def _score(self, numbers: np.ndarray) -> np.ndarray:
         if self.reading["link"] == CALLED:
             return replace(self.model, estimator=self.parts[0].final)(numbers)
-        inputs, coefficients = self._inputs(numbers), self.reading["coefficients"]
+        inputs, coefficients = self.inputs_from(numbers), self.reading["coefficients"]
         return self._walk(inputs) if coefficients is None else inputs @ coefficients
 
     def score_table(self, X: Any) -> np.ndarray:
@@ -267,7 +274,7 @@ class ShortcutRows:
         if self.scorer is None:
             return self.shortcut.inputs_of(self.rows[index])
         numbers = None if self.numbers is None else self.numbers[index]
-        return self.shortcut.inputs_from(self.rows.codes[index], self.strange[index], numbers)
+        return self.shortcut._inputs_of_cells(self.rows.codes[index], self.strange[index], numbers)
 
     @property
     def follows_paths(self) -> bool:
