@@ -33,6 +33,8 @@ class LocalValues(Uncertain):
     caveats: list[str] = None  # type: ignore[assignment]
     n_omitted: int = 0
     feature_of_column: np.ndarray | None = None
+    layer_of_feature: np.ndarray | None = None
+    is_categorical: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"data": self.data, "index": self.index}
