@@ -1,6 +1,9 @@
 """The decorators of all compiled code, and small pieces that the samplers share.
 
-Importing this imports numba, so do it on first use.
+Compiling takes up to a minute, so numba keeps the results on disk. Its ``cache=True`` has two
+faults for a library. It raises where nothing can be written, and it notices changes only in a
+function's own file, although callees and constants from other files are compiled in too. These
+decorators mend both. Importing this module imports numba, so do that on first use.
 """
 
 import hashlib
@@ -8,52 +11,51 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.core.caching import FunctionCache
 from numba.extending import is_jitted
 
 
-def _fingerprint(name: str) -> str:
+def _fingerprint(module_name: str) -> str:
     """Hash all that is compiled into a module's kernels: its source, constants and callees."""
-    digest, modules = hashlib.sha256(), [__name__, name]
-    for module in map(sys.modules.__getitem__, modules):  # grows as it goes
+    digest = hashlib.sha256()
+    names = [__name__, module_name]
+    for module in map(sys.modules.__getitem__, names):  # the list grows as it is walked
         digest.update(inspect.getsource(module).encode())
         for value in vars(module).values():
-            if is_jitted(value) and value.__module__ not in modules:
-                modules.append(value.__module__)
+            if is_jitted(value) and value.__module__ not in names:
+                names.append(value.__module__)
             elif isinstance(value, int | float | np.generic | np.ndarray):
                 digest.update(np.asarray(value).astype(str).tobytes())
-    return digest.hexdigest()
+    return digest.hexdigest()[:16]  # short, since Windows limits the length of a path
 
 
-class _Cache(FunctionCache):
-    """numba's cache sees changes only in a function's own file, and raises if a disk fails."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(sig, codegen), _fingerprint(self._py_func.__module__)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with suppress(OSError):
-            return super().load_overload(sig, target_context)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)
+def _compile_even_if_unsaved(compile_: Callable[[Any], Any], signature: Any) -> Any:
+    """If a disk is full, numba raises after it has compiled, and a second call finds the result."""
+    with suppress(OSError):
+        return compile_(signature)
+    return compile_(signature)
 
 
 def compiler(signature: tuple[Any, ...] | None = None, **options: Any) -> Callable[[Any], Any]:
     """Return a decorator like ``njit(nogil=True, **options)``, cached on disk if that can be."""
 
     def decorate(function: Any) -> Any:
-        dispatcher: Any = njit(nogil=True, **options)(function)
-        with suppress(RuntimeError):  # no folder can be written, so each process compiles
-            dispatcher._cache = _Cache(function)
-        if signature is not None and is_jitted(dispatcher):
-            dispatcher.compile(signature)
-            dispatcher.disable_compile()
+        dispatcher: Any
+        try:
+            # numba names the cached files after the function, so old ones are never found.
+            function.__qualname__ += f"_{_fingerprint(function.__module__)}"
+            dispatcher = njit(nogil=True, cache=True, **options)(function)
+        except (OSError, RuntimeError):  # no source or no writable folder: each process compiles
+            dispatcher = njit(nogil=True, **options)(function)
+        if is_jitted(dispatcher):  # it is not under NUMBA_DISABLE_JIT
+            dispatcher.compile = partial(_compile_even_if_unsaved, dispatcher.compile)
+            if signature is not None:
+                dispatcher.compile(signature)
+                dispatcher.disable_compile()
         return dispatcher
 
     return decorate

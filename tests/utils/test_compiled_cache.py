@@ -2,9 +2,9 @@
 
 import importlib
 import sys
+import tempfile
 
 import pytest
-from numba.core import caching
 
 CALLEE = """
 from skasv._utils._compiled import inlined
@@ -56,10 +56,12 @@ def test_a_kernel_is_cached_until_a_callee_or_a_constant_changes(install):
 
 
 def test_a_kernel_runs_where_nothing_can_be_written(install, monkeypatch):
-    def refuse(self):
+    def refuse(**_):
         raise OSError(30, "Read-only file system")
 
     imported_earlier = install(step=1, factor=2)
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # by which numba tries a folder
     assert imported_earlier(1) == 4
-    assert install(step=2, factor=2)(1) == 6
+    imported_later = install(step=2, factor=2)
+    assert imported_later(1) == 6
+    assert imported_later.stats.cache_path is None
