@@ -227,7 +227,8 @@ def _test_global_asv(
 ) -> _GlobalTest:
     """Test, with half of alpha, whether the sensitive features help to predict the labels."""
     game, orders, n_jobs = fitted.game, fitted.orders, settings.n_jobs
-    goal, cases, measure = global_goal(game, fitted.rows, audited.labels, None, settings.target)
+    loss = None if game.model.is_classifier else "squared_error"
+    goal, cases, measure = global_goal(game, fitted.rows, audited.labels, loss, settings.target)
     values = rough_values(goal, orders, cases, n_jobs, settings.verbose).values
     own = values[:, audited.sensitive, 0].sum(axis=1)
     named = np.isin(audited.features.of_column, audited.resolving + audited.sensitive)
