@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
+from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses import _local
+from ._analyses._cross_fitting import cross_fitted_values, needs_cross_fitting
 from ._analyses._diagnose import diagnose
 from ._analyses._global import explain_global, importances
 from ._analyses._labelled import Labeller
@@ -19,7 +22,7 @@ from ._analyses.paths import trace_paths
 from ._fit import _cautions
 from ._fit._engine import Engine
 from ._fit._estimator import KeepsFitted
-from ._fit._learn import learn_engine, with_model_variance
+from ._fit._learn import Fitted, learn_engine, with_model_variance
 from ._fit._scoring import score_rows
 from ._fit._settings import Settings
 from ._games._goals import (
@@ -109,6 +112,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         If set, intervene rather than condition, which gives causal Shapley values. Says, for
         all layers or for each, whether a hidden common cause explains the dependence inside it.
         A graph is taken as complete: each feature depends on its parents alone.
+    cv : int, splitter, iterable of splits or None, default=5
+        When ``fit`` trains the model, ``fit_transform`` explains each row with a copy that was
+        trained without it. A number of folds is shuffled, stratified for a classifier, and keeps
+        groups of rows whole. None gives the values of the model that saw all the rows. A fitted
+        model is never retrained, so this does nothing for it.
     n_jobs : int, optional
         Parallel jobs, started only when the work is long enough to repay them.
     random_state : int, RandomState or None, default=None
@@ -176,6 +184,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         tol: float | None = None,
         surrogate: bool | int | str = "auto",
         confounding: Any = None,
+        cv: Any = 5,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -193,6 +202,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         self.tol = tol
         self.surrogate = surrogate
         self.confounding = confounding
+        self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -216,22 +226,57 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         self
         """
         with self._fitting():
-            settings, X = self._settings(), self._check_table(X, reset=True)
-            engine, rows, weights, trainer = learn_engine(settings, X, y, sample_weight, groups)
-            if engine.sampler is not self.sampler:  # a fitted one learned from other rows
-                _cautions.warn_of_few_rows(engine)
-            engine = with_model_variance(settings, engine, trainer)
-            self._publish(engine, settings)
-            weights = weights / weights.max()
-            if y is not None:
-                self.feature_importances_ = importances(engine, settings, rows, y, weights)
-            if settings.wants_learned_values:
-                self._surrogate_, error, self._surrogate_reason_ = learn_values(
-                    settings, engine, trainer
-                )
-                if error is not None:
-                    self.surrogate_error_ = error
+            self._fit(self._check_table(X, reset=True), y, sample_weight, groups)
         return self
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> np.ndarray:
+        """Fit, and return the ASVs of the training rows, fit for a later step to learn from.
+
+        If the model is trained here, each row is explained by a copy that was trained without it
+        (see ``cv``). The result then differs from ``fit(X, y).transform(X)``, as it does for
+        :class:`~sklearn.preprocessing.TargetEncoder`.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features * n_targets)
+            If the other folds lack a class, a row's values for that class are zero.
+        """
+        if self.cv is None or not needs_cross_fitting(self.estimator):
+            return self.fit(X, y, sample_weight, groups).transform(X)
+        cv = self.cv if isinstance(self.cv, Integral) else check_cv(self.cv)
+        with self._fitting():
+            X = self._check_table(X, reset=True)
+            fitted = self._fit(X, y, sample_weight, groups)
+            values = cross_fitted_values(
+                self._settings(), fitted, cv, X, y, groups, sample_weight is not None
+            )
+        return _as_columns(values)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Fitted:
+        settings = self._settings()
+        fitted = learn_engine(settings, X, y, sample_weight, groups)
+        engine, rows, weights, trainer = fitted
+        if engine.sampler is not self.sampler:  # a fitted one learned from other rows
+            _cautions.warn_of_few_rows(engine)
+        engine = with_model_variance(settings, engine, trainer)
+        self._publish(engine, settings)
+        weights = weights / weights.max()
+        if y is not None:
+            self.feature_importances_ = importances(engine, settings, rows, y, weights)
+        if settings.wants_learned_values:
+            self._surrogate_, error, self._surrogate_reason_ = learn_values(
+                settings, engine, trainer
+            )
+            if error is not None:
+                self.surrogate_error_ = error
+        return fitted._replace(engine=engine)
 
     @property
     def model_path_(self) -> str:
@@ -273,8 +318,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             With a list of targets, one block of columns per class.
         """
         engine, rows = self._read(X)
-        values = self._solve(engine, engine.game, self._targeted(engine, rows))[0].values
-        return values.swapaxes(1, 2).reshape(len(rows), -1)
+        solution, _ = self._solve(engine, engine.game, self._targeted(engine, rows))
+        return _as_columns(solution.values)
 
     def explain(self, X: Any, y: Any = None) -> Explanation:
         """Return each row's ASVs with their errors, ready to print and plot.
@@ -573,3 +618,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         if (learned := self._learned(engine, settings)) is None:
             return _local.sample_values(engine, settings, game, cases), {}
         return _local.learned_values(engine, settings, game, cases, learned, self.surrogate_error_)
+
+
+def _as_columns(values: np.ndarray) -> np.ndarray:
+    """Lay values of shape (n_rows, n_features, n_targets) out as one block for each target."""
+    return values.swapaxes(1, 2).reshape(len(values), -1)

@@ -45,20 +45,31 @@ LEFT_OUT_CHECKS = [
 ]
 
 
+NOT_REPEATS = (
+    "Rows are held out at random, by a learned sampler and by the selector, so weights equal "
+    "repeats only in distribution, as for KMeans. The marginal sampler passes this check below."
+)
+CROSS_FITTED = (
+    "fit_transform is cross-fitted, so it differs from fit().transform() on purpose, as "
+    "TargetEncoder's does. With cv=None the check passes."
+)
+
+
 def expected_failures(estimator):
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": (
-            "A learned sampler holds out random rows, so weights equal repeats only in "
-            "distribution, as for KMeans. The marginal sampler passes this check below."
-        )
-        for kind in ("dense", "sparse")
+    failures = {
+        "check_sample_weight_equivalence_on_dense_data": NOT_REPEATS,
+        "check_sample_weight_equivalence_on_sparse_data": NOT_REPEATS,
     }
+    if isinstance(estimator, AsymmetricShapleyExplainer) and estimator.cv is not None:
+        failures["check_transformer_general"] = CROSS_FITTED
+        failures["check_transformer_data_not_an_array"] = CROSS_FITTED
+    return failures
 
 
 @estimator_checks.parametrize_with_checks(
     [
         AsymmetricShapleyExplainer(LogisticRegression()),
-        AsymmetricShapleyExplainer(Ridge(), **QUICK),
+        AsymmetricShapleyExplainer(Ridge(), cv=None, **QUICK),
         AsymmetricShapleySelector(LogisticRegression(), **QUICK_SAMPLER),
     ],
     expected_failed_checks=expected_failures,
@@ -235,7 +246,7 @@ def test_an_unfitted_model_is_trained_once_per_fold(X, y):
             sizes.append(len(X))
             return super().fit(X, y)
 
-    pipeline = make_pipeline(explain(Counted()), LogisticRegression())
+    pipeline = make_pipeline(explain(Counted(), cv=None), LogisticRegression())
     cross_validate(pipeline, X, y, cv=3, error_score="raise")
     assert sizes == [60, 60, 60]
 

@@ -10,6 +10,7 @@ import numpy as np
 from .._fit._engine import Engine
 from .._fit._learn import learn_engine
 from .._fit._settings import Settings
+from .._fit._splits import Split, hold_out, trains_on_classes
 from .._models._adapter import take_rows
 from .._models._inspect import classes_of, core, is_fitted
 from .._models._model import probability_method
@@ -24,7 +25,6 @@ from ._curve import measure_curve
 from ._held_out import Fold, HeldOut
 from ._ranking import build_chain
 from ._scorer import check_scorer
-from ._splits import Split, hold_out, trains_on_classes
 
 # Ranking needs only the main dependences. A sampler of this size takes about as long to fit as
 # the search takes, and on Census Income chooses features as well as retraining does.

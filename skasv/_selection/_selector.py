@@ -14,12 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._fit._estimator import KeepsFitted
 from .._fit._settings import Settings
+from .._fit._splits import (
+    Split,
+    cross_validation,
+    groups_of_rows,
+    needs_every_group,
+    trains_on_classes,
+)
 from .._models._inspect import is_fitted
 from .._table import Rows, Table, check_labels, check_same_names
 from .._table._features import Features
 from ._cache import cached
 from ._learn import Chain, check_columns, learn_chain
-from ._splits import Split, cross_validation, groups_of_rows, needs_every_group, trains_on_classes
 
 # With the data, the splits and the scorer, these decide the chain.
 _SETTINGS = (
@@ -184,9 +190,7 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             if is_fitted(self.estimator) or not needs_every_group(rows, group_of, share):
                 return share
             cv = int(np.clip(round(1 / share), 2, 10))
-        if isinstance(cv, Integral) and groups is None and group_of.max() + 1 < len(y):
-            groups = group_of
-        return cross_validation(cv, X, y, groups, trains_on_classes(self.estimator, y))
+        return cross_validation(cv, X, y, groups, group_of, trains_on_classes(self.estimator, y))
 
     def _cut(self, chain: Chain) -> int:
         if self.tol is None:

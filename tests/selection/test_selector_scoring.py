@@ -23,7 +23,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
 
 from skasv import AsymmetricShapleySelector
-from skasv._selection._splits import hold_out
+from skasv._fit._splits import hold_out
 
 X = np.random.default_rng(0).normal(size=(400, 3))
 NUMBERS = X @ [1, 0, 2] + np.random.default_rng(1).normal(size=400)

@@ -1,4 +1,8 @@
-"""Which rows train the model, and on which it is judged."""
+"""Split rows into those that train a model and those that it has not seen.
+
+The selector judges features on the unseen rows, and ``fit_transform`` explains them. Rows that
+belong together, such as a customer's, stay on one side, or the model would recognise them.
+"""
 
 from numbers import Integral
 from typing import Any
@@ -6,7 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import (
     GroupKFold,
+    KFold,
     StratifiedGroupKFold,
+    StratifiedKFold,
     StratifiedShuffleSplit,
     check_cv,
 )
@@ -47,16 +53,33 @@ def trains_on_classes(estimator: Any, y: np.ndarray) -> bool:
     return by_class
 
 
-def cross_validation(cv: Any, X: Any, y: np.ndarray, groups: Any, by_class: bool) -> list[Split]:
-    """Return the row numbers of each split. A number of folds keeps groups whole."""
-    if groups is not None:
-        groups = np.asarray(groups).ravel()
-        if isinstance(cv, Integral):
-            cv = (StratifiedGroupKFold if by_class else GroupKFold)(cv)
+def cross_validation(
+    cv: Any,
+    X: Any,
+    y: np.ndarray,
+    named_groups: Any,
+    row_groups: np.ndarray,
+    by_class: bool,
+    seed: int | None = None,
+) -> list[Split]:
+    """Return the training rows and the held-out rows of each split.
+
+    A number of folds keeps ``row_groups`` whole, and shuffles if there is a ``seed``. A splitter
+    is given the groups as the user named them, and decides for itself.
+    """
+    groups = None if named_groups is None else np.asarray(named_groups).ravel()
+    if isinstance(cv, Integral):
+        splitter = StratifiedKFold if by_class else KFold
+        groups = row_groups if row_groups.max() + 1 < len(y) else None
+        if groups is not None:
+            splitter = StratifiedGroupKFold if by_class else GroupKFold
+        cv = splitter(cv, shuffle=seed is not None, random_state=seed)
     rows = np.arange(len(y))
-    found = check_cv(cv, y, classifier=by_class).split(X, y, groups)
-    splits = [(rows[np.asarray(train)], rows[np.asarray(held)]) for train, held in found]
-    if not splits or not all(len(train) and len(held) for train, held in splits):
+    splits = [
+        (rows[np.asarray(training)], rows[np.asarray(held_out)])
+        for training, held_out in check_cv(cv).split(X, y, groups)
+    ]
+    if not splits or not all(len(training) and len(held_out) for training, held_out in splits):
         raise ValueError("cv must give one or more splits, each with training and test rows.")
     return splits
 
