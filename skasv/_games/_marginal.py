@@ -12,11 +12,12 @@ from typing import Self
 import numpy as np
 
 from .._table import Rows, Table
-from .._utils._noise import derive, uniforms
+from .._utils._noise import background_noise, derive, uniforms
 from ..samplers._marginal import MarginalSampler
+from ._control import ControlledPlay
 from ._output import OutputGame, predict
-from ._paths import fold, walk
-from ._protocol import Cases, Game, Play
+from ._paths import walk
+from ._protocol import Cases, Game
 
 
 @dataclass(frozen=True)
@@ -49,30 +50,7 @@ class MarginalGame(Game):
         weights = self.outputs.sampler.background_weights_
         return np.sqrt(np.average(self.parts**2, axis=0, weights=weights))
 
-    def on(self, cases: Cases) -> "MarginalPlay":
-        return MarginalPlay(self, cases)
-
-
-class MarginalPlay(Play):
-    def __init__(self, game: MarginalGame, cases: Cases):
-        self.game, self.play, self.n_noise = game, game.outputs.on(cases), game.n_noise
-        self.full, self.empty, self.outputs = self.play.full, self.play.empty, self.play.outputs
-
-    @property
-    def keys(self) -> np.ndarray:
-        return self.play.keys
-
-    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        noise = fold(noise)
-        control = (self._parts(index, noise) * ~known[:, :, None, None]).sum(axis=1)
-        return self.play.at(index, known, noise) - control
-
-    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        noise, backwards = fold(noise), np.argsort(-positions, axis=1)[:, :-1, None, None]
-        parts = np.take_along_axis(self._parts(index, noise), backwards, axis=1)
-        return self.play.along(index, positions, noise) - parts.cumsum(axis=1)[:, ::-1]
-
-    def _parts(self, index: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return the drawn rows' parts, of shape (n, n_features, n_draws, n_targets)."""
-        chosen = np.searchsorted(self.game.outputs.sampler.cumulative_weights_[:-1], noise)
-        return np.moveaxis(self.game.parts[chosen, :, self.outputs[index, None]], 3, 1)
+    def on(self, cases: Cases) -> ControlledPlay:
+        weights = self.outputs.sampler.background_weights_
+        play = self.outputs.on(cases)
+        return ControlledPlay(play, np.cumsum(weights), background_noise(weights), parts=self.parts)

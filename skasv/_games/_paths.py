@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._utils._batches import batches
+from ._control import fold
 from ._output import OutputGame, OutputPlay, batch_size
 from ._protocol import Cases, Game, Play
 
@@ -41,8 +42,8 @@ class PathGame(Game):
 
     @property
     def starts_from_draws(self) -> bool:
-        """Whether hiding a feature without influence changes no draw (see ``gap_shares``)."""
-        return self.outputs.gap_shares is not None
+        """Whether hiding a feature without influence changes no draw (see ``Marginal``)."""
+        return self.outputs.marginal is not None
 
     def on(self, cases: Cases) -> "PathPlay":
         return PathPlay(self, cases)
@@ -89,27 +90,18 @@ class PathPlay(Play):
         # nothing known. Their means are known, so they are control variates for the start.
         known = steps[:, None] <= np.arange(n_steps)[:, None]
         masks = [known, np.ones_like(known[:, :1])]
-        drawn = play._draw(codes, steps[:, of_column], n_steps, for_sampler[:, None])
+        drawn = play.draw(index, steps[:, of_column], n_steps, for_sampler[:, None])
         ends = [drawn[:, :, 0], start[:, None]]
         if game.starts_from_draws:
             masks.append(np.zeros_like(known[:, :1]))
             hidden = np.ones(codes.shape, dtype=np.int16)
-            ends.append(play._draw(codes, hidden, 1, for_sampler[:, None])[:, :, 0])
+            ends.append(play.draw(index, hidden, 1, for_sampler[:, None])[:, :, 0])
         changes = walk(play, index, np.hstack(masks), np.hstack(ends), start, turns)
 
         control = changes[:, [n_steps]] - self.full[index].reshape(changes[:, :1].shape)
         if game.starts_from_draws:
             control = np.where(known[..., None], control, changes[:, -1:])
         return (changes[:, :n_steps] - control).reshape(len(index), n_steps, -1)
-
-
-def fold(noise: np.ndarray) -> np.ndarray:
-    """Return uniforms that are the same for mirrored noise.
-
-    Mirrored noise reverses an order. If both start from one background row, the pair cancels the
-    pairwise interactions.
-    """
-    return np.abs(2 * noise - 1)
 
 
 def walk(
@@ -133,6 +125,6 @@ def walk(
         moved = turns[row][:, None, of_column] < np.arange(n_features + 1)[:, None]
         own = moved & known[row, end][:, None, of_column]
         cells = np.where(moved, drawn[row, end][:, None], start[row][:, None])
-        outputs = play._predict(index[row], own, cells[:, :, None])[:, :, 0]
+        outputs = play.evaluate(index[row], own, cells[:, :, None])[:, :, 0]
         changes[part] = np.take_along_axis(np.diff(outputs, axis=1), turns[row, :, None], axis=1)
     return changes.reshape(n_rows, n_ends, n_features, -1)

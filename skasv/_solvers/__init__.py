@@ -8,8 +8,9 @@ from ._budget import (
     plan_local,
     unit_for_tol,
 )
+from ._coalitions import solve_coalitions
 from ._protocol import Solver
-from ._solve import Solution, solve
+from ._solve import Solution, rounds, solve
 
 __all__ = [
     "ALGORITHMS",
@@ -19,6 +20,8 @@ __all__ = [
     "check_feasible",
     "plan_global",
     "plan_local",
+    "rounds",
     "solve",
+    "solve_coalitions",
     "unit_for_tol",
 ]

@@ -1,137 +1,249 @@
-"""Choose a solver, and divide a row's budget of model evaluations among its replicates."""
+"""Choose a solver, and divide a row's budget of model evaluations among its replicates.
+
+The choice rests on what the game declares (``_games/_protocol.py``) and on how many coalitions the
+ordering allows. It never rests on the rows, so a row gets the same answer in any batch.
+
+================================  ==============================================================
+The game                          The solver
+================================  ==============================================================
+has a complete closed form        that closed form
+has no noise                      every coalition once, or else a few orders that all rows share
+can afford draws of each          every coalition, with exact weights
+coalition
+is marginal, with no ordering     a regression on coalitions, for each background row
+any other                         random orders
+================================  ==============================================================
+"""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._games._protocol import Game
+from .._games._protocol import Game, background_weights
 from ..ordering._lattice import Lattice
 from ..ordering._orders import Orders
-from ._additive import plan_additive
-from ._controlled import with_control_variate
+from ._closed_form import ClosedFormSolver, ControlledSolver
 from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
+from ._noiseless import EveryCoalitionSolver, SharedOrdersSolver
 from ._permutation import PermutationSolver
 from ._protocol import Request, Solver
 from ._regression import MAX_PAIRS, RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
-DEFAULT_PATHS = 2048  # with few features, more draws than this buy nothing that a user can see
-MAX_COALITIONS, MAX_LATTICE_CELLS = 2**20, 2**26  # keep a lattice under about a gigabyte
+DEFAULT_ORDERS = 2048  # with few features, more draws than this buy nothing that a user can see
+NOISELESS_ORDERS = 16  # whose error is small beside that of a learned v(S)
+NOISELESS_EVALS = 300  # on a narrow table, enough for every coalition of eight free features
+FEWEST_DRAWS = 2 * MIN_UNITS_FOR_ERROR  # for a standard error: a mirrored pair in each replicate
+MAX_COALITIONS = 2**20  # this and the next keep a lattice under about a gigabyte
+MAX_LATTICE_CELLS = 2**26
+MAX_EXACT_EVALS = 2**22  # that algorithm="exact" spends on a row, for the whole of a background
 MAX_REPLICATE_EVALS = 2**14  # so that a replicate fits in a batch
 MAX_REPLICATES = 4096  # bounds the memory for one row's estimates
 GLOBAL_EVALS = 2**19  # for all rows together
-GLOBAL_PATHS = 32  # with more on a row, the spread between rows is all that is left
+GLOBAL_ORDERS = 32  # with more on a row, the spread between rows is all that is left
 N_REPEATS = 8  # background rows that a regression plays twice, to measure its error
-
-
-def check_feasible(orders: Orders, algorithm: str, max_evals: Any, same_draws: bool) -> None:
-    """Refuse a budget that is too small. One evaluation goes to the prediction itself."""
-    n_coalitions = len(_required_lattice(orders).coalitions) if algorithm == "exact" else 0
-    least_exact, least = n_coalitions - 1 + same_draws, orders.n_features + same_draws
-    if max_evals == "auto":
-        return
-    if max_evals < least:
-        raise ValueError(
-            f"max_evals={max_evals} is too small for one permutation of {orders.n_features} "
-            f"features. The minimum is {least}."
-        )
-    if max_evals < least_exact:
-        raise ValueError(
-            f"algorithm='exact' needs max_evals of at least {least_exact} for this ordering; got "
-            f"{max_evals}. Raise it, or use algorithm='permutation'."
-        )
-
-
-def unit_for_tol(max_evals: Any) -> int:
-    """Return a replicate's evaluations, so that a bound is first checked after at most 1,024."""
-    return max(1, min(64, (DEFAULT_EVALS if max_evals == "auto" else int(max_evals)) // 256))
 
 
 def plan_local(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
-    """Plan the explanation of single rows."""
-    if algorithm != "permutation":  # however many coalitions there are
-        fallback = partial(_plan_draws, game, orders, "auto", max_evals, stop_early)
-        if additive := plan_additive(game, orders, fallback):
-            return additive
-    solver = _plan_draws(game, orders, algorithm, max_evals, stop_early)
-    return solver if algorithm == "permutation" else with_control_variate(solver, game, orders)
+    """Plan the explanation of single rows.
+
+    ``stop_early`` is 0, or the evaluations in a replicate if a row may stop before its budget ends.
+    """
+    closed_form = None if algorithm == "permutation" else game.closed_form(orders)
+    if closed_form is not None and closed_form.is_complete:  # however many coalitions there are
+        fallback = partial(_plan_evaluations, game, orders, "auto", max_evals, stop_early)
+        return ClosedFormSolver(closed_form, fallback)
+    solver = _plan_evaluations(game, orders, algorithm, max_evals, stop_early)
+    if closed_form is None or solver.design.is_exact:
+        return solver
+    return ControlledSolver(closed_form, solver)
 
 
-def _plan_draws(
+def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOBAL_EVALS) -> Solver:
+    """Plan a few draws on each of many rows; the spread between rows gives the errors.
+
+    Each row has orders of its own, even without noise, so that their errors cancel in the mean.
+    """
+    order_cost = _order_cost(game, orders) * game.evals_per_draw
+    n_orders = min(max(1, total_evals // (n_rows * order_cost)), GLOBAL_ORDERS)
+    budget = n_orders * order_cost
+    if not game.is_noisy:
+        if lattice := orders.lattice(budget + 2):
+            return EveryCoalitionSolver(lattice)
+    elif (weights := background_weights(game)) is not None and (
+        lattice := orders.lattice(budget // len(weights) + 1)
+    ):
+        return _whole_background(lattice, weights)
+    return PermutationSolver(orders, _replicates(game, 1), n_orders, _draws_empty(game))
+
+
+def noiseless_budget(n_features: int) -> int:
+    """Return the evaluations that a row of a noiseless game gets by default."""
+    return max(NOISELESS_EVALS, NOISELESS_ORDERS * (n_features - 1))
+
+
+def unit_for_tol(max_evals: Any) -> int:
+    """Return a replicate's evaluations, so that a bound is first checked after at most 1,024."""
+    budget = DEFAULT_EVALS if max_evals == "auto" else int(max_evals)
+    return max(1, min(64, budget // 256))
+
+
+def check_feasible(orders: Orders, algorithm: str, max_evals: Any, draw_empty: bool) -> None:
+    """Refuse a budget that is too small. One evaluation goes to the prediction itself."""
+    n_coalitions = len(_required_lattice(orders).coalitions) if algorithm == "exact" else 0
+    if max_evals == "auto":
+        return
+    if max_evals < (least := orders.n_features + draw_empty):
+        raise ValueError(
+            f"max_evals={max_evals} is too small for one permutation of {orders.n_features} "
+            f"features. The minimum is {least}."
+        )
+    if max_evals < (least := n_coalitions - 1 + draw_empty):
+        raise ValueError(
+            f"algorithm='exact' needs max_evals of at least {least} for this ordering; got "
+            f"{max_evals}. Raise it, or use algorithm='permutation'."
+        )
+
+
+def _plan_evaluations(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
-    given, same_draws = max_evals != "auto", game.gap_shares is not None
-    check_feasible(orders, algorithm, max_evals, same_draws)
-    path_cost = orders.n_features - 1 + same_draws
-    budget = sampling_budget = (int(max_evals) if given else DEFAULT_EVALS) - 1
-    if not given and algorithm == "exact":
-        budget = sampling_budget = max(budget, _least_exact_budget(game, orders))
-    elif not given:
-        sampling_budget = min(budget, DEFAULT_PATHS * max(1, path_cost))
+    check_feasible(orders, algorithm, max_evals, _draws_empty(game))
+    if max_evals != "auto":
+        budget = sampling_budget = int(max_evals) - 1
+    elif not game.is_noisy:
+        budget = sampling_budget = noiseless_budget(orders.n_features)
+    elif algorithm == "exact":
+        budget = sampling_budget = max(DEFAULT_EVALS - 1, _least_exact_budget(game, orders))
+    else:
+        budget = DEFAULT_EVALS - 1
+        sampling_budget = min(budget, DEFAULT_ORDERS * _order_cost(game, orders))
     request = Request(game, orders, algorithm, budget, sampling_budget, stop_early)
     return next(solver for plan in PLANNERS if (solver := plan(request)))
 
 
+def _plan_noiseless(request: Request) -> Solver | None:
+    """Plan one evaluation of each coalition if the budget allows, and else a few orders."""
+    if request.game.is_noisy:
+        return None
+    if lattice := _lattice_within(request, request.budget + 2):
+        return EveryCoalitionSolver(lattice)
+    n_orders = request.budget // _order_cost(request.game, request.orders)
+    n_orders = min(max(1, n_orders), 2 * MAX_REPLICATES)
+    return SharedOrdersSolver(request.orders, n_orders, request.game.seed)
+
+
 def _plan_exact(request: Request) -> Solver | None:
     """Plan a visit to every valid coalition, if that is asked for or each gets enough draws."""
-    game, orders, algorithm, budget, sampling_budget, stop_early = request
-    weights, same_draws = game.background_weights, game.gap_shares is not None
-    lattice: Lattice | None
-    if algorithm == "exact":
-        lattice = _required_lattice(orders)
-    else:
-        fewest_draws = len(weights) if weights is not None else 2 * MIN_UNITS_FOR_ERROR
-        if stop_early and weights is None:  # the first check must leave something to save
-            fewest_draws *= 3
-        most = min(budget // fewest_draws + 1, _max_coalitions(orders))
-        if game.smooth_along_paths:  # following orders then cancels more noise than exact weights
-            most = min(most, 2 * orders.n_features)
-        lattice = orders.lattice(most) if algorithm == "auto" else None
-    if lattice is None:
+    game, orders, _, budget, sampling_budget, stop_early = request
+    weights = background_weights(game)
+    draw_empty = _draws_empty(game)
+    if weights is not None:
+        fewest_draws = len(weights)
+    else:  # if rows may stop early, the first check must leave something to save
+        fewest_draws = 3 * FEWEST_DRAWS if stop_early else FEWEST_DRAWS
+    most_coalitions = budget // fewest_draws + 1
+    if game.smooth_along_paths:  # following orders then cancels more noise than exact weights
+        most_coalitions = min(most_coalitions, 2 * orders.n_features)
+    if (lattice := _lattice_within(request, most_coalitions)) is None:
         return None
 
-    n_played = len(lattice.coalitions) - 2 + same_draws
+    n_played = len(lattice.coalitions) - 2 + draw_empty
     if weights is not None and n_played * len(weights) <= budget:
-        return ExactSolver(
-            lattice, EveryBackgroundRow(len(weights), weights, False), n_played, 1, True
-        )
-    # Samplers can follow a single order in one pass.
-    if n_played == orders.n_features - 1 + same_draws:
+        return _whole_background(lattice, weights)
+    if len(lattice.coalitions) == orders.n_features + 1:  # samplers follow one order in one pass
         solver = _plan_permutations(request)
         solver.name = "exact"
         return solver
-    budget = max(sampling_budget, min(budget, 2 * MIN_UNITS_FOR_ERROR * n_played))
-    slot_size = 2 if budget >= 2 * MIN_UNITS_FOR_ERROR * n_played else 1
+
+    budget = max(sampling_budget, min(budget, FEWEST_DRAWS * n_played))
+    slot_size = 2 if budget >= FEWEST_DRAWS * n_played else 1
     # With fewer slots, those that orders visit most could not be given more than the rest.
     for_stopping = max(stop_early // slot_size, 3 * n_played) if stop_early else None
-    n_units, n_slots = _split(
-        budget // slot_size,
-        n_played,
-        MAX_REPLICATE_EVALS // 2,
-        for_stopping,
-    )
-    if same_draws:  # slots come in whole rounds of the coalitions, so spend the rest on replicates
+    n_units, n_slots = _split(budget // slot_size, n_played, MAX_REPLICATE_EVALS // 2, for_stopping)
+    if draw_empty:  # slots come in whole rounds of the coalitions, so spend the rest on replicates
         n_slots -= n_slots % n_played
         n_units = budget // slot_size // n_slots
-    return ExactSolver(
-        lattice, Replicates(n_units, game.gap_shares), n_slots, slot_size, same_draws
-    )
+    return ExactSolver(lattice, _replicates(game, n_units), n_slots, slot_size, draw_empty)
 
 
-def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOBAL_EVALS) -> Solver:
-    """Plan a few draws on each of many rows; the spread between rows gives the errors."""
-    same_draws = game.gap_shares is not None
-    path_cost = max(1, orders.n_features - 1 + same_draws) * game.evals_per_draw
-    n_paths = min(max(1, total_evals // (n_rows * path_cost)), GLOBAL_PATHS)
-    weights = game.background_weights
-    if weights is not None and (lattice := orders.lattice(n_paths * path_cost // len(weights) + 1)):
-        design = EveryBackgroundRow(len(weights), weights, False)
-        return ExactSolver(lattice, design, len(lattice.coalitions) - 1, 1, True)
-    return PermutationSolver(orders, Replicates(1, game.gap_shares), n_paths, same_draws)
+def _plan_regression(request: Request) -> RegressionSolver | None:
+    """Plan a regression for each background row, where that is both allowed and better."""
+    game, orders, algorithm, budget, _, stop_early = request
+    marginal = game.marginal
+    if algorithm != "auto" or not orders.is_symmetric:
+        return None
+    if marginal is None or marginal.weights is None or not marginal.reads_all:
+        return None
+    n_features = orders.n_features
+    n_units = len(marginal.weights) + N_REPEATS
+    n_pairs = min((budget // n_units - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
+    if stop_early:
+        n_pairs = min(n_pairs, 3 * n_features)
+    if n_pairs < 2 * n_features:
+        return None
+    design = EveryBackgroundRow(budget // (2 * n_pairs + 1), marginal.weights, True)
+    return RegressionSolver(n_features, n_pairs, design)
+
+
+def _plan_permutations(request: Request) -> PermutationSolver:
+    """Plan random orders: for every background row if there are few, and else for random draws."""
+    game, orders, _, _, budget, stop_early = request
+    weights = background_weights(game)
+    n_pairs = budget // (2 * orders.n_features - 1)  # two orders, and one draw of v(none)
+    if weights is not None and n_pairs >= max(2, len(weights)):
+        return PermutationSolver(orders, EveryBackgroundRow(n_pairs, weights, True), 2, True)
+
+    order_cost = _order_cost(game, orders)
+    n_orders = budget // order_cost
+    if n_orders < FEWEST_DRAWS:
+        return PermutationSolver(orders, _replicates(game, max(1, n_orders)), 1, _draws_empty(game))
+    for_stopping = max(2, stop_early // (2 * order_cost)) if stop_early else None
+    most_pairs = MAX_REPLICATE_EVALS // (2 * order_cost)
+    n_units, n_pairs = _split(n_orders // 2, 1, most_pairs, for_stopping)
+    return PermutationSolver(orders, _replicates(game, n_units), 2 * n_pairs, _draws_empty(game))
+
+
+# In order of preference. Each returns a solver if it applies, and the last always does.
+PLANNERS: list[Callable[[Request], Solver | None]] = [
+    _plan_noiseless,
+    _plan_exact,
+    _plan_regression,
+    _plan_permutations,
+]
+
+
+def _draws_empty(game: Game) -> bool:
+    """Tell whether v(none) is drawn like the other coalitions; ``Marginal`` says why."""
+    return game.is_noisy and game.marginal is not None
+
+
+def _replicates(game: Game, n_units: int) -> Replicates:
+    marginal = game.marginal if game.is_noisy else None
+    return Replicates(n_units, None if marginal is None else marginal.influence)
+
+
+def _order_cost(game: Game, orders: Orders) -> int:
+    """Return the draws of v(S) along one order."""
+    return max(1, orders.n_features - 1 + _draws_empty(game))
+
+
+def _whole_background(lattice: Lattice, weights: Any) -> ExactSolver:
+    design = EveryBackgroundRow(len(weights), weights, False)
+    return ExactSolver(lattice, design, len(lattice.coalitions) - 1, 1, True)
+
+
+def _lattice_within(request: Request, most_coalitions: int) -> Lattice | None:
+    """Return the lattice if the algorithm demands it, or allows it and it is small enough."""
+    if request.algorithm == "exact":
+        return _required_lattice(request.orders)
+    if request.algorithm == "permutation":
+        return None
+    return request.orders.lattice(min(most_coalitions, _max_coalitions(request.orders)))
 
 
 def _max_coalitions(orders: Orders) -> int:
@@ -151,12 +263,13 @@ def _required_lattice(orders: Orders) -> Lattice:
 
 
 def _least_exact_budget(game: Game, orders: Orders) -> int:
-    """Return what an exact run needs for standard errors, or for a small background in full."""
+    """Return what an exact run needs for a small background in full, or for standard errors."""
     n_coalitions = len(_required_lattice(orders).coalitions)
-    weights = game.background_weights
-    if weights is not None and (len(weights) <= 32 or n_coalitions * len(weights) <= 2**22):
+    weights = background_weights(game)
+    most_rows = max(FEWEST_DRAWS, MAX_EXACT_EVALS // n_coalitions)
+    if weights is not None and len(weights) <= most_rows:
         return n_coalitions * len(weights)
-    return n_coalitions * 2 * MIN_UNITS_FOR_ERROR
+    return n_coalitions * FEWEST_DRAWS
 
 
 def _split(total: int, smallest: int, largest: int, for_stopping: int | None) -> tuple[int, int]:
@@ -169,44 +282,3 @@ def _split(total: int, smallest: int, largest: int, for_stopping: int | None) ->
         size = min(size, max(for_stopping, total // MAX_REPLICATES))
     size = max(smallest, size)
     return total // size, size
-
-
-def _plan_regression(request: Request) -> RegressionSolver | None:
-    """Plan a regression for each background row, where that is both allowed and better."""
-    game, orders, algorithm, budget, _, stop_early = request
-    weights, n_features = game.background_weights, orders.n_features
-    if algorithm != "auto" or weights is None or not orders.is_symmetric or not game.reads_all:
-        return None
-    n_units = len(weights) + N_REPEATS
-    n_pairs = min((budget // n_units - 1) // 2, 2 ** (n_features - 2), MAX_PAIRS)
-    if stop_early:
-        n_pairs = min(n_pairs, 3 * n_features)
-    if n_pairs < 2 * n_features:
-        return None
-    design = EveryBackgroundRow(budget // (2 * n_pairs + 1), weights, True)
-    return RegressionSolver(n_features, n_pairs, design)
-
-
-def _plan_permutations(request: Request) -> PermutationSolver:
-    game, orders, _, _, budget, stop_early = request
-    same_draws = game.gap_shares is not None
-    n_inner, weights = orders.n_features - 1, game.background_weights
-    if weights is not None and (n_pairs := budget // (2 * n_inner + 1)) >= max(2, len(weights)):
-        return PermutationSolver(orders, EveryBackgroundRow(n_pairs, weights, True), 2, True)
-    path_cost = max(1, n_inner + same_draws)
-    n_paths = budget // path_cost
-    if n_paths < 2 * MIN_UNITS_FOR_ERROR:
-        return PermutationSolver(
-            orders, Replicates(max(1, n_paths), game.gap_shares), 1, same_draws
-        )
-    for_stopping = max(2, stop_early // (2 * path_cost)) if stop_early else None
-    n_units, n_pairs = _split(n_paths // 2, 1, MAX_REPLICATE_EVALS // (2 * path_cost), for_stopping)
-    return PermutationSolver(orders, Replicates(n_units, game.gap_shares), 2 * n_pairs, same_draws)
-
-
-# In order of preference. Each returns a solver if it applies, and the last always does.
-PLANNERS: list[Callable[[Request], Solver | None]] = [
-    _plan_exact,
-    _plan_regression,
-    _plan_permutations,
-]

@@ -1,44 +1,46 @@
-"""v(S) for given coalitions."""
+"""v(S) itself, for given coalitions and any number of rows."""
 
 import numpy as np
 
-from .._games._protocol import Cases, Game
+from .._games import _evaluation
+from .._games._protocol import Cases, Game, background_weights
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import background_noise, balanced_uniforms
 from .._utils._parallel import Workers
 
 
-def coalition_values(
+def solve_coalitions(
     game: Game, cases: Cases, coalitions: np.ndarray, n_draws: int, n_jobs: int | None = None
 ) -> np.ndarray:
-    """Return v(S) of shape (n_coalitions, n_rows, n_targets), with the same noise for every S."""
-    weights = game.background_weights
-    weights = weights if weights is not None and len(weights) <= n_draws else None
-    n_draws = n_draws if weights is None else len(weights)
-    size = min(
-        PIECE_EVALS // (n_draws * game.evals_per_draw), BATCH_CELLS // (n_draws * game.n_noise)
-    )
-    parts = list(batches(len(cases), size))
+    """Return v(S) of shape (n_coalitions, n_rows, n_targets), with the same noise for every S.
+
+    Each is the mean of ``n_draws``, unless fewer are exact: one evaluation of a noiseless game, or
+    all the rows of a small background.
+    """
+    weights = background_weights(game) if game.is_noisy else np.ones(1)
+    if weights is not None and len(weights) <= n_draws:
+        n_draws = len(weights)
+    else:
+        weights = None
+    most_draws = min(PIECE_EVALS // game.evals_per_draw, BATCH_CELLS // game.n_noise)
+    pieces = list(batches(len(cases), most_draws // n_draws))
     shared = game, coalitions, n_draws, weights
-    return np.concatenate(
-        list(Workers(n_jobs).map(_coalition_values, shared, parts, cases.__getitem__)), axis=1
-    )
+    values = Workers(n_jobs).map(_solve_piece, shared, pieces, cases.__getitem__)
+    return np.concatenate(list(values), axis=1)
 
 
-def _coalition_values(
+def _solve_piece(
     shared: tuple[Game, np.ndarray, int, np.ndarray | None], cases: Cases
 ) -> np.ndarray:
     game, coalitions, n_draws, weights = shared
-    play, index = game.on(cases), np.arange(len(cases))
+    play = game.on(cases)
     noise = balanced_uniforms(play.keys, n_draws, game.n_noise)
     if weights is not None:
         noise[..., 0] = background_noise(weights)
+    values = _evaluation.coalition_values(
+        play, coalitions[:, None], noise[:, None], weights=weights
+    )
+    return values[:, :, 0]
 
-    def value(known: np.ndarray) -> np.ndarray:
-        if known.all() or not known.any():
-            return play.full if known.all() else play.empty
-        return np.average(
-            play.at(index, np.tile(known, (len(index), 1)), noise), axis=1, weights=weights
-        )
 
-    return np.array([value(known) for known in coalitions])
+coalition_values = solve_coalitions

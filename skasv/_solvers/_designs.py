@@ -174,3 +174,6 @@ def _mean_by_turn(by_replicate: np.ndarray, n_turns: int) -> np.ndarray:
 
 
 Design = Replicates | EveryBackgroundRow
+
+# For a solver whose only replicate is exact.
+NOTHING_DRAWN = EveryBackgroundRow(1, np.ones(1), orders_are_sampled=False)

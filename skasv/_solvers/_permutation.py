@@ -1,7 +1,8 @@
-"""Eq. 10 as an average over orders drawn from w."""
+"""Eq. 10 as an average over orders that are drawn from w, each row having its own."""
 
 import numpy as np
 
+from .._games._evaluation import credits, empty_draws
 from .._games._protocol import Play
 from .._utils._noise import derive
 from ..ordering._orders import Orders
@@ -12,42 +13,43 @@ class PermutationSolver:
     """Reveal the features along sampled orders, and credit each with the change it makes.
 
     An order keeps one draw of noise from start to end, so most of that noise cancels in the
-    differences. Orders come in mirrored pairs, which cancels pairwise interactions. With
-    ``same_draws`` v(none) comes from that noise too.
+    differences. Orders come in mirrored pairs, which cancels pairwise interactions. A replicate has
+    ``n_orders`` of them. With ``draw_empty``, v(none) comes from their noise too.
     """
 
     name = "permutation"
 
-    def __init__(self, orders: Orders, design: Design, n_paths: int, same_draws: bool):
-        self.orders, self.design, self.n_paths = orders, design, n_paths
-        self.n_starts = same_draws * (1 if design.shares_draw else n_paths)
-        self.unit_cost = max(1, n_paths * (orders.n_features - 1) + self.n_starts)
+    def __init__(self, orders: Orders, design: Design, n_orders: int, draw_empty: bool):
+        self.orders = orders
+        self.design = design
+        self.n_orders = n_orders
+        # Orders that start from one background row also have one draw of v(none).
+        self.n_empty_draws = draw_empty * (1 if design.shares_draw else n_orders)
+        self.unit_cost = max(1, n_orders * (orders.n_features - 1) + self.n_empty_draws)
 
     def estimate(
         self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each replicate's estimate of the values, and its note for the design."""
-        n_features, n_noise = self.orders.n_features, play.n_noise
-        shape = (len(index), len(replicates), self.n_paths)
-        noise = self.design.noise(play.keys[index], replicates, self.n_paths, n_noise + n_features)
-        path_numbers = (replicates[:, None] * self.n_paths + np.arange(self.n_paths)).ravel()
-        keys = derive(~play.keys[index, None], path_numbers).ravel()
-        positions = self.orders.draw(noise[..., n_noise:].reshape(-1, n_features), keys)
+        n_features = self.orders.n_features
+        n_noise = play.n_noise
+        row_keys = play.keys[index]
+        noise = self.design.noise(row_keys, replicates, self.n_orders, n_noise + n_features)
+        order_numbers = (replicates[:, None] * self.n_orders + np.arange(self.n_orders)).ravel()
+        order_keys = derive(~row_keys[:, None], order_numbers).ravel()
+        positions = self.orders.draw(noise[..., n_noise:].reshape(-1, n_features), order_keys)
 
-        empty = play.empty[index, None, None]
-        worth = np.empty((*shape, n_features + 1, empty.shape[-1]))
-        worth[..., 0, :], worth[..., -1, :] = empty, play.full[index, None, None]
-        if self.n_starts:
-            start_noise = noise[:, :, : self.n_starts, :n_noise].reshape(len(index), -1, n_noise)
-            starts = play.at(index, np.zeros((len(index), n_features), dtype=bool), start_noise)
-            worth[..., 0, :] = starts.reshape(*shape[:2], self.n_starts, -1)
-        row_of_path = np.repeat(index, len(replicates) * self.n_paths)
-        inner = play.along(row_of_path, positions, noise[..., :n_noise].reshape(-1, 1, n_noise))
-        worth[..., 1:-1, :] = inner.reshape(*shape, n_features - 1, empty.shape[-1])
+        # From here on, each pair of a row and a replicate is one case.
+        case = index.repeat(len(replicates))
+        positions = positions.reshape(len(case), self.n_orders, n_features)
+        noise = noise[..., :n_noise].reshape(len(case), self.n_orders, n_noise)
+        empty = play.empty[case, None]
+        if self.n_empty_draws:
+            empty = empty_draws(play, case, noise[:, : self.n_empty_draws], n_features)
+        by_order = credits(play, positions, noise, index=case, empty=empty)
 
-        changes = np.diff(worth, axis=3).reshape(-1, empty.shape[-1])
-        first_step = np.arange(len(positions))[:, None] * n_features
-        credits = changes[(positions + first_step).ravel()].reshape(*shape, n_features, -1)
+        by_order = by_order.reshape(len(index), len(replicates), *by_order.shape[1:])
         if self.design.shares_draw:
-            return credits.mean(axis=2), credits.var(axis=2)
-        return credits.mean(axis=2), (worth[..., 0, :] - empty).mean(axis=2)
+            return by_order.mean(axis=2), by_order.var(axis=2)
+        misses = (empty - play.empty[case, None]).mean(axis=1)
+        return by_order.mean(axis=2), misses.reshape(len(index), len(replicates), -1)

@@ -1,17 +1,24 @@
-"""Take a solver through all the rows and replicates, in pieces of bounded size."""
+"""The one loop that every solver runs in.
 
-from collections.abc import Callable
+The rows are cut into pieces of bounded size, which parallel jobs may share. For each piece, the
+solver makes independent estimates of the values, its *replicates*. Their mean is the result, and
+their spread gives its standard errors. If the caller says what is accurate enough, replicates are
+added in rounds, and each row stops as soon as it is.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._games._output import OutputPlay
 from .._games._protocol import Cases, Game, Play
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._parallel import Workers
 from ._protocol import ArraySolver, Solver
+
+PIECES_PER_JOB = 8  # so that jobs which draw slow rows do not keep the others waiting
 
 
 class Solution(NamedTuple):
@@ -28,10 +35,6 @@ class Solution(NamedTuple):
 Enough = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-def _within(tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    return errors.max(axis=(1, 2)) < tol
-
-
 def solve(
     game: Game,
     solver: Solver,
@@ -44,31 +47,148 @@ def solve(
     description: str = "Explaining",
 ) -> Solution:
     """Return every row's values and their standard errors. ``tol`` comes before ``enough``."""
-    enough = enough if tol is None else partial(_within, tol)
-    workers = Workers(n_jobs)
-    n_units, n_columns = solver.design.n_units, len(cases.rows.columns)
-    n_certain = n_units if enough is None else min(solver.design.first_stop, n_units)
-    # Each piece calls the model once, which takes as long as many draws from its arrays.
-    at_once = -(-n_certain // 4) if isinstance(solver, ArraySolver) else n_certain
-    row_cost = solver.unit_cost * at_once * game.evals_per_draw
-    size = min(PIECE_EVALS // row_cost, BATCH_CELLS // (n_columns * (n_units // n_certain)))
-    if workers.n_jobs > 1:
-        size = min(size, len(cases) // (8 * workers.n_jobs))
-    parts = list(batches(len(cases), size))
-    shared, load = (game, solver, enough), cases.__getitem__ if parts[1:] else lambda _: cases
-    if len(cases) < 2 * workers.n_jobs:  # too few rows to share out, so share out their replicates
-        pieces: Any = (_solve_rows(shared, load(part), workers) for part in parts)
-    else:
-        pieces = workers.map(_solve_rows, shared, parts, load)
+    enough = enough if tol is None else partial(_is_within, tol)
+    arrays = map_pieces(
+        _solve_piece,
+        (game, solver, enough),
+        cases,
+        _rows_in_a_piece(game, solver, len(cases.rows.columns), may_stop=enough is not None),
+        n_jobs=n_jobs,
+        verbose=verbose,
+        description=description,
+    )
+    return Solution(*arrays)
 
-    whole: list[np.ndarray] = []
+
+def map_pieces(
+    function: Callable[..., tuple[np.ndarray, ...]],
+    shared: Any,
+    cases: Cases,
+    piece_size: int,
+    *,
+    n_jobs: int | None,
+    verbose: int,
+    description: str,
+) -> list[np.ndarray]:
+    """Call ``function(shared, piece)`` on pieces of the rows, and join the arrays that it returns.
+
+    If the rows are too few to share among the jobs, the function gets the workers as a third
+    argument, so that it can share out its own work.
+    """
+    workers = Workers(n_jobs)
+    if workers.n_jobs > 1:
+        piece_size = min(piece_size, len(cases) // (PIECES_PER_JOB * workers.n_jobs))
+    pieces = list(batches(len(cases), piece_size))
+    load = cases.__getitem__ if len(pieces) > 1 else lambda _: cases
+    if len(cases) < 2 * workers.n_jobs:
+        results: Any = (function(shared, load(piece), workers) for piece in pieces)
+    else:
+        results = workers.map(function, shared, pieces, load)
+
+    joined: list[np.ndarray] = []
     with tqdm(total=len(cases), desc=description, unit="row", disable=not verbose) as progress:
-        for piece, part in zip(pieces, parts, strict=True):
-            whole = whole or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in piece]
-            for array, filled in zip(whole, piece, strict=True):
-                array[part] = filled
-            progress.update(part.stop - part.start)
-    return Solution(*whole)
+        for arrays, piece in zip(results, pieces, strict=True):
+            joined = joined or [np.empty((len(cases), *a.shape[1:]), a.dtype) for a in arrays]
+            for whole, array in zip(joined, arrays, strict=True):
+                whole[piece] = array
+            progress.update(piece.stop - piece.start)
+    return joined
+
+
+def rounds(n_first: int, n_most: int) -> Iterator[np.ndarray]:
+    """Yield the numbers of the replicates in each round, after which a caller may stop.
+
+    Each round adds a third to those before it, so little is drawn in vain, and the checks are few.
+    """
+    start = 0
+    stop = min(n_first, n_most)
+    while start < n_most:
+        yield np.arange(start, stop)
+        start = stop
+        stop = min(stop + max(1, stop // 3), n_most)
+
+
+def _is_within(
+    tol: float, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
+    return errors.max(axis=(1, 2)) < tol
+
+
+def _rows_in_a_piece(game: Game, solver: Solver, n_columns: int, may_stop: bool) -> int:
+    """Return how many rows fit in a piece, with those replicates that are drawn at once."""
+    n_units = solver.design.n_units
+    at_once = min(solver.design.first_stop, n_units) if may_stop else n_units
+    # Each piece calls the model once. That takes as long as many evaluations of the model's arrays
+    # or of a noiseless game, so those take more rows, with fewer replicates at a time.
+    if isinstance(solver, ArraySolver) or not game.is_noisy:
+        at_once = -(-at_once // 4)
+    by_evaluations = PIECE_EVALS // (solver.unit_cost * at_once * game.evals_per_draw)
+    by_estimates = BATCH_CELLS // (n_columns * (n_units // at_once))
+    return min(by_evaluations, by_estimates)
+
+
+def _solve_piece(
+    shared: tuple[Game, Solver, Enough | None], cases: Cases, workers: Workers | None = None
+) -> Solution:
+    game, solver, enough = shared
+    play = game.on(cases)
+    every_row = np.arange(len(cases))
+    if not isinstance(solver, ArraySolver) or play.misread is None or not play.misread.any():
+        values, errors = _add_replicates(play, every_row, solver, enough, workers)
+        return Solution(values, errors, play.empty, play.full, play.outputs)
+
+    fallback = solver.fallback()
+    misread = every_row[play.misread]
+    batch_size = PIECE_EVALS // (fallback.unit_cost * fallback.design.n_units)
+    tasks = [(misread[batch], fallback) for batch in batches(len(misread), batch_size)]
+    if len(misread) < len(cases):
+        tasks.append((every_row[~play.misread], solver))
+    results = [_add_replicates(play, index, chosen, enough, workers) for index, chosen in tasks]
+    in_order = np.argsort(np.concatenate([index for index, _ in tasks]))
+    values, errors = (np.concatenate(arrays)[in_order] for arrays in zip(*results, strict=True))
+    return Solution(values, errors, play.empty, play.full, play.outputs)
+
+
+def _add_replicates(
+    play: Play, index: np.ndarray, solver: Solver, enough: Enough | None, workers: Workers | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values and errors of some rows, adding replicates until each has enough."""
+    design = solver.design
+    active = np.arange(len(index))
+    drawn: list[tuple[np.ndarray, np.ndarray]] = []
+    for replicates in rounds(design.first_stop if enough else design.n_units, design.n_units):
+        rows = index[active]
+        drawn += _estimate_round(solver, play, rows, replicates, workers)
+        estimates, notes = (np.concatenate(arrays, axis=1) for arrays in zip(*drawn, strict=True))
+        keys = np.zeros(len(rows), np.uint64) if design.is_exact else play.keys[rows]
+        summary = design.summarise(estimates, notes, keys)
+        if replicates[0] == 0:
+            values, errors = summary
+        else:
+            values[active], errors[active] = summary
+        if enough is None or estimates.shape[1] == design.n_units:
+            break
+        unsettled = ~enough(*summary, play.outputs[rows])
+        # Replicates that all agree may just have missed a rare event.
+        unsettled |= np.ptp(estimates, axis=1).max(axis=(1, 2)) == 0
+        if not unsettled.any():
+            break
+        active = active[unsettled]
+        drawn = [(estimates[unsettled], notes[unsettled])]
+    return values, errors
+
+
+def _estimate_round(
+    solver: Solver, play: Play, index: np.ndarray, replicates: np.ndarray, workers: Workers | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the estimates and notes of some replicates, batch by batch."""
+    shared = solver, play, index
+    batch_size = PIECE_EVALS // (solver.unit_cost * len(index))
+    if workers is None or workers.n_jobs == 1 or len(replicates) == 1:
+        return [_estimate(shared, replicates[b]) for b in batches(len(replicates), batch_size)]
+    batch_size = min(batch_size, len(replicates) // (PIECES_PER_JOB * workers.n_jobs))
+    tasks = [replicates[batch] for batch in batches(len(replicates), batch_size)]
+    return list(workers.map(_estimate, shared, tasks))
 
 
 def _estimate(
@@ -76,58 +196,3 @@ def _estimate(
 ) -> tuple[np.ndarray, np.ndarray]:
     solver, play, index = shared
     return solver.estimate(play, index, replicates)
-
-
-def _solve_rows(
-    shared: tuple[Game, Solver, Enough | None], cases: Cases, workers: Workers | None = None
-) -> Solution:
-    game, solver, enough = shared
-    play, every = game.on(cases), np.arange(len(cases))
-    if not (
-        isinstance(solver, ArraySolver) and isinstance(play, OutputPlay) and play.misread.any()
-    ):
-        values, errors = _run(play, every, solver, enough, workers)
-        return Solution(values, errors, play.empty, play.full, play.outputs)
-    fallback, called = solver.fallback(), every[play.misread]
-    size = PIECE_EVALS // (fallback.unit_cost * fallback.design.n_units)
-    shares = [(called[part], fallback) for part in batches(len(called), size)]
-    shares += [(every[~play.misread], solver)] * (len(called) < len(every))
-    found = zip(*(_run(play, index, own, enough, workers) for index, own in shares), strict=True)
-    order = np.argsort(np.concatenate([index for index, _ in shares]))
-    values, errors = (np.concatenate(arrays)[order] for arrays in found)
-    return Solution(values, errors, play.empty, play.full, play.outputs)
-
-
-def _run(
-    play: Play, index: np.ndarray, solver: Solver, enough: Enough | None, workers: Workers | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the values and errors of some rows, adding replicates until each has enough."""
-    design, active = solver.design, np.arange(len(index))
-    done, stop = 0, design.n_units if enough is None else min(design.first_stop, design.n_units)
-    found: list[tuple[np.ndarray, np.ndarray]] = []
-    while True:
-        size, own = PIECE_EVALS // (solver.unit_cost * len(active)), index[active]
-        shared_out = workers is not None and workers.n_jobs > 1
-        if workers and shared_out:
-            size = min(size, (stop - done) // (8 * workers.n_jobs))
-        replicates = [np.arange(done, stop)[part] for part in batches(stop - done, size)]
-        if workers and shared_out and stop - done > 1:
-            found += workers.map(_estimate, (solver, play, own), replicates)
-        else:
-            found += [solver.estimate(play, own, part) for part in replicates]
-        estimates, notes = (np.concatenate(arrays, axis=1) for arrays in zip(*found, strict=True))
-        keys = np.zeros(len(own), np.uint64) if design.is_exact else play.keys[own]
-        summary = design.summarise(estimates, notes, keys)
-        if done == 0:
-            values, errors = summary
-        else:
-            values[active], errors[active] = summary
-        if enough is None or stop == design.n_units:
-            return values, errors
-        unsettled = ~enough(*summary, play.outputs[own])
-        # Replicates that all agree may just have missed a rare event.
-        unsettled |= np.ptp(estimates, axis=1).max(axis=(1, 2)) == 0
-        if not unsettled.any():
-            return values, errors
-        active, found = active[unsettled], [(estimates[unsettled], notes[unsettled])]
-        done, stop = stop, min(stop + stop // 3, design.n_units)

@@ -1,16 +1,14 @@
 """A game given as a table of v(S), with no model and no sampler, goes through every solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracles import brute_force, valid_orders
 
-from skasv._games._protocol import Cases, Game, Play
-from skasv._solvers import plan_local, solve
-from skasv._solvers._coalitions import coalition_values
-from skasv._solvers._global import rough_values
+from skasv._games._protocol import Cases, Game, Marginal, Play
+from skasv._solvers import plan_global, plan_local, solve, solve_coalitions
 from skasv._table import Rows, Table
 from skasv._utils._noise import content_keys
 from skasv.ordering._orders import ValidOrders
@@ -37,9 +35,15 @@ class TableGame(Game):
 class BackgroundGame(TableGame):
     """Declares what the regression solver asks for: its one draw is exact."""
 
-    background_weights = np.ones(1)
-    gap_shares = np.full(N_FEATURES, 1 / N_FEATURES)
-    reads_all = True
+    marginal = Marginal(np.full(N_FEATURES, 1 / N_FEATURES), np.ones(1), reads_all=True)
+
+
+@dataclass(frozen=True)
+class NoiselessGame(TableGame):
+    """Also records each row and coalition that it is asked for."""
+
+    is_noisy = False
+    asked: list = field(default_factory=list)
 
 
 class TablePlay(Play):
@@ -52,6 +56,10 @@ class TablePlay(Play):
         self.keys = content_keys(cases.rows.codes, 0)
 
     def at(self, index, known, noise):
+        if not self.game.is_noisy:
+            self.game.asked.extend(
+                np.repeat(np.c_[index, known @ BITS], noise.shape[1], 0).tolist()
+            )
         # A square, since mirrored draws would cancel a linear term outright.
         error = (noise**2 - 1 / 3) * np.sin(known @ BITS)[:, None, None]
         return self.worth[index, known @ BITS, None, None] + self.game.noise_size * error
@@ -98,6 +106,8 @@ def solved(game, edges, name, max_evals):
         (TableGame, "exact", [], N_FEATURES),
         (TableGame, "exact", TANGLE, N_FEATURES),
         (BackgroundGame, "exact", TANGLE, N_FEATURES),
+        (NoiselessGame, "exact", TANGLE, N_FEATURES),
+        (NoiselessGame, "permutation", [], 2),
         (TableGame, "permutation", CHAIN, N_FEATURES),  # there is only one order
         (TableGame, "permutation", [], 2),  # an order and its reverse share each pair evenly
         (BackgroundGame, "regression", [], 2),
@@ -127,6 +137,41 @@ def test_sampled_values_are_as_near_to_brute_force_as_they_claim(game, name, edg
 
 def test_global_values_and_single_coalitions_need_no_sampler_either():
     game = BackgroundGame(random_tables())
-    found = rough_values(game, orders_of(TANGLE), numbered_cases(), None, 0)
+    found = solve(game, plan_global(game, orders_of(TANGLE), N_CASES), numbered_cases())
     assert_allclose(found.values[..., 0], truth(game, TANGLE), atol=1e-10)
-    assert_allclose(coalition_values(game, numbered_cases(), MEMBERS, 1)[..., 0].T, game.worth)
+    assert_allclose(solve_coalitions(game, numbered_cases(), MEMBERS, 1)[..., 0].T, game.worth)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "exact"])
+@pytest.mark.parametrize(("n_features", "n_coalitions"), [(1, 0), (3, 6), (7, 126)])
+def test_a_noiseless_game_gets_one_evaluation_of_each_coalition(
+    algorithm, n_features, n_coalitions
+):
+    game = NoiselessGame(random_tables())
+    order_of_rest = [(k, k + 1) for k in range(n_features, N_FEATURES - 1)]
+    rest_follows = [(k, n_features) for k in range(n_features) if n_features < N_FEATURES]
+    edges = order_of_rest + rest_follows
+    solver = plan_local(game, orders_of(edges), algorithm, "auto", stop_early=300)
+    found = solve(game, solver, numbered_cases())
+    assert len(game.asked) == N_CASES * (n_coalitions + N_FEATURES - n_features)
+    assert len(np.unique(game.asked, axis=0)) == len(game.asked)
+    assert_allclose(found.values[..., 0], truth(game, edges), atol=1e-10)
+    assert not found.std_errors.any()
+
+    game.asked.clear()
+    assert_allclose(solve_coalitions(game, numbered_cases(), MEMBERS, 500)[..., 0].T, game.worth)
+    assert len(game.asked) == N_CASES * (len(MEMBERS) - 2)
+
+
+def test_rows_of_a_noiseless_game_share_orders_whose_spread_gives_the_errors():
+    expected, squared_errors, variances = truth(TableGame(random_tables()), TANGLE), [], []
+    for seed in range(40):
+        game = type("Seeded", (NoiselessGame,), {"seed": seed})(random_tables())
+        values, claimed = solved(game, TANGLE, "permutation", 16 * (N_FEATURES - 1) + 1)
+        squared_errors.append((values - expected) ** 2)
+        variances.append(claimed**2)
+    row, coalition = np.transpose(game.asked)
+    assert len(row) == N_CASES * 16 * (N_FEATURES - 1)
+    assert (coalition.reshape(-1, N_CASES) == coalition[::N_CASES, None]).all()
+    # Student's factor for eight pairs of orders is 1.21.
+    assert 1 < np.sqrt(np.mean(variances) / np.mean(squared_errors)) < 1.45

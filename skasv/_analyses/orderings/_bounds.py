@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from ..._fit._engine import Engine
 from ..._fit._settings import Settings
-from ..._games._protocol import Cases, Game
+from ..._games._protocol import Cases, Game, background_weights
 from ..._results import Bounds
 from ..._solvers import DEFAULT_EVALS, Solution
 from ..._utils._batches import BATCH_CELLS, batches
@@ -106,7 +106,7 @@ def _plan(
     """Try every step if each coalition can get enough draws, and search otherwise."""
     is_given, n_contests = settings.max_evals != "auto", 2 * orders.n_features * n_targets
     budget = BUDGET_FACTOR * (int(settings.max_evals) if is_given else DEFAULT_EVALS)
-    weights = game.background_weights
+    weights = background_weights(game)
     fewest = FEWEST_DRAWS if weights is None else min(FEWEST_DRAWS, len(weights))
     # Listed orders have no neighbours to search among.
     must_list = settings.algorithm == "exact" or isinstance(orders, ListedOrders)

@@ -123,7 +123,7 @@ class Search:
             keys = derive(derive(~play.keys[row[part]], 0), order[part] // ORDERS_IN_A_GROUP)
             noise, positions = balanced_uniforms(keys, 2, play.n_noise), self.positions[order[part]]
             worth[part, 1:-1] = play.along(row[part], positions, noise).mean(axis=2)
-            if steps.game.gap_shares is not None:
+            if steps.game.marginal is not None:
                 worth[part, 0] = play.at(row[part], positions < 0, noise).mean(axis=1)
         credits = np.take_along_axis(np.diff(worth, axis=1), self.positions[order, :, None], axis=1)
         return credits.reshape(n_rows, n_orders, n, n_targets).swapaxes(1, 2)

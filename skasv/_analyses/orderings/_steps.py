@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from ..._games._protocol import Game, Play
+from ..._games._protocol import Game, Play, background_weights
 from ..._solvers._designs import MIN_UNITS_FOR_ERROR, Replicates
 from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from ..._utils._noise import background_noise, balanced_uniforms, derive
@@ -57,18 +57,18 @@ class Steps:
     ) -> int:
         """Return each coalition's draws: all of a small background, or else whole replicates."""
         unit = 2 * n_replicates  # mirrored draws cancel much of each other's noise
-        n_draws, weights = max(int(budget // n_coalitions), unit), self.game.background_weights
+        n_draws, weights = max(int(budget // n_coalitions), unit), background_weights(self.game)
         if weights is not None and len(weights) <= n_draws:
             return len(weights)
         return min(n_draws, MAX_DRAWS) // unit * unit
 
     def is_exact(self, n_draws: int) -> bool:
-        weights = self.game.background_weights
+        weights = background_weights(self.game)
         return weights is not None and len(weights) == n_draws
 
     def new_noise(self, n_draws: int, n_replicates: int = N_ROUGH_REPLICATES) -> np.ndarray:
         """Return a new round's noise, of shape (n_rows, n_replicates, n_points, n_noise)."""
-        keys, weights = self.play.keys, self.game.background_weights
+        keys, weights = self.play.keys, background_weights(self.game)
         if weights is not None and self.is_exact(n_draws):
             shape = len(keys), 1, n_draws, self.play.n_noise
             return np.broadcast_to(background_noise(weights)[:, None], shape)
@@ -84,8 +84,8 @@ class Steps:
         found = np.empty((len(row), n_replicates, play.full.shape[1]))
         found[:] = np.where(is_full[:, None], play.full[row], play.empty[row])[:, None]
         # Where draws leave an unread feature's step at exactly zero, v(none) must be drawn too.
-        played = np.flatnonzero(~is_full & (known.any(axis=1) | (self.game.gap_shares is not None)))
-        weights = self.game.background_weights if n_replicates == 1 else None
+        played = np.flatnonzero(~is_full & (known.any(axis=1) | (self.game.marginal is not None)))
+        weights = background_weights(self.game) if n_replicates == 1 else None
         size = min(PIECE_EVALS, BATCH_CELLS // n_noise) // (n_replicates * n_points)
         for part in (played[part] for part in batches(len(played), size)):
             drawn = play.at(
