@@ -11,6 +11,7 @@ from .._games._goals import is_list
 from .._results import Explanation
 from .._solvers import Solution
 from .._table import Rows
+from ..ordering._draw import layers_of
 from . import _local
 
 
@@ -49,4 +50,6 @@ class Labeller:
             index=X.index if hasattr(X, "iloc") else None,
             settings=_local.describe(self.engine, self.settings) | shown,
             caveats=caveats,
+            layer_of_feature=layers_of(self.engine.orders.before),
+            is_categorical=np.bincount(features.of_column, self.engine.table.n_levels == 0) == 0,
         )

@@ -1,6 +1,7 @@
 """Shapley interaction values against the training distribution: exact if can be, else sampled."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -89,7 +90,7 @@ def explain_interactions(
     label = Labeller(engine, settings, cases.rows, X)
     shown = {"values": "exact" if exact else "sampled"}
     caveats = [DRAWN_BACKGROUND if background.is_drawn else GIVEN_BACKGROUND]
-    explanation = label(marginal, marginal_errors, shown, caveats)
+    explanation = replace(label(marginal, marginal_errors, shown, caveats), layer_of_feature=None)
     for unused in ("causal_ordering", "direction", "confounding"):
         explanation.settings.pop(unused, None)
     return InteractionExplanation(
