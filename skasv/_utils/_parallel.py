@@ -1,4 +1,9 @@
-"""Map a function over pieces of work with joblib, unless the work is too short to repay it."""
+"""Share pieces of work among the workers of whichever joblib backend the user has chosen.
+
+joblib does the scheduling. This module adds three things. Local processes are started only once
+the work has lasted long enough to repay that. The model and sampler, which every piece needs, are
+pickled once and not for each piece. And workers start no further jobs or threads of their own.
+"""
 
 import copyreg
 import io
@@ -44,9 +49,9 @@ class Workers:
         load: Callable[[Any], Any] = lambda key: key,
     ) -> Iterator[Any]:
         """Yield ``work(shared, load(key))`` for each key, loading pieces only as they are due."""
-        for done, key in enumerate(keys):
+        for n_done, key in enumerate(keys):
             if self.n_jobs > 1 and self._seconds_to_wait <= 0:
-                yield from self._share_out(work, shared, map(load, keys[done:]))
+                yield from self._share_out(work, shared, map(load, keys[n_done:]))
                 return
             started = time.perf_counter()
             result = work(shared, load(key))
@@ -54,9 +59,9 @@ class Workers:
             yield result
 
     def _share_out(self, work: Work, shared: Any, pieces: Iterator[Any]) -> Iterator[Any]:
-        # That backend forks, and a forked process hangs in polars or OpenMP if its parent has
-        # used them.
-        forks = isinstance(self._backend, MultiprocessingBackend)
+        # joblib's "multiprocessing" forks, and a forked process hangs in polars or OpenMP if its
+        # parent has used them. A subclass, such as Ray's, has workers of its own.
+        forks = type(self._backend) is MultiprocessingBackend
         streams = forks or self._backend.supports_return_generator
         parallel = Parallel(
             self.n_jobs,
