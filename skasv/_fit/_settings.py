@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._models._model import RESPONSE_METHODS
+from .._models._responses import RESPONSE_METHODS
 from .._solvers import ALGORITHMS
 from ..ordering._parse import DIRECTIONS
 from ._choice import check_sampler

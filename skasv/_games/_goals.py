@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._models._inspect import classes_by_label
 from .._models._model import SEVERAL_LABELS, Model
 from .._table import Rows, check_labels
 from ..ordering._parse import as_list
@@ -138,10 +139,15 @@ def _for_numeric_loss(model: Model, rows: Rows, y: Any, loss: Any, target: Any) 
             "loss='log_loss' needs a classifier, or probabilities and labels of 0 and 1."
         )
     columns = target_columns(model, target)
-    truth = _outcomes(y, len(rows), model.n_outputs)[:, columns]
+    truth = _outcomes(_as_indicators(model, y), len(rows), model.n_outputs)[:, columns]
     if callable(loss) and truth.shape[1] == 1:
         truth = truth[:, 0]
     return for_outputs(rows, columns, truth)
+
+
+def _as_indicators(model: Model, y: Any) -> Any:
+    pairs = classes_by_label(model.estimator)
+    return np.asarray(y) == [pair[1] for pair in pairs] if pairs else y
 
 
 def _outcomes(y: Any, n_rows: int, n_outputs: int) -> np.ndarray:

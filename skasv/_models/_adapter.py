@@ -1,4 +1,9 @@
-"""Decide what a model is from what it declares, and check that conclusion on real rows."""
+"""Decide what a model's outputs stand for, and check that conclusion on real rows.
+
+What a model declares, such as its ``classes_``, is nearly always true. Where it is not, every value
+would be attached to the wrong class or column without any sign of it. So ``read_model`` also calls
+the model on a few rows, and refuses it if its answers contradict what it declares.
+"""
 
 import warnings
 from dataclasses import replace
@@ -10,8 +15,18 @@ import numpy as np
 
 from .._table import Rows, as_frame, call_unlabelled, check_index_unread, is_record_batch
 from ._compare import before_log_odds, departure
-from ._inspect import classes_of, cluster_ids, core, task_of, trained_columns, xgboost_objective
-from ._model import SEVERAL_LABELS, Model, resolve_method, sum_to_one
+from ._inspect import (
+    classes_by_label,
+    classes_of,
+    cluster_ids,
+    core,
+    owner_of,
+    task_of,
+    trained_columns,
+)
+from ._model import SEVERAL_LABELS, Model, are_probabilities, sum_to_one
+from ._objective import objective_of
+from ._responses import resolve_method, responses_of, unbind
 
 N_TRIAL_ROWS = 64  # a fault that touches one row in twenty shows in 96% of such samples
 N_REORDERED_ROWS = 1024  # only a doubtful order pays for these, and a swap may rarely matter
@@ -40,6 +55,7 @@ def read_model(
 
     ``rows`` is our copy of the user's table ``X``. Rows without weight never reach the model.
     """
+    estimator, response_method = unbind(estimator, response_method)
     method = resolve_method(estimator, response_method)
     _check_declarations(estimator, method)
     _warn_of_outside_inputs(estimator)
@@ -61,11 +77,12 @@ def _spread(weights: np.ndarray, most: int) -> np.ndarray:
 
 def _check_declarations(estimator: Any, method: str) -> None:
     """Refuse the models whose settings show that their outputs are not what they seem."""
-    last, classes = core(estimator), classes_of(estimator)
-    if isinstance(classes, list) and np.ndim(classes[0]):
+    last = core(estimator)
+    classes = classes_of(estimator)
+    if any(len(of_label) != 2 for of_label in classes_by_label(estimator) or ()):
         raise ValueError(
-            f"{SEVERAL_LABELS} Explain one at a time, by passing a function that returns that "
-            "label's probabilities."
+            f"{SEVERAL_LABELS} Not all of them have two classes, so explain one at a time, by "
+            "passing a function that returns that label's probabilities."
         )
     pairwise = getattr(last, "decision_function_shape", None) == "ovo"
     if pairwise and method == "decision_function" and len(classes) > 2:
@@ -79,7 +96,7 @@ def _check_declarations(estimator: Any, method: str) -> None:
         )
     if all(hasattr(estimator, name) for name in ("endog", "exog", "fit")):
         raise TypeError("This statsmodels model is not fitted. Pass the result of its fit().")
-    if xgboost_objective(estimator) == "multi:softmax":
+    if classes is None and objective_of(estimator).name == "multi:softmax":
         raise ValueError(
             "With objective='multi:softmax' the booster returns class ids, which cannot be "
             "averaged. Use 'multi:softprob'."
@@ -88,7 +105,7 @@ def _check_declarations(estimator: Any, method: str) -> None:
 
 def _warn_of_outside_inputs(estimator: Any) -> None:
     """statsmodels drops an exposure or offset of training, without a word, when it predicts."""
-    fitted = getattr(getattr(estimator, "__self__", estimator), "model", None)
+    fitted = getattr(owner_of(estimator), "model", None)
     if not (hasattr(fitted, "endog") and hasattr(fitted, "exog")):
         return
     given = [name for name in ("exposure", "offset") if getattr(fitted, name, None) is not None]
@@ -105,15 +122,17 @@ def _warn_of_outside_inputs(estimator: Any) -> None:
 
 def _identify(estimator: Any, method: str, trial: Rows) -> Model:
     """Find the model's classes, or else the number of its outputs."""
+    if by_label := classes_by_label(estimator):
+        return Model(estimator, method, np.arange(len(by_label)), False, is_multilabel=True)
     if (classes := classes_of(estimator)) is not None:
         return Model(estimator, method, np.asarray(classes), True)
     if method == "predict" and (ids := cluster_ids(estimator)) is not None:
         return Model(estimator, method, ids, True, predicts_clusters=True)
-    numeric, task = Model(estimator, method, None, False), task_of(estimator)
+    numeric = Model(estimator, method, None, False)
     output = call_unlabelled(numeric.raw, trial)
     if output.ndim == 2 and output.shape[1] > 1:
-        by_class = task != "regressor" and xgboost_objective(estimator) in (None, "multi:softprob")
-        return Model(estimator, method, np.arange(output.shape[1]), by_class)
+        return _with_several_outputs(numeric, output)
+    task = task_of(estimator)
     if method == "predict" and task in ("classifier", "clusterer") and output.dtype.kind in "iuf":
         values = np.unique(output)
         if len(values) > 2 and not (values % 1).any():
@@ -124,9 +143,28 @@ def _identify(estimator: Any, method: str, trial: Rows) -> Model:
     return numeric
 
 
+def _with_several_outputs(model: Model, outputs: np.ndarray) -> Model:
+    """Read a model or a function that returns several columns and names no classes itself."""
+    owner = owner_of(model.estimator)  # of a method such as predict_log_proba
+    positions = np.arange(outputs.shape[1])
+    classes = classes_of(owner)
+    if classes is not None and len(classes) == len(positions) and not classes_by_label(owner):
+        return replace(model, classes=np.asarray(classes), is_classifier=True)
+    objective = objective_of(owner)
+    if task_of(owner) == "regressor" or objective.rules_out_classes:
+        return replace(model, classes=positions)
+    is_distribution = (
+        outputs.dtype.kind in "biuf" and are_probabilities(outputs) and sum_to_one(outputs)
+    )
+    is_declared = objective.name is not None or task_of(owner) == "classifier"
+    is_bare = not (is_distribution or is_declared)
+    return replace(model, classes=positions, is_classifier=True, gives_bare_scores=is_bare)
+
+
 def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
     """Refuse columns in another order than in training, unless the model finds them by name."""
-    names, trained_on = rows.table.names, trained_columns(model.estimator)
+    names = rows.table.names
+    trained_on = trained_columns(model.estimator)
     if not names or not trained_on:
         return
     # LightGBM stores spaces as underscores, and statsmodels adds names for its own parameters.
@@ -135,7 +173,8 @@ def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
     order = [place[name] for name in spelled if name in place]
     if sorted(order) != list(range(len(names))) or order == sorted(order):
         return
-    some, right_names = rows[_spread(weights, N_REORDERED_ROWS)], [names[k] for k in order]
+    some = rows[_spread(weights, N_REORDERED_ROWS)]
+    right_names = [names[k] for k in order]
     refusal = ValueError(
         f"The model was trained on the columns {right_names}, but X has them in the order "
         f"{names}. Put them in the same order."
@@ -186,6 +225,7 @@ def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
 def _check_highest_is_predicted(
     model: Model, outputs: np.ndarray, labels: np.ndarray, target: Any
 ) -> None:
+    """Compare each row's highest output with its predicted label, and explain any mismatch."""
     assert model.classes is not None
     n_classes = model.n_outputs
     column_of = {label: k for k, label in enumerate(model.classes.tolist())}
@@ -195,7 +235,8 @@ def _check_highest_is_predicted(
     if by_position or not set(named) <= set(column_of):
         return
     untied = (outputs == outputs.max(axis=1, keepdims=True)).sum(axis=1) == 1
-    outputs, predicted = outputs[untied], np.array([column_of[label] for label in named])[untied]
+    outputs = outputs[untied]
+    predicted = np.array([column_of[label] for label in named])[untied]
     highest = outputs.argmax(axis=1)
     n_other = int((highest != predicted).sum())
     if not n_other:
@@ -239,7 +280,7 @@ def _one_label_or_several(model: Model, predicted: np.ndarray, trial: Rows) -> M
     if predicted.shape[1] != model.n_outputs:  # XGBoost's classes_ are those of one label
         return replace(multilabel, classes=np.arange(predicted.shape[1]))
     exclusive = (predicted.sum(axis=1) == 1).all()
-    if exclusive and hasattr(model.estimator, "predict_proba"):
+    if exclusive and "predict_proba" in responses_of(model.estimator):
         exclusive = sum_to_one(replace(model, method="predict_proba")(trial.native()))
     return model if exclusive else multilabel
 
@@ -248,9 +289,10 @@ def _check_own_table(model: Model, trial: Rows, X: Any, positions: np.ndarray) -
     """Refuse a model that reads something of the user's table which our copy of it lacks."""
 
     def own_rows() -> Any:
-        own = take_rows(X, positions)
+        taken = take_rows(X, positions)
         # A model may rely on an index that counts the rows, as that of the whole table does.
-        return own.reset_index(drop=True) if trial.labels is None and hasattr(X, "iloc") else own
+        is_counted = trial.labels is None and hasattr(X, "iloc")
+        return taken.reset_index(drop=True) if is_counted else taken
 
     try:
         expected = model(own_rows())

@@ -1,9 +1,10 @@
 """What a model declares about itself, seen through the wrappers around it.
 
-Nothing here calls the model, and no library of models but scikit-learn is imported.
+A Pipeline, a search or a frozen estimator passes on the outputs of a model inside it, and it is
+that model which knows its task and its classes. Nothing here calls the model, and no library of
+models but scikit-learn is imported.
 """
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from inspect import ismethod
@@ -18,8 +19,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-# LightGBM's and CatBoost's names for objectives that give each class its own sigmoid.
-_ONE_VS_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr", "MultiClassOneVsAll")
+
+def is_instance(model: Any, *names: str) -> bool:
+    """Do as ``isinstance``, for classes such as "xgboost.Booster" that need not be imported."""
+    bases = type(model).__mro__
+    return any(f"{base.__module__.partition('.')[0]}.{base.__name__}" in names for base in bases)
+
+
+def owner_of(function: Any) -> Any:
+    """Return the model behind a bound method or a partial of one; anything else as it is."""
+    if isinstance(function, partial):
+        return owner_of(function.func)
+    return function.__self__ if ismethod(function) else function
 
 
 def _wrapped(model: Any) -> Any:
@@ -30,8 +41,8 @@ def _wrapped(model: Any) -> Any:
         return model.estimator
     if isinstance(model, FixedThresholdClassifier | TunedThresholdClassifierCV):
         return getattr(model, "estimator_", model.estimator)
-    own = getattr(model, "__dict__", {})
-    return own.get("best_estimator_", own.get("final_estimator_"))  # a search, or a stack
+    state = getattr(model, "__dict__", {})
+    return state.get("best_estimator_", state.get("final_estimator_"))  # a search, or a stack
 
 
 def layers(model: Any) -> Iterator[Any]:
@@ -42,6 +53,7 @@ def layers(model: Any) -> Iterator[Any]:
 
 
 def core(model: Any) -> Any:
+    """Return the model that makes the outputs, such as a Pipeline's last step."""
     return list(layers(model))[-1]
 
 
@@ -92,6 +104,12 @@ def classes_of(model: Any) -> Any:
     return None
 
 
+def classes_by_label(model: Any) -> list[np.ndarray] | None:
+    """Return each label's classes, for a classifier that lists them label by label; else None."""
+    classes = classes_of(model)
+    return classes if isinstance(classes, list) and np.ndim(classes[0]) else None
+
+
 def cluster_ids(model: Any) -> np.ndarray | None:
     """Return the ids that a clusterer or a mixture predicts; None for any other model."""
     last = core(model)
@@ -105,26 +123,9 @@ def cluster_ids(model: Any) -> np.ndarray | None:
     return None if labels is None else np.unique(labels)
 
 
-def is_one_vs_all(model: Any) -> bool:
-    """Tell whether a booster was asked for class probabilities that do not sum to one."""
-    last = core(model)
-    settings = last.get_params() if hasattr(last, "get_params") else {}
-    return any(settings.get(name) in _ONE_VS_ALL for name in ("objective", "loss_function"))
-
-
-def xgboost_objective(model: Any) -> str | None:
-    """Return the objective of a native XGBoost booster, which has no tags; otherwise None."""
-    if not (hasattr(model, "inplace_predict") and hasattr(model, "save_config")):
-        return None
-    return json.loads(model.save_config())["learner"]["objective"]["name"]
-
-
 def trained_columns(model: Any) -> list[Any] | None:
     """Return the names of the columns that a model was trained on, if it has kept them."""
-    if isinstance(model, partial):
-        return trained_columns(model.func)
-    if ismethod(model):  # such as ``booster.predict``
-        return trained_columns(model.__self__)
+    model = owner_of(model)
     # scikit-learn, CatBoost, and the native boosters of XGBoost and LightGBM.
     for attribute in ("feature_names_in_", "feature_names_", "feature_names", "feature_name"):
         names = getattr(model, attribute, None)
@@ -135,25 +136,26 @@ def trained_columns(model: Any) -> list[Any] | None:
     if type(data).__name__ == "PandasData":  # statsmodels, which makes up the names of an array
         return getattr(data, "xnames", None)
     if isinstance(model, Pipeline):
-        found = (trained_columns(step) for _, step in model.steps)
-        return next((names for names in found if names is not None), None)
+        of_steps = (trained_columns(step) for _, step in model.steps)
+        return next((names for names in of_steps if names is not None), None)
     inner = _wrapped(model)
     return None if inner is None else trained_columns(inner)
 
 
 def column_mismatch(model: Any, X: Any) -> str | None:
     """Name the columns that a frame has beyond the model's, or else those that it lacks."""
-    frame, trained_on = nw.from_native(X, pass_through=True), trained_columns(model)
+    frame = nw.from_native(X, pass_through=True)
+    trained_on = trained_columns(model)
     if not trained_on or not isinstance(frame, nw.DataFrame):
         return None
     # LightGBM stores spaces as underscores, and a statsmodels formula makes its own intercept.
-    own = {str(name).replace(" ", "_"): name for name in trained_on if name != "Intercept"}
+    expected = {str(name).replace(" ", "_"): name for name in trained_on if name != "Intercept"}
     given = {str(name).replace(" ", "_"): name for name in frame.columns}
-    if own.keys() < given.keys():
-        extra = [name for key, name in given.items() if key not in own]
+    if expected.keys() < given.keys():
+        extra = [name for key, name in given.items() if key not in expected]
         return f"The model was trained without {extra}. Pass a function that drops those columns."
-    if given.keys() < own.keys():
-        lacking = [name for key, name in own.items() if key not in given]
+    if given.keys() < expected.keys():
+        lacking = [name for key, name in expected.items() if key not in given]
         return (
             f"The model was trained with {lacking}, which X lacks. Pass a function that adds them."
         )

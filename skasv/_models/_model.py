@@ -1,9 +1,13 @@
-"""The user's model as one checked function from a table to a matrix of outputs."""
+"""The user's model as one checked function from a table to a matrix of outputs.
+
+Models answer with labels, tensors, frames, or one column that stands for two classes. The rest of
+skasv sees only finite floats of shape (n_rows, n_outputs), and an answer that cannot be put in that
+form raises an error that names the cause.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -13,51 +17,37 @@ from scipy.special import expit, logit
 
 from .._table import as_given, is_missing
 from ._blame import blame_cells
-from ._inspect import classes_of, column_mismatch, is_one_vs_all, task_of
+from ._inspect import classes_by_label, classes_of, column_mismatch, task_of
+from ._objective import objective_of
+from ._responses import probability_method as probability_method
+from ._responses import responses_of
 
-RESPONSE_METHODS = ("auto", "predict_proba", "decision_function", "predict", "log_odds")
 PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
 SUM_SLACK = 2**-6  # four roundings of bfloat16, the coarsest float in which models answer
 SEVERAL_LABELS = "The model predicts several labels per row."
 
 
-def resolve_method(estimator: Any, requested: str) -> str:
-    """Return the response to explain, having checked that the model has it."""
-    offered = [name for name in RESPONSE_METHODS if hasattr(estimator, name)]
-    if not offered and not callable(estimator):
-        raise TypeError(
-            "estimator must be a model with predict_proba, decision_function or predict, or a "
-            f"function of a table; got {estimator!r}."
-        )
-    if requested == "auto":
-        if classes_of(estimator) is None and task_of(estimator) == "regressor":
-            return "predict"  # skorch regressors have a predict_proba too
-        return offered[0] if offered else "predict"
-    needed = "predict_proba" if requested == "log_odds" else requested
-    if offered and needed not in offered:
-        choices = [*offered, "log_odds"] if "predict_proba" in offered else offered
-        raise ValueError(
-            f"response_method={requested!r} needs {needed}, which {type(estimator).__name__} "
-            f"does not have. Choose one of {choices}, pass a function that returns probabilities, "
-            "or wrap a scikit-learn classifier in CalibratedClassifierCV."
-        )
-    return requested
-
-
-def probability_method(estimator: Any) -> str:
-    """Return the response on which accuracy is defined: probabilities, or else hard labels."""
-    labels_only = hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba")
-    return "predict" if labels_only else "auto"
-
-
 @dataclass(frozen=True)
 class Model:
-    """A fitted model, the response to explain, and the label of each output.
+    """A fitted model, the response to explain, and what its outputs stand for.
 
-    ``classes`` is None for a model with a single numeric output. A function that returns several
-    columns is read as a classifier of the classes 0, 1, ... A multilabel model is no classifier
-    here: each label is an output of its own. ``stored`` holds a few rows and their outputs in
-    ``fit``. Fields are saved with the explainer, so a new one needs a default.
+    Fields are saved with the explainer, so a new one needs a default.
+
+    Attributes
+    ----------
+    classes : ndarray or None
+        The label of each output, which is its position if the model has no names for them. None
+        for a single numeric output.
+    is_classifier : bool
+        Whether the outputs stand for classes that exclude each other. Those of a multilabel model
+        do not: each label is an output of its own.
+    gives_one_probability : bool
+        Whether a function's one output lies in [0, 1], so that labels may make a classifier of it.
+    gives_bare_scores : bool
+        Whether a function's several outputs are no distribution. They may be the scores of the
+        classes 0, 1, ..., and are taken as such unless y says otherwise.
+    stored : dict or None
+        A few rows and their outputs in ``fit``, which show if the model changes later.
     """
 
     estimator: Any
@@ -67,6 +57,7 @@ class Model:
     gives_one_probability: bool = False
     is_multilabel: bool = False
     predicts_clusters: bool = False
+    gives_bare_scores: bool = False
     stored: dict[str, Any] | None = field(default=None, repr=False)
 
     def having_returned(self, outputs: np.ndarray) -> Self:
@@ -79,9 +70,10 @@ class Model:
         return replace(self, gives_one_probability=bool(possible and in_range))
 
     def _check_probabilities(self, outputs: np.ndarray) -> None:
+        is_distribution = sum_to_one(outputs) or not self.is_classifier
         if not are_probabilities(outputs):
             fault = f"they run from {outputs.min():.3g} to {outputs.max():.3g}"
-        elif not self.is_classifier or sum_to_one(outputs) or is_one_vs_all(self.estimator):
+        elif is_distribution or objective_of(self.estimator).is_one_vs_all:
             return
         else:
             sums = outputs.sum(axis=1)
@@ -96,6 +88,11 @@ class Model:
         return 1 if self.classes is None else len(self.classes)
 
     @property
+    def names_classes(self) -> bool:
+        """Whether a result may call the outputs classes."""
+        return self.is_classifier and not self.gives_bare_scores
+
+    @property
     def gives_labels(self) -> bool:
         """Whether the response names a class, which we turn into one indicator per class."""
         named = self.predicts_clusters or classes_of(self.estimator) is not None
@@ -104,9 +101,7 @@ class Model:
     def raw(self, X: Any) -> np.ndarray:
         """Return the response as an array, unchecked."""
         name = "predict_proba" if self.method == "log_odds" else self.method
-        function = getattr(self.estimator, name, self.estimator)
-        if name == "predict" and hasattr(self.estimator, "inplace_predict"):
-            function = partial(_predict_by_booster, self.estimator)
+        function = responses_of(self.estimator).get(name, self.estimator)
         try:
             output = function(as_given(X))
         except Exception as error:
@@ -120,6 +115,8 @@ class Model:
             raise
         if output is None:
             raise ValueError("The model returned None. It must return one prediction per row.")
+        if self.is_multilabel and (pairs := classes_by_label(self.estimator)):
+            return _second_classes(output, pairs, self.method)
         if isinstance(output, np.ma.MaskedArray):
             output = np.ma.filled(output.astype(float), np.nan)
         if hasattr(output, "detach"):  # a tensor, and numpy has no bfloat16
@@ -192,13 +189,13 @@ class Model:
             ) from None
 
 
-def _predict_by_booster(booster: Any, X: Any) -> np.ndarray:
-    """The ``predict`` of XGBoost's Booster takes only a DMatrix, which a linear one needs."""
-    if '"gblinear"' not in booster.save_config():
-        return booster.inplace_predict(X)
-    import xgboost
-
-    return booster.predict(xgboost.DMatrix(X), validate_features=hasattr(X, "columns"))
+def _second_classes(output: Any, pairs: list[np.ndarray], method: str) -> np.ndarray:
+    """Return one column for each label of a multi-output classifier: that of its second class."""
+    if method == "predict":
+        return np.asarray(output) == [pair[1] for pair in pairs]
+    if isinstance(output, list):  # a matrix of probabilities for each label
+        return np.column_stack([chances[:, 1] for chances in output])
+    return np.asarray(output)
 
 
 def _floats(output: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from .._fit._settings import Settings
 from .._fit._splits import Split, hold_out, trains_on_classes
 from .._models._adapter import take_rows
 from .._models._inspect import classes_of, core, is_fitted
-from .._models._model import probability_method
+from .._models._responses import probability_method
 from .._models._training import train
 from .._table import Rows, Table
 from .._table._features import Features

@@ -195,7 +195,7 @@ def test_a_classifier_with_only_labels_is_explained_by_how_often_it_says_the_cla
             MultiOutputClassifier(LogisticRegression()).fit(NUMBERS, NUMBERS > 0),
             {},
             ValueError,
-            "several labels per row",
+            "several labels per row.*`target`",
         ),
         (
             SVC(decision_function_shape="ovo").fit(NUMBERS, np.arange(40) % 3),
