@@ -26,8 +26,8 @@ NOT_REFITTED = (
     "not be fitted again to halves of the rows, and which may be far larger."
 )
 UNKNOWN = "The uncertainty of this explainer was never measured. Fit it again to get it."
-MARGINAL = "The uncertainty counts the draws alone, and takes the background rows as given."
-ESTIMATED = "The uncertainty is an estimate, and takes the ordering and the model as given."
+MARGINAL = "The values take the background rows as given."
+ESTIMATED = "The uncertainty is itself an estimate, and takes the ordering as given."
 
 
 def _stops_by_default(engine: Engine, settings: Settings) -> bool:

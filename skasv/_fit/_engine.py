@@ -51,7 +51,6 @@ class EngineState(TypedDict):
     summary: TrainingSummary
     correction: list[LevelTable] | Correction
     mechanisms: list[Mechanisms]
-    samplers_of_halves: list[Any]
     variance: ModelVariance | None
 
 
@@ -59,7 +58,7 @@ class EngineState(TypedDict):
 class Engine:
     """A table, its features, their orders, and the game that is played on them.
 
-    ``mechanisms`` are those of all the rows and then of each half, or none.
+    ``mechanisms`` holds those of a deep causal graph, or is empty.
     """
 
     table: Table
@@ -71,7 +70,6 @@ class Engine:
     summary: TrainingSummary
     correction: Correction | None = None
     mechanisms: list[Mechanisms] = field(default_factory=list)
-    samplers_of_halves: list[Any] = field(default_factory=list)
     variance: ModelVariance | None = None
 
     @cached_property
@@ -108,20 +106,11 @@ class Engine:
     @cached_property
     def game_of_any_coalition(self) -> OutputGame:
         """Setting features is like observing them only in the coalitions that orders visit."""
-        return (
-            self.game_with(self.sampler, True, *self.mechanisms[:1]) if self.stages else self.game
-        )
+        return self.game_with(self.sampler, True, *self.mechanisms) if self.stages else self.game
 
     @property
     def uncorrected_game(self) -> OutputGame:
-        return self.game_with(self.sampler, False, *self.mechanisms[:1])
-
-    def games_of_halves(self) -> list[OutputGame]:
-        """Return ``uncorrected_game`` as it would be with each half of the training rows."""
-        return [
-            self.game_with(sampler, False, *self.mechanisms[1 + k : 2 + k])
-            for k, sampler in enumerate(self.samplers_of_halves)
-        ]
+        return self.game_with(self.sampler, False, *self.mechanisms)
 
     @cached_property
     def by_observing(self) -> bool:
@@ -175,7 +164,6 @@ class Engine:
             if isinstance(correction, GroupMeans)
             else correction or [],
             mechanisms=self.mechanisms,
-            samplers_of_halves=self.samplers_of_halves,
             variance=self.variance,
         )
 
@@ -195,6 +183,5 @@ class Engine:
             state["summary"],
             correction if stored else None,
             state["mechanisms"],
-            state["samplers_of_halves"],
             state["variance"],
         )

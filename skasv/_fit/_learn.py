@@ -88,17 +88,12 @@ def with_model_variance(settings: Settings, engine: Engine, trainer: SamplerTrai
     """Measure the sampler's error, with copies of it that are fitted to halves of the rows."""
     if engine.is_marginal:
         return engine
-    halves = getattr(engine.sampler, "copies_on_halves_", None)
-    halves = halves or trainer.fit_to_halves(engine.sampler)
-    if (
-        engine.sampler is not settings.sampler
-    ):  # so that passing it on to others saves them the work
-        engine.sampler.copies_on_halves_ = halves
-    mechanisms = list(engine.mechanisms)
-    for seen, _ in trainer.halves() if mechanisms and halves else ():
-        mechanisms += learn_mechanisms(engine, trainer[seen])
-    engine = replace(engine, samplers_of_halves=halves, mechanisms=mechanisms)
-    return replace(engine, variance=measure_variance(engine, trainer))
+    copies = trainer.fit_to_halves(engine.sampler)
+    if not copies:
+        return engine
+    if engine.sampler is not settings.sampler:  # a user's fitted sampler is left as it came
+        engine.sampler.copies_on_halves_ = copies
+    return replace(engine, variance=measure_variance(engine, trainer, copies))
 
 
 def _read_table(settings: Settings, X: Any, y: Any, sample_weight: Any, groups: Any) -> _Question:

@@ -5,6 +5,8 @@
 - The rows that they did not see show their bias (``_drift.py``).
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
@@ -16,6 +18,7 @@ from .._statistics._held_out import draw_orders
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ..samplers._tags import get_sampler_tags
+from ._deep_stages import learn_mechanisms
 from ._engine import Engine
 from ._trainer import SamplerTrainer
 from ._variance import ModelVariance, steadied
@@ -29,19 +32,21 @@ MAX_HELD_ROWS, HELD_PATHS = 2500, 8
 CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
 
 
-def measure_variance(engine: Engine, trainer: SamplerTrainer) -> ModelVariance | None:
-    """Return None for a sampler that has no copies on halves of the rows."""
-    if not engine.samplers_of_halves:
-        return None
+def measure_variance(engine: Engine, trainer: SamplerTrainer, copies: list[Any]) -> ModelVariance:
+    """Measure the error of the engine's sampler, given its ``copies`` on the trainer's folds."""
     cases = for_outputs(trainer.rows, np.arange(engine.model.n_outputs)).salted()
     rng = np.random.default_rng(trainer.seed)
-    size, of_rows, not_cancelled = _jackknife(engine, trainer, cases, rng)
-    bias = _bias(engine, trainer, cases, rng) * not_cancelled
+    size, of_rows, not_cancelled = _jackknife(engine, trainer, copies, cases, rng)
+    bias = _bias(engine, trainer, copies, cases, rng) * not_cancelled
     return ModelVariance(rows=steadied(of_rows, size), bias=steadied(bias[None], size), size=size)
 
 
 def _jackknife(
-    engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
+    engine: Engine,
+    trainer: SamplerTrainer,
+    copies: list[Any],
+    cases: Cases,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the values' mean squares, and some rows' squared errors from the finite table.
 
@@ -57,7 +62,10 @@ def _jackknife(
     positions = draw_orders(engine.orders, 2 * n_rows * n_paths, rng).reshape(
         2, n_rows, n_paths, -1
     )
-    games = [engine.uncorrected_game, *engine.games_of_halves()]
+    games = [engine.uncorrected_game]
+    for copy, fold in zip(copies, trainer.folds, strict=True):
+        mechanisms = learn_mechanisms(engine, trainer[fold.train]) if engine.mechanisms else []
+        games.append(engine.game_with(copy, False, *mechanisms))
     n_noise = max(game.n_noise for game in games)
     # All games get the same orders and noise. Two independent sets give two estimates, whose
     # product leaves out the noise of the draws.
@@ -69,7 +77,7 @@ def _jackknife(
     # One odd row can outweigh all the others, so the largest counts only as the second largest.
     totals = distance.sum(axis=1, keepdims=True)
     distance *= np.where(totals > 0, _ratio(np.sort(totals, axis=0)[-2], totals).clip(max=1), 1)
-    share = np.mean([len(seen) for seen, _ in trainer.halves()]) / n_training
+    share = np.mean([len(seen) for seen, _ in trainer.folds]) / n_training
     size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
     # The squares of one order's credits add up to the variance of the output.
     not_cancelled = _ratio(size.sum(axis=0), (gains**2).mean(axis=0)).clip(max=1)
@@ -79,13 +87,17 @@ def _jackknife(
 
 
 def _bias(
-    engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
+    engine: Engine,
+    trainer: SamplerTrainer,
+    copies: list[Any],
+    cases: Cases,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Return the mean squared error of one order's credits, as far as it is clear of chance."""
     codes, n_features = trainer.rows.codes, engine.orders.n_features
     affordable = 2 * CELLS // (HELD_PATHS * n_features * codes.shape[1])
     related, found = relevance(codes, engine.table.n_levels, engine.features.of_column), []
-    samplers, splits = engine.samplers_of_halves, trainer.halves()
+    samplers, splits = copies, trainer.folds
     # Shifted times make the few orders differ, and above all start with different features.
     times = (rng.random(n_features) + np.arange(len(splits))[:, None] / len(splits)) % 1
     orders = engine.orders.draw(times, rng.integers(2**63, size=len(splits)).astype(np.uint64))
@@ -127,4 +139,6 @@ def walk(
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top.clip(0) / bottom.clip(1e-300)
+    return np.divide(
+        top.clip(0), bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0
+    )

@@ -3,20 +3,20 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
+from .._statistics._groups import Fold, two_folds
 from .._table import Rows
 from .._table._features import Features
 from ..samplers import get_sampler_tags
 from ._choice import SAMPLERS
 from ._estimator import is_fitted
 
-# Each half adds a degree of freedom to every variance. The halves' samplers are fitted to at most
-# this many rows and cells, since the error of a large table's is mostly bias.
-N_HALVES, MAX_HALF_ROWS, MAX_HALF_CELLS = 3, 4000, 2**18
+MIN_ROWS_FOR_HALVES = 4  # a half needs two rows to show any spread
 
 
 @dataclass(frozen=True)
@@ -37,19 +37,10 @@ class SamplerTrainer:
         groups = np.unique(self.groups[some], return_inverse=True)[1]
         return replace(self, rows=self.rows[some], weights=self.weights[some], groups=groups)
 
-    def halves(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the rows in some halves, and those outside them. Groups stay whole.
-
-        Any two halves share one quarter of the groups, which makes their chance errors independent
-        (McCarthy's balanced repeated replication, 1969). They depend on the groups alone, so a
-        sampler that is passed on to another explainer is again judged on rows that it has not seen.
-        """
-        enough = self.groups.max() >= N_HALVES  # to deal into quarters
-        groups = self.groups if enough else np.arange(len(self.groups))
-        place = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
-        rows, most = np.argsort(place, kind="stable"), MAX_HALF_CELLS // len(self.rows.columns)
-        inside = [np.isin(place[rows] % (N_HALVES + 1), (0, 1 + k)) for k in range(N_HALVES)]
-        return [(np.sort(rows[own][: min(most, MAX_HALF_ROWS)]), rows[~own]) for own in inside]
+    @cached_property
+    def folds(self) -> list[Fold]:
+        """The two halves of the rows. They are those that a blend cuts for itself."""
+        return two_folds(self.rows.codes, self.groups)
 
     def fit(self, sampler: Any) -> Any:
         """Return a fitted sampler from a name or an object; a fitted one is returned as it is."""
@@ -58,16 +49,21 @@ class SamplerTrainer:
         return sampler if is_fitted(sampler) else self._fit(clone(sampler, safe=False))
 
     def fit_to_halves(self, sampler: Any) -> list[Any]:
-        """Return a copy of a fitted sampler for each of ``halves``, or none if it cannot be had."""
-        if not get_sampler_tags(sampler).refittable or len(self.rows) <= N_HALVES:
+        """Return a copy of a fitted sampler for each of the ``folds``, if they can be had.
+
+        A blend has such copies from its own fit, and so has a sampler that served an explainer.
+        """
+        if not get_sampler_tags(sampler).refittable or len(self.rows) < MIN_ROWS_FOR_HALVES:
             return []
-        quiet, copies = replace(self, verbose=0), []
-        for number, (seen, _) in enumerate(self.halves()):
+        if copies := getattr(sampler, "copies_on_halves_", []):
+            return copies
+        quiet = replace(self, verbose=0)
+        for number, fold in enumerate(self.folds):
             form = sampler.same_form() if hasattr(sampler, "same_form") else None
             form = clone(sampler, safe=False) if form is None else form
             if hasattr(form, "random_state"):
                 form.random_state = self.seed + number + 1
-            copies.append(quiet[seen]._fit(form))
+            copies.append(quiet[fold.train]._fit(form))
         return copies
 
     def _fit(self, sampler: Any) -> Any:

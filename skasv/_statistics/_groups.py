@@ -4,7 +4,7 @@
 """
 
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -17,6 +17,17 @@ MAX_COLUMNS_PAIRED = 16  # those with the most values are the likeliest to tell 
 LEAST_PERSISTENCE = 0.4
 NEARLY_SORTED = 0.95  # a correlation with the position, which one row in 20 out of place leaves
 CLEAR = 4.0  # standard errors, which chance passes in one column in 30,000
+# A fold trains on at most so many rows and cells. More would cost time, and change neither which
+# sampler is best nor its error, which on a table that large is mostly bias.
+MAX_FOLD_ROWS = 8000
+MAX_FOLD_CELLS = 2**19
+
+
+class Fold(NamedTuple):
+    """The numbers of the rows that something is fitted to, and of those that it is judged on."""
+
+    train: np.ndarray
+    held_out: np.ndarray
 
 
 def check_row_groups(labels: Any, n_rows: int, parameter: str) -> np.ndarray:
@@ -190,3 +201,31 @@ def split_groups(
     last_held = place[rows[min(max(1, int(share * len(rows))), most) - 1]]
     n_held = int((place <= min(last_held, max(0, place.max() - 1))).sum())
     return rows[n_held:] if n_held < len(rows) else rows, rows[:n_held]
+
+
+def canonical_order(codes: np.ndarray, row_groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort rows by a hash of their cells, and number the groups as they then appear.
+
+    Whatever is computed from the sorted rows cannot depend on the order in which they came.
+    """
+    order = np.argsort(content_keys(codes, 0), kind="stable")
+    _, first_rows, group = np.unique(row_groups[order], return_index=True, return_inverse=True)
+    return order, np.argsort(np.argsort(first_rows))[group]
+
+
+def two_folds(codes: np.ndarray, row_groups: np.ndarray) -> list[Fold]:
+    """Cut the rows in two, with each group on one side, and let each half be held out in turn.
+
+    The cut depends on the rows' contents alone. So a sampler that cuts its own training rows, and
+    an explainer that it is later passed to, agree on which rows each half has not seen. The rows of
+    a fold come in random order.
+    """
+    order, groups = canonical_order(codes, row_groups)
+    if not groups.any():  # a single group cannot be held out from itself
+        groups = np.arange(len(groups))
+    rng = np.random.default_rng(0)
+    first, second = (
+        rng.permutation(order[side]) for side in split_groups(groups, 0.5, len(groups), rng)
+    )
+    most = min(MAX_FOLD_ROWS, MAX_FOLD_CELLS // codes.shape[1])
+    return [Fold(first[:most], second), Fold(second[:most], first)]

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._statistics._groups import effective_rows, find_groups
+from .._statistics._groups import canonical_order, effective_rows, find_groups
+from .._storage._variances import without_old_halves
 from .._storage._versioned import Versioned
 from .._table import Rows, Table, check_container, check_weights, upgrade_table
 from ._tags import SamplerTags
@@ -167,11 +168,12 @@ class BaseSampler(Versioned, BaseEstimator):
         X, n_levels = np.asarray(X, dtype=float), np.asarray(n_levels)
         entities = find_groups(X, n_levels) if row_groups is None else np.asarray(row_groups)
         if not weights.all():
-            X, weights, entities = (part[weights > 0] for part in (X, weights, entities))
+            X, weights, entities = (array[weights > 0] for array in (X, weights, entities))
+        order, entities = canonical_order(X, entities)
         training = Training(
-            X=X,
+            X=X[order],
             n_levels=n_levels,
-            weights=weights,
+            weights=weights[order],
             groups=groups or [],
             before=np.zeros((X.shape[1],) * 2, dtype=bool) if before is None else before,
             rng=np.random.default_rng(seed),
@@ -185,6 +187,7 @@ class BaseSampler(Versioned, BaseEstimator):
         return self
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        state = without_old_halves(state)
         return state | {"table_": upgrade_table(state["table_"])} if "table_" in state else state
 
     def __sampler_tags__(self) -> SamplerTags:

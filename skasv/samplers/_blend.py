@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from tqdm.auto import tqdm
 
-from .._statistics._groups import split_groups
+from .._statistics._groups import MAX_FOLD_ROWS, two_folds
 from .._storage._samplers import upgrade_blend
 from . import _stacking
 from ._base import Training
@@ -21,8 +21,6 @@ from ._tags import SamplerTags
 
 Members = dict[str, LearnedSampler]
 WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
-MAX_HALF_ROWS = 8000  # enough to compare the candidates
-MAX_HALF_CELLS = 2**19
 MIN_ROWS_FOR_MIXTURE = 128  # half of fewer rows cannot show that a mixture is better
 # The sequence sampler trains for minutes, which only a long series with many rows repays.
 MIN_ROWS_FOR_SEQUENCE, MIN_STEPS_FOR_SEQUENCE = 500, 16
@@ -87,48 +85,36 @@ class BlendedSampler(LearnedSampler):
             may_be_refined=True,
         )
 
-    def same_form(self) -> Self:
-        """Return an unfitted copy with the members and the shares that ``fit`` chose.
-
-        Returns
-        -------
-        BlendedSampler
-        """
-        members = {name: _same_form(member) for name, member in self.members_.items()}
-        for member in self.members_.values():
-            if starter := getattr(member, "starter_", None):
-                name = "mixture" if isinstance(starter, MixtureSampler) else "gaussian"
-                members = {name: _same_form(starter)} | members
-        return clone(self).set_params(members=members, weights=self.weights_)
-
     def _fit(self, training: Training) -> dict[str, Any]:
         candidates = self.members or _usual_members(training, self.series)
         # A sampler that reads columns in their order has no place for helper columns.
         reads_in_order = any(own.__sampler_tags__().prefixes_only for own in candidates.values())
         rules = learn_rules(training, add_helpers=not reads_in_order)
         wide = with_helper_columns(rules, training)
-        scores: dict[str, float] = {}
+        if self.weights is not None:
+            shares = _checked(self.weights, candidates)
+            blend = self._drawing_from(rules, _fit_members(candidates, wide), shares)
+            return vars(blend) | {"scores_": {}}
         with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
-            if self.weights is None:
-                shares, scores, halves = self._compare(candidates, rules, training, bar)
-                members = self._final_members(candidates, shares, halves, wide)
-            else:
-                shares, members = _checked(self.weights, candidates), _fit_members(candidates, wide)
-            bar.update(bar.total - bar.n)
-        return vars(self._drawing_from(rules, members, shares)) | {"scores_": scores}
+            shares, scores, halves = self._compare(candidates, rules, training, bar)
+            members = self._final_members(candidates, shares, halves, wide)
+            bar.update()
+        # The fits that chose the shares also show the blend's error, so none is made twice.
+        copies = [self._drawing_from(rules, half, shares) for half in halves]
+        blend = self._drawing_from(rules, members, shares)
+        return vars(blend) | {"scores_": scores, "copies_on_halves_": copies}
 
     def _compare(
         self, candidates: Members, rules: Rules, training: Training, bar: tqdm
     ) -> tuple[dict[str, float], dict[str, float], list[Members]]:
         """Return the candidates' shares and scores, and their fits to both halves of the rows."""
         wide, rng = with_helper_columns(rules, training), training.rng
-        most = min(MAX_HALF_ROWS, MAX_HALF_CELLS // wide.X.shape[1])
-        sides = [np.sort(rows) for rows in split_groups(training.entities, 0.5, len(wide.X), rng)]
         trials = {name: _for_a_trial(member) for name, member in candidates.items()}
         halves, products, row_weights = [], [], []
-        for seen, unseen in (sides, sides[::-1]):
-            halves.append(members := _fit_members(trials, wide[seen].at_most(most)))
-            held = training[unseen].at_most(min(_stacking.n_held_out(wide.X.shape[1]), most))
+        for fold in two_folds(training.X, training.entities):
+            members = _fit_members(trials, wide[fold.train])
+            halves.append(members)
+            held = training[fold.held_out[: _stacking.n_held_out(wide.X.shape[1])]]
             alone = [self._drawing_from(rules, members, {name: 1.0}) for name in members]
             products.append(_stacking.judge(alone, held))
             row_weights.append(held.weights / held.weights.sum() / 2)
@@ -150,7 +136,7 @@ class BlendedSampler(LearnedSampler):
         """
         major = {name: own for name, own in candidates.items() if shares[name] >= WORTH_REFITTING}
         bagged = {}
-        for name, own in major.items() if len(wide.X) <= 2 * MAX_HALF_ROWS else ():
+        for name, own in major.items() if len(wide.X) <= 2 * MAX_FOLD_ROWS else ():
             if isinstance(own, MixtureSampler) and shares[name] < 0.5:
                 both = {f"half {k + 1}": members[name] for k, members in enumerate(halves)}
                 bagged[name] = BlendedSampler()._drawing_from(None, both, dict.fromkeys(both, 0.5))
@@ -209,12 +195,6 @@ def _checked(weights: dict[str, float], members: Members) -> dict[str, float]:
     if not weights or weights.keys() - members.keys() or not min(weights.values()) > 0:
         raise ValueError(f"weights must give positive shares to some of {list(members)}.")
     return {name: share / sum(weights.values()) for name, share in weights.items()}
-
-
-def _same_form(member: LearnedSampler) -> LearnedSampler:
-    if isinstance(member, BlendedSampler):  # the two halves of a mixture
-        member = next(iter(member.members_.values()))
-    return member.same_form() if isinstance(member, MixtureSampler) else _for_a_trial(member)
 
 
 def _for_a_trial(member: LearnedSampler) -> LearnedSampler:
