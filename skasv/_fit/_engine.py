@@ -52,6 +52,7 @@ class EngineState(TypedDict):
     correction: list[LevelTable] | Correction
     mechanisms: list[Mechanisms]
     variance: ModelVariance | None
+    always_intervenes: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Engine:
     correction: Correction | None = None
     mechanisms: list[Mechanisms] = field(default_factory=list)
     variance: ModelVariance | None = None
+    always_intervenes: bool = False  # even where observing is the same in theory; see _storage
 
     @cached_property
     def orders(self) -> Orders:
@@ -115,7 +117,9 @@ class Engine:
     @cached_property
     def by_observing(self) -> bool:
         """Whether the conditional game gives the values, as it may even with ``confounding``."""
-        return not self.stages or is_like_observing(
+        if not self.stages:
+            return True
+        return not self.always_intervenes and is_like_observing(
             self.stages, self.orders.before, self.features.of_column
         )
 
@@ -165,6 +169,7 @@ class Engine:
             else correction or [],
             mechanisms=self.mechanisms,
             variance=self.variance,
+            always_intervenes=self.always_intervenes,
         )
 
     @classmethod
@@ -184,4 +189,5 @@ class Engine:
             correction if stored else None,
             state["mechanisms"],
             state["variance"],
+            state["always_intervenes"],
         )

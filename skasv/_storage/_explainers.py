@@ -19,7 +19,9 @@ def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
     """Return a fitted explainer's attributes in today's format, given those of an older one."""
     if version < 3:
         state = _to_format_3(state, is_marginal)
-    engine = state["_state_"]
+    # Format 1 drew every intervention stage by stage. Later ones draw all hidden cells at once
+    # where that is the same in theory, but an imperfect sampler gives other values that way.
+    engine = state["_state_"] | {"always_intervenes": version == 1}
     for part in (_tables, _readings, _samplers, _variances):
         engine = part.engine_to_format_4(engine)
     return state | {"_state_": engine}

@@ -36,7 +36,7 @@ def opened(request):
 
 def test_every_case_is_saved_and_interventions_in_every_format():
     assert {(case, 3) for case in explainers.CASES} <= set(SAVED)
-    assert {("intervention", version) for version in (2, 3)} <= set(SAVED)
+    assert {("intervention", version) for version in (1, 2, 3)} <= set(SAVED)
 
 
 def test_values_move_neither_in_one_row_nor_a_little_in_all(opened):
