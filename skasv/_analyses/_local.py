@@ -15,7 +15,6 @@ from .._games._output import OutputGame
 from .._games._protocol import Cases
 from .._results import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
-from .._solvers._designs import EveryBackgroundRow
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._surrogate._serve import LearnedValues, serve
 from .._table import Rows
@@ -47,8 +46,7 @@ def plan(engine: Engine, settings: Settings) -> Solver:
 
 def is_exact(engine: Engine, settings: Settings) -> bool:
     """Tell whether nothing is left to chance, as on a small marginal background."""
-    design = plan(engine, settings).design
-    return isinstance(design, EveryBackgroundRow) and not design.orders_are_sampled
+    return plan(engine, settings).design.is_exact
 
 
 def why_not_exact(engine: Engine, settings: Settings) -> str:

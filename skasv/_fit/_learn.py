@@ -1,12 +1,12 @@
 """The one way to fit: settings and training rows in, an engine out."""
 
+import inspect
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._games._corrected import GroupMeans
 from .._games._goals import target_columns
 from .._games._intervention import Stage, plan_interventions
 from .._games._output import OutputGame, predict
@@ -19,7 +19,6 @@ from .._statistics._groups import check_row_groups, effective_rows, find_groups
 from .._statistics._range import learn_range
 from .._table import Rows, Table, check_training_index, check_weights
 from .._table._features import Features
-from .._trees._learn import learn_path
 from ..ordering._orders import load_orders
 from ..ordering._parse import Causes, parse_ordering
 from ..samplers import BlendedSampler
@@ -29,15 +28,14 @@ from ._baseline import (
     OTHER_POPULATION,
     check_mean_output,
     check_repeatable,
-    influence_shares,
 )
 from ._cautions import warn_of_refuted_graph
 from ._choice import check_prefixes, in_column_order, table_for, tags_of
 from ._deep_stages import learn_mechanisms
 from ._engine import Engine, TrainingSummary
 from ._estimator import is_fitted
-from ._group_means import learn_group_means
 from ._missing_edges import MOST_EDGES, find_missing_edges
+from ._refit import base_rows, with_group_means, with_outputs
 from ._resampling import measure_variance
 from ._settings import Settings
 from ._trainer import SamplerTrainer
@@ -80,7 +78,7 @@ def learn_engine(
         engine = _learn_sampler(settings, engine, trainer)
         engine = _test_graph(engine, trainer)
         _check_against_rows(settings, question, engine, trainer, outputs)
-        engine = _correct_group_means(engine, trainer, outputs)
+        engine = with_group_means(engine, trainer, outputs)
     return Fitted(_with_witnesses(engine), question.rows, question.weights, trainer)
 
 
@@ -124,7 +122,9 @@ def _check_solvable(settings: Settings, question: _Question) -> None:
             "the marginal one does not. Use sampler='auto', or confounding=None."
         )
     # A model that can be read is exact with no list of coalitions; ``plan_local`` checks others.
-    may_be_read = is_marginal and is_fitted(settings.estimator) and not callable(settings.estimator)
+    may_be_read = (
+        is_marginal and is_fitted(settings.estimator) and not inspect.isfunction(settings.estimator)
+    )
     algorithm = "auto" if may_be_read else settings.algorithm
     check_feasible(orders, algorithm, settings.max_evals, bool(question.stages) or is_marginal)
     if not question.stages:
@@ -169,29 +169,26 @@ def _start_engine(
 
     The engine has no sampler yet, but for a marginal one, whose own rows those are.
     """
-    rows, weights, sampler = trainer.rows, trainer.weights, None
-    table, of_column = rows.table, question.features.of_column
-    evidence = effective_rows(rows.codes, table.n_levels, weights, trainer.groups).min()
-    seen = learn_range(rows.codes, table.n_levels)
+    table = trainer.rows.table
+    codes = trainer.rows.codes
+    evidence = effective_rows(codes, table.n_levels, trainer.weights, trainer.groups)
     summary = TrainingSummary(
-        n_rows=len(rows), effective_rows=float(evidence), range=seen, missing_edges=[]
+        n_rows=len(codes),
+        effective_rows=float(evidence.min()),
+        range=learn_range(codes, table.n_levels),
+        missing_edges=[],
     )
-    if is_marginal := tags_of(settings.sampler).marginal:
-        tags = tags_of(sampler := trainer.fit(settings.sampler))
-        assert tags.background is not None and tags.background_weights is not None
-        rows, weights = Rows.from_codes(table, tags.background), tags.background_weights
+    sampler = trainer.fit(settings.sampler) if tags_of(settings.sampler).marginal else None
+    # The base value and the model's path are placeholders, until the model has been run.
+    game = OutputGame(model, sampler, question.features.of_column, np.zeros(0), trainer.seed)
+    engine = Engine(
+        table, question.features, question.ordering, question.stages, game, ("", ""), summary
+    )
+    rows, _ = base_rows(engine, trainer)
     outputs = predict(model, rows)
     check_training_index(model, question.rows, outputs if rows is question.rows else None)
     check_repeatable(model, rows, outputs)
-    model = model.having_returned(outputs)
-    path = learn_path(model, rows, outputs, is_marginal)
-    base = np.average(path.outputs, axis=0, weights=weights)
-    game = OutputGame(model, sampler, of_column, base, trainer.seed, shortcut=path.shortcut)
-    if question.stages or is_marginal:
-        shares, reads_all = influence_shares(model, rows, outputs, of_column)
-        game = replace(game, gap_shares=shares, reads_all=reads_all)
-    parts = question.features, question.ordering, question.stages
-    return Engine(table, *parts, game, (path.name, path.reason), summary), path.outputs
+    return with_outputs(engine, trainer, model, outputs)
 
 
 def _predict_codes(engine: Engine, target: Any, codes: np.ndarray) -> np.ndarray:
@@ -236,15 +233,6 @@ def _check_against_rows(
     is_graph = engine.stages and question.causes.layers is None
     if is_graph and not warn_of_refuted_graph(engine):
         check_mean_output(engine.game, *real, INCOMPLETE_GRAPH)
-
-
-def _correct_group_means(engine: Engine, trainer: SamplerTrainer, outputs: np.ndarray) -> Engine:
-    if not (engine.by_observing and tags_of(engine.sampler).may_be_refined):
-        return engine
-    tables = learn_group_means(engine.conditional_game, engine.orders, trainer, outputs)
-    return replace(
-        engine, correction=GroupMeans(tables, engine.features.of_column) if tables else None
-    )
 
 
 def _with_witnesses(engine: Engine) -> Engine:
