@@ -169,5 +169,7 @@ def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
     shown |= {"sampler": name, "causal_ordering": as_typed(settings.causal_ordering)}
     shown["values"] = "exact" if engine.is_marginal and is_exact(engine, settings) else "sampled"
+    if engine.model.n_outputs > 1 and not engine.model.names_classes:
+        shown["targets"] = "outputs"
     shown |= {"direction": settings.direction, "versions": versions_of(engine.model.estimator)}
     return shown | ({"confounding": repr(settings.confounding)} if engine.stages else {})
