@@ -18,6 +18,7 @@ from ._results import (
     InteractionExplanation,
     OrderingComparison,
     PathExplanation,
+    pool,
     report,
 )
 from ._selection._selector import AsymmetricShapleySelector
@@ -39,6 +40,7 @@ __all__ = [
     "ReliabilityWarning",
     "WeightedOrderings",
     "explain_gap",
+    "pool",
     "report",
     "samplers",
     "unresolved_discrimination",

@@ -1,25 +1,28 @@
 """The result of bounding each value over all the total orders that an ordering allows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _tables
-from ._bound_values import BoundValues
-from ._display import count, format_number, format_rounded, shorten_all, split_largest
+from ._base import AroundExplanation, error_meaning, normal_interval, require
 from ._explanation import Explanation
-from ._frames import line_labels, require
-from ._page import Chart, Page, Paged, PageTable
+from .display._names import shorten_all, split_largest
+from .display._numbers import format_estimates, format_number, resolution_of
+from .display._page import PRINTED_LINES, Page, PageTable, left_out, most_lines
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PAGE_PAIRS = 10
+KEEPS_SIGN, SIGN_IN_DOUBT = "keeps its sign", "sign in doubt"  # in tables and in the plot
+NEGLIGIBLE = 1e-9  # of the values' size; so small an end or width is rounding
+
+_ENDS = [f"{end}{kind}" for end in ("low", "high") for kind in ("", "_std_errors", "_uncertainty")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bounds(BoundValues, Paged):
+class Bounds(AroundExplanation):
     """The least and the greatest value of each feature, under any total order that is allowed.
 
     Each end has an order of its own, so a row's ends do not add up to its prediction. If a list of
@@ -47,7 +50,22 @@ class Bounds(BoundValues, Paged):
         What a reader of the values should know.
     """
 
+    low: np.ndarray
+    high: np.ndarray
+    low_std_errors: np.ndarray
+    high_std_errors: np.ndarray
+    low_uncertainty: np.ndarray
+    high_uncertainty: np.ndarray
     explanation: Explanation
+    is_exhaustive: bool
+    free_pairs: np.ndarray
+    narrowing: np.ndarray
+    caveats: list[str]
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """How the values were computed."""
+        return self.explanation.settings
 
     @property
     def pair_to_order(self) -> tuple[str, str] | None:
@@ -55,12 +73,30 @@ class Bounds(BoundValues, Paged):
 
         None if the bounds are no wider than their errors.
         """
-        shares, errors = self._shares(), np.hypot(self.low_std_errors, self.high_std_errors)
-        width, size = (self.high - self.low).sum(), np.abs(self.explanation.values).sum()
-        if not shares.any() or width <= errors.sum() + 1e-9 * size:
+        shares = self._shares()
+        noise = np.hypot(self.low_std_errors, self.high_std_errors).sum()
+        rounding = NEGLIGIBLE * np.abs(self.explanation.values).sum()
+        if not shares.any() or (self.high - self.low).sum() <= noise + rounding:
             return None
         first, second = self.free_pairs[shares.argmax()]
         return self.feature_names[first], self.feature_names[second]
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bounds, widened by their ``uncertainty``.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The share of intervals that should hold both true bounds.
+
+        Returns
+        -------
+        low, high : ndarray of the same shape as ``low``
+        """
+        return (
+            normal_interval(self.low, self.low_uncertainty, level)[0],
+            normal_interval(self.high, self.high_uncertainty, level)[1],
+        )
 
     def pairs(self) -> "pd.DataFrame":
         """Return the unordered pairs, with the one that is most worth ordering first.
@@ -71,7 +107,8 @@ class Bounds(BoundValues, Paged):
             With the columns ``feature``, ``other`` and ``narrowing``: roughly the share of the
             bounds' total width, over all rows, that would go if the pair were ordered.
         """
-        pandas, shares = require("pandas", "pairs"), self._shares()
+        pandas = require("pandas", "pairs")
+        shares = self._shares()
         order = np.argsort(-shares, kind="stable")
         first, second = np.array(self.feature_names, dtype=object)[self.free_pairs[order]].T
         return pandas.DataFrame({"feature": first, "other": second, "narrowing": shares[order]})
@@ -89,84 +126,98 @@ class Bounds(BoundValues, Paged):
         """
         pandas = require("pandas", "to_frame")
         row, target, j = np.indices(np.atleast_3d(self.low).swapaxes(1, 2).shape).reshape(3, -1)
-        arrays = {"low": self.low, "value": self.explanation.values, "high": self.high}
-        arrays |= {
+        arrays = {
+            "low": self.low,
+            "value": self.explanation.values,
+            "high": self.high,
             "low_uncertainty": self.low_uncertainty,
             "high_uncertainty": self.high_uncertainty,
+            "keeps_sign": self._keeps_sign(),
         }
-        arrays["keeps_sign"] = self._keeps_sign()
         return pandas.DataFrame(
-            line_labels(self.explanation, row, target)
+            self.explanation._line_labels(row, target)
             | {"feature": np.array(self.feature_names, dtype=object)[j]}
             | {name: np.atleast_3d(array)[row, j, target] for name, array in arrays.items()}
         )
 
+    @property
+    def _labels(self) -> Explanation:
+        return self.explanation
+
+    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
+        arrays = {name: getattr(self, name)[key] for name in [*_ENDS, "narrowing"]}
+        return replace(self, explanation=cut_explanation(self.explanation), **arrays)
+
     def _shares(self) -> np.ndarray:
-        return np.atleast_3d(self.narrowing).sum(axis=(0, 2)) / (
-            (self.high - self.low).sum() or 1.0
-        )
+        """Return each pair's ``narrowing`` over all rows, as a share of the total width."""
+        total_width = (self.high - self.low).sum()
+        return np.atleast_3d(self.narrowing).sum(axis=(0, 2)) / (total_width or 1.0)
 
-    def __repr__(self) -> str:
-        return _tables.as_text(self._noted(), self._table(_tables.PRINTED_FEATURES))
+    def _keeps_sign(self) -> np.ndarray:
+        low, high = self.interval()
+        rounding = NEGLIGIBLE * np.maximum(-low, high).max(axis=1, keepdims=True)
+        return (low > rounding) | (high < -rounding)
 
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self._noted(), self._table(_tables.PRINTED_FEATURES))
+    def _summary(self) -> np.ndarray:
+        """Return the low end, the ASV and the high end: of the only row, or of the mean size."""
+        ends = np.array([self.low, self.explanation.values, self.high])
+        if len(self) == 1:
+            return ends[:, 0]
+        least = np.abs(np.clip(0, self.low, self.high))
+        return np.mean([least, np.abs(ends[1]), np.abs(ends).max(axis=0)], axis=1)
 
-    def _noted(self) -> Explanation:
-        return replace(self.explanation, caveats=self.caveats)
-
-    def _table(self, n_features: int) -> PageTable:
+    def _lines(self, n_features: int) -> list[list[str]]:
         """Show the only row's bounds, or how small and how large the values of several can be."""
-        title, one_row = f"Bounds of {_tables.extent(self.explanation)}", len(self) == 1
-        classes = self.explanation._classes() if self.low.ndim == 3 else []
-        header = ["value" if one_row else "mean |value|", *["class"] * bool(classes)]
-        header += ["low", "ASV", "high"] if one_row else ["least", "ASV", "greatest"]
-        rows, notes, n_others = [], [], 0
-        for number, part in enumerate(self._per_class() if len(self) else []):
-            ends, kept_sign = part._summary(), part._keeps_sign().mean(axis=0)
-            errors = (
-                part.low_uncertainty[0],
-                part.explanation.uncertainty[0],
-                part.high_uncertainty[0],
-            )
-            kept, others = split_largest(np.abs(ends).max(axis=0), n_features)
-            n_others = len(others)
-            for j in kept:
-                cells = [*map(format_number, ends[:, j]), f"{kept_sign[j]:.0%}"]
-                if one_row:
-                    cells = [
-                        format_rounded(end[j], own[j])
-                        for end, own in zip(ends, errors, strict=True)
-                    ]
-                    cells.append("yes" if kept_sign[j] else "no")
-                rows.append([self.feature_names[j], *classes[number : number + 1], *cells])
+        ends = self._summary()
+        keeps_sign = self._keeps_sign().mean(axis=0)
+        if len(self) == 1:
+            errors = [self.low_uncertainty, self.explanation.uncertainty, self.high_uncertainty]
+            texts = format_estimates(ends.ravel(), np.ravel(errors))
+            verdicts = [KEEPS_SIGN if keeps else SIGN_IN_DOUBT for keeps in keeps_sign]
+        else:  # the errors of these means are unknown, but like that of the ASVs' mean size
+            resolution = resolution_of(*self.explanation.mean_absolute())
+            texts = [format_number(end, resolution) for end in ends.ravel()]
+            verdicts = [f"{share:.0%}" for share in keeps_sign]
+        cells = np.reshape(texts, ends.shape).T.tolist()
+        kept, _ = split_largest(np.abs(ends).max(axis=0), n_features)
+        return [[self.feature_names[j], *cells[j], verdicts[j]] for j in kept]
+
+    def _page(self, brief: bool) -> Page:
+        n_features = most_lines(brief)
+        header = ["mean |value|", "least", "ASV", "greatest", KEEPS_SIGN]
+        if len(self) == 1:
+            header = ["value", "low", "ASV", "high", "verdict"]
+        header, lines = self._lines_by_class(header, lambda part: part._lines(n_features))
+        note = left_out(max(len(self.feature_names) - n_features, 0))
+        tables = [PageTable("Bounds", header, lines, note)]
+        notes = [error_meaning(self.explanation)] if len(self) == 1 or not brief else []
+
         if pair := self.pair_to_order:
-            share = f"by about {self._shares().max():.0%}"
-            notes.append(
-                f"Ordering {pair[0]!r} and {pair[1]!r} would narrow the bounds most, {share}."
+            shares = self._shares()
+            notes.insert(
+                0,
+                f"Ordering {pair[0]!r} and {pair[1]!r} would narrow the bounds most, by about "
+                f"{shares.max():.0%}.",
             )
-        if n_others:
-            notes.append(f"Use to_frame() to see {count(n_others, 'smaller feature')}.")
-        return PageTable(title, [*header, "keeps its sign"], rows, " ".join(notes))
-
-    def _page(self) -> Page:
-        summary = (
-            "A feature's Asymmetric Shapley value (ASV) is an average over all the orders of the "
-            "features that the causal ordering allows. The bounds are the least and the greatest "
-            "value under any one of those orders. A sign that they keep holds whichever is true."
+            if not brief:
+                names = shorten_all(self.feature_names)
+                pairs = [
+                    [" & ".join(names[j] for j in self.free_pairs[k]), f"{shares[k]:.0%}"]
+                    for k in split_largest(shares, PRINTED_LINES)[0]
+                ]
+                tables.append(PageTable("Pairs worth ordering", ["pair", "narrowing"], pairs))
+        caption = "How small and how large the values can be, on average."
+        return Page(
+            f"Bounds of {self.explanation._extent()}",
+            tables,
+            introduction=(
+                "A feature's Asymmetric Shapley value (ASV) is an average over all the orders of "
+                "the features that the causal ordering allows. The bounds are the least and the "
+                "greatest value under any one of those orders. A sign that they keep holds "
+                "whichever is true."
+            ),
+            notes=notes,
+            caveats=self.caveats,
+            settings=self.settings,
+            charts=[] if brief else self._charts("bounds", caption),
         )
-        tables = [self._table(_tables.PAGE_FEATURES)._replace(heading="Bounds")]
-        if self.pair_to_order:
-            shares, names = self._shares(), shorten_all(self.feature_names)
-            rows = [
-                [" & ".join(names[j] for j in self.free_pairs[k]), f"{shares[k]:.0%}"]
-                for k in split_largest(shares, _PAGE_PAIRS)[0]
-            ]
-            tables.append(PageTable("Pairs worth ordering", ["pair", "narrowing"], rows))
-        title = f"Bounds of {_tables.extent(self.explanation)}"
-        return _tables.as_page(self._noted(), title, summary, tables)
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._orderings import bounds
-
-        return self._charts_of(bounds, "How small and how large the values can be, on average.")

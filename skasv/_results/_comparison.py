@@ -1,46 +1,76 @@
-"""The result of explaining the same rows under several orderings."""
+"""The result of explaining the same rows under several orderings, and what holds under all."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from scipy.stats import rankdata
 
-from . import _tables
-from ._comparison_values import TOLERANCE, ComparisonValues
-from ._display import count, format_rounded, split_largest
-from ._explanation import Explanation
-from ._frames import require
-from ._page import Chart, Page, Paged, PageTable
+from ._base import AroundExplanation, error_meaning, normal_interval, require, shown_errors
+from ._global_explanation import GlobalExplanation
+from .display._names import split_largest
+from .display._numbers import format_estimates
+from .display._page import Chart, Page, PageTable, left_out, most_lines
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_HOLDS = (
+TOLERANCE = 0.2  # of a feature's size; few readers would draw another conclusion from less
+NEGLIGIBLE = 1e-9  # of a row's largest value; so small a difference is rounding
+# The verdicts, in the same words in print, in the frame and in the plot.
+HOLDS, UNCLEAR, FAILS = "holds", "unclear", "does not hold"
+_MEANING = (
     f"A conclusion holds if no ordering clearly changes the values by more than {TOLERANCE:.0%} of "
-    "their size, or flips their sign in more than 5% of the rows. It is unclear if the mean sizes "
-    "differ by that much, but the errors are too wide to be sure."
+    "their size, or flips their sign{rows}. It is unclear if the sizes differ by that much, but "
+    "the errors are too wide to be sure."
 )
 
 
+class Conclusions(NamedTuple):
+    """What is found of each feature. The first three have a line for each ordering.
+
+    ``values`` are signed for one row or for global ASVs, and otherwise mean sizes.
+    """
+
+    values: np.ndarray
+    errors: np.ndarray
+    ranks: np.ndarray
+    sign_flips: np.ndarray
+    change: np.ndarray
+    verdicts: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class OrderingComparison(ComparisonValues, Paged):
+class OrderingComparison(AroundExplanation):
     """The same rows under several orderings, with the same model, sampler and noise.
 
+    It compares each row's ASVs or, if outcomes were given, the global ASVs. In the first case
     ``result[rows]`` picks rows by position, slice or mask.
 
     Attributes
     ----------
-    explanations : dict of name to Explanation
+    explanations : dict of name to Explanation, or to GlobalExplanation
     paired_std_errors, paired_uncertainty : ndarray of shape (n_rows, n_pairs, n_features)
         The errors of each pair's difference, which :meth:`difference` hands out. They have a last
-        axis for the classes, if a list of them was explained.
+        axis for the classes, if a list of them was explained, and none for rows if they are global.
     """
 
-    explanations: dict[Hashable, Explanation]
+    explanations: dict[Hashable, Any]
+    paired_std_errors: np.ndarray
+    paired_uncertainty: np.ndarray
 
-    def difference(self, a: Hashable, b: Hashable) -> Explanation:
+    def __len__(self) -> int:
+        if self._is_global:
+            raise TypeError("A comparison of global ASVs has no rows. Leave out y to compare rows.")
+        return super().__len__()
+
+    def __bool__(self) -> bool:
+        return self._is_global or len(self) > 0
+
+    def difference(self, a: Hashable, b: Hashable) -> Any:
         """Return the values under one ordering less those under another.
 
         Parameters
@@ -49,24 +79,32 @@ class OrderingComparison(ComparisonValues, Paged):
 
         Returns
         -------
-        Explanation
+        Explanation or GlobalExplanation
             Its errors are those of the paired difference, from which the noise that both share
-            has cancelled. An ordering only moves credit between features, so a row's values add
-            up to zero, and the base values and predictions are zero.
+            has cancelled. An ordering only moves credit between features, so the values add up to
+            zero, and both ends of their sum are zero.
         """
         names = list(self.explanations)
         if a not in names or b not in names or a == b:
             raise ValueError(f"difference takes two of the names {names}; got {a!r} and {b!r}.")
-        first, second = self.explanations[a], self.explanations[b]
+        first = self.explanations[a]
+        second = self.explanations[b]
         pair = [{*both} for both in combinations(names, 2)].index({a, b})
-        orderings = (own.settings.get("causal_ordering") for own in (first, second))
+        if self._is_global:
+            ends: dict[str, Any] = {"baseline": 0.0, "total": 0.0}
+        else:
+            ends = {
+                name: np.zeros_like(first.predictions) for name in ("base_values", "predictions")
+            }
+            ends["layer_of_feature"] = None
+        axis_of_pairs = 0 if self._is_global else 1
+        orderings = (each.settings.get("causal_ordering") for each in (first, second))
         return replace(
             first,
+            **ends,
             values=first.values - second.values,
-            std_errors=self.paired_std_errors[:, pair].copy(),
-            uncertainty=self.paired_uncertainty[:, pair].copy(),
-            base_values=np.zeros_like(first.base_values),
-            predictions=np.zeros_like(first.predictions),
+            std_errors=self.paired_std_errors.take(pair, axis_of_pairs),
+            uncertainty=self.paired_uncertainty.take(pair, axis_of_pairs),
             settings=first.settings | {"causal_ordering": "{} less {}".format(*orderings)},
             caveats=[f"These are the values under {a!r} less those under {b!r}.", *first.caveats],
         )
@@ -86,86 +124,157 @@ class OrderingComparison(ComparisonValues, Paged):
         pandas.DataFrame
             One line per feature, or per class and feature, with these columns:
 
-            - ``mean_abs_{name}`` and ``rank_{name}``, for each ordering;
+            - ``mean_abs_{name}`` and ``rank_{name}``, for each ordering. Global ASVs keep their
+              sign, in ``value_{name}``;
             - ``sign_flips``: the share of rows whose value is clearly positive under one ordering
               and clearly negative under another;
             - ``change``: the mean size of the clear part of the difference between two orderings,
               for the two that differ most, as a share of the feature's largest mean size;
-            - ``holds``: ``change`` is at most ``tolerance``, and ``sign_flips`` at most
-              ``1 - level``, and the mean sizes agree to within ``tolerance`` too. A rank can move
-              even so, as other features overtake this one.
+            - ``verdict``: "does not hold" if ``change`` is above ``tolerance`` or ``sign_flips``
+              above ``1 - level``. Otherwise "unclear" if the mean sizes differ by more than
+              ``tolerance``, which the errors are then too wide to confirm. Otherwise "holds". A
+              rank can move even so, as other features overtake this one;
+            - ``holds``: whether the verdict is "holds".
         """
-        pandas, frames = require("pandas", "to_frame"), []
+        pandas = require("pandas", "to_frame")
+        index = pandas.Index(self.feature_names, name="feature")
+        frames = []
         for part in self._per_class():
-            found = part._verdict(level, tolerance)
+            conclusions = part._conclusions(level, tolerance)
             columns: dict[str, np.ndarray] = {}
-            for name, sizes, ranks in zip(self.explanations, found.sizes, found.ranks, strict=True):
-                columns |= {f"mean_abs_{name}": sizes, f"rank_{name}": ranks}
+            for k, name in enumerate(self.explanations):
+                if self._is_global:
+                    columns[f"value_{name}"] = conclusions.values[k]
+                else:
+                    columns[f"mean_abs_{name}"] = part.explanations[name].mean_absolute()[0]
+                columns[f"rank_{name}"] = conclusions.ranks[k]
             columns |= {
-                "sign_flips": found.sign_flips,
-                "change": found.change,
-                "holds": found.holds,
+                "sign_flips": conclusions.sign_flips,
+                "change": conclusions.change,
+                "holds": conclusions.verdicts == HOLDS,
+                "verdict": conclusions.verdicts,
             }
-            frames.append(
-                pandas.DataFrame(columns, pandas.Index(self.feature_names, name="feature"))
-            )
-        if self._labels.values.ndim == 2:
+            frames.append(pandas.DataFrame(columns, index))
+        if self._labels.values.ndim < 3:
             return frames[0]
         labels = range(len(frames)) if self.targets is None else self.targets.tolist()
         return pandas.concat(frames, keys=labels, names=["target"])
 
-    def __repr__(self) -> str:
-        return _tables.as_text(self._shared(), self._table(_tables.PRINTED_FEATURES))
+    @property
+    def _labels(self) -> Any:
+        return next(iter(self.explanations.values()))
 
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self._shared(), self._table(_tables.PRINTED_FEATURES))
+    @property
+    def _is_global(self) -> bool:
+        return isinstance(self._labels, GlobalExplanation)
 
-    def _shared(self) -> Explanation:
-        """Return the first explanation, with settings that list every ordering."""
-        first = next(iter(self.explanations.values()))
-        settings = {
-            name: text for name, text in first.settings.items() if name != "causal_ordering"
-        }
-        for name, own in self.explanations.items():
-            settings[f"ordering {name!r}"] = own.settings.get("causal_ordering", "")
-        return replace(first, settings=settings)
+    @property
+    def _is_averaged(self) -> bool:
+        """Whether what is shown are mean sizes over rows, rather than signed values."""
+        return not self._is_global and len(self) != 1
 
-    def _table(self, n_features: int) -> PageTable:
-        """Show the only row's values, or the mean sizes of several, the largest first."""
-        title, signed = f"OrderingComparison of {_tables.extent(self._labels)}", len(self) == 1
-        classes = self._labels._classes() if self._labels.values.ndim == 3 else []
-        header = ["value" if signed else "mean |value|", *["class"] * bool(classes)]
-        header += [*map(str, self.explanations), "sign flips", "holds"]
-        rows, n_others = [], 0
-        for number, part in enumerate(self._per_class() if len(self) else []):
-            found = part._verdict()
-            values = (
-                [own.values[0] for own in part.explanations.values()] if signed else found.sizes
-            )
-            kept, others = split_largest(found.sizes.max(axis=0), n_features)
-            n_others = len(others)
-            for j in kept:
-                pairs = zip(values, found.errors, strict=True)
-                cells = [format_rounded(own[j], error[j], signed=signed) for own, error in pairs]
-                denial = "unclear" if found.unclear[j] else "no"
-                verdict = [f"{found.sign_flips[j]:.0%}", "yes" if found.holds[j] else denial]
-                rows.append(
-                    [self.feature_names[j], *classes[number : number + 1], *cells, *verdict]
-                )
-        hidden = f" Use to_frame() to see {count(n_others, 'smaller feature')}." * bool(n_others)
-        return PageTable(title, header, rows, _HOLDS + hidden)
-
-    def _page(self) -> Page:
-        summary = (
-            "The data cannot tell which ordering of causes and effects is true. These are the same "
-            f"predictions, explained under {len(self.explanations)} orderings. A conclusion that "
-            "holds under all of them does not rest on that choice."
+    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
+        return replace(
+            self,
+            explanations={name: cut_explanation(each) for name, each in self.explanations.items()},
+            paired_std_errors=self.paired_std_errors[key],
+            paired_uncertainty=self.paired_uncertainty[key],
         )
-        table = self._table(_tables.PAGE_FEATURES)._replace(heading="What holds")
-        title = f"Orderings compared on {_tables.extent(self._labels)}"
-        return _tables.as_page(self._shared(), title, summary, [table])
 
-    def _charts(self) -> list[Chart]:
-        from ..plot._orderings import comparison
+    def _conclusions(self, level: float = 0.95, tolerance: float = TOLERANCE) -> Conclusions:
+        """Judge each feature, for one class. Global ASVs are judged as one row would be."""
+        if not (isinstance(tolerance, Real) and tolerance >= 0):
+            raise ValueError(f"tolerance must be a share, such as 0.2; got {tolerance!r}.")
+        explanations = list(self.explanations.values())
+        # Of shape (n_orderings, n_rows, n_features).
+        values = np.array([np.atleast_2d(each.values) for each in explanations])
+        errors = np.array([np.atleast_2d(shown_errors(each)) for each in explanations])
+        if self._is_global:
+            sizes, size_errors = np.abs(values[:, 0]), errors[:, 0]
+        else:
+            sizes, size_errors = np.stack([each.mean_absolute() for each in explanations], axis=1)
 
-        return self._charts_of(comparison, "The mean size of the values under each ordering.")
+        rounding = NEGLIGIBLE * np.abs(values).max(axis=(0, 2))[:, None]
+        low, high = normal_interval(values, errors, level)
+        sign_flips = ((low > rounding).any(axis=0) & (high < -rounding).any(axis=0)).mean(axis=0)
+
+        distances = np.stack([np.abs(a - b) for a, b in combinations(values, 2)], axis=1)
+        clear_part, _ = normal_interval(
+            distances - rounding[:, None], self.paired_uncertainty, level
+        )
+        largest = np.abs(values).mean(axis=1).max(axis=0)
+        change = clear_part.clip(0).mean(axis=0).max(axis=0) / np.where(largest > 0, largest, 1)
+
+        fails = (change > tolerance) | (sign_flips > 1 - level)
+        # Wide errors refute nothing, but they prove nothing either. A tiny feature cannot matter.
+        moves = np.ptp(sizes, axis=0) > tolerance * np.maximum(largest, tolerance * largest.max())
+        # A negative global ASV is no importance: the feature makes the model worse.
+        importance = values[:, 0] if self._is_global else sizes
+        return Conclusions(
+            values=sizes if self._is_averaged else values[:, 0],
+            errors=size_errors,
+            ranks=rankdata(-importance, method="min", axis=1).astype(int),
+            sign_flips=sign_flips,
+            change=change,
+            verdicts=np.select([fails, moves], [FAILS, UNCLEAR], HOLDS).astype(object),
+        )
+
+    def _lines(self, n_features: int) -> list[list[str]]:
+        conclusions = self._conclusions()
+        values = conclusions.values
+        texts = format_estimates(
+            values.ravel(), conclusions.errors.ravel(), signed=not self._is_averaged
+        )
+        cells = np.reshape(texts, values.shape).T.tolist()
+        lines = []
+        for j in split_largest(np.abs(values).max(axis=0), n_features)[0]:
+            flips = [f"{conclusions.sign_flips[j]:.0%}"] if self._is_averaged else []
+            lines.append([self.feature_names[j], *cells[j], *flips, conclusions.verdicts[j]])
+        return lines
+
+    def _page(self, brief: bool) -> Page:
+        first = self._labels
+        n_features = most_lines(brief)
+        names = list(map(str, self.explanations))
+        header = ["value", *names, "verdict"]
+        if self._is_averaged:
+            header = ["mean |value|", *names, "sign flips", "verdict"]
+        if self._is_global:
+            title = f"Orderings compared on the global ASVs of {first.measure}"
+            lines = self._lines(n_features)
+            charts = [Chart("The global ASVs under each ordering.", "comparison", (self,))]
+        else:
+            title = f"Orderings compared on {first._extent()}"
+            header, lines = self._lines_by_class(header, lambda part: part._lines(n_features))
+            caption = "The mean size of the values under each ordering."
+            charts = [] if brief else self._charts("comparison", caption)
+
+        explanations = self.explanations.values()
+        settings = {key: text for key, text in first.settings.items() if key != "causal_ordering"}
+        for name, explanation in self.explanations.items():
+            settings[f"ordering {name!r}"] = explanation.settings.get("causal_ordering", "")
+        # A caveat, such as that a feature is fixed by earlier ones, may hold under one ordering.
+        caveats = [text for text in first.caveats if all(text in e.caveats for e in explanations)]
+        caveats += [
+            f"Under {name!r}: {text}"
+            for name, explanation in self.explanations.items()
+            for text in explanation.caveats
+            if text not in caveats
+        ]
+        note = left_out(max(len(self.feature_names) - n_features, 0))
+        return Page(
+            title,
+            [PageTable("What holds", header, lines, note)],
+            introduction=(
+                "The data cannot tell which ordering of causes and effects is true. These are the "
+                f"same predictions, explained under {len(names)} orderings. A conclusion that "
+                "holds under all of them does not rest on that choice."
+            ),
+            notes=[
+                _MEANING.format(rows=" in more than 5% of the rows" if self._is_averaged else ""),
+                error_meaning(*explanations, averaged=self._is_averaged),
+            ],
+            caveats=caveats,
+            settings=settings,
+            charts=charts,
+        )

@@ -1,25 +1,53 @@
-"""The result of ``diagnose``, as text, a frame and a page."""
+"""The result of ``diagnose``: its figures, and the sentences that say what they mean."""
 
-import html
-import textwrap
-from functools import partial
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ._display import count, format_number, html_table, split_largest, text_table
-from ._findings import Findings, paragraphs, percent
-from ._frames import require
-from ._page import Chart, Page, Paged, PageTable
+from ._base import Result, require
+from .display._names import count, shorten, split_largest
+from .display._numbers import format_number, format_share, resolution_of
+from .display._page import PAGE_LINES, Chart, Page, PageTable, left_out
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PRINTED_FEATURES, PAGE_FEATURES, PAGE_ROWS = 8, 100, 200
-LINE_WIDTH = 88
+PRINTED_FEATURES = 8  # which leaves room on one screen for the findings and the advice
+SMALL_ERROR = 0.05  # no remedy is worth its cost below this
+LARGE_SHARE = 0.25  # a smaller share of the squared error is not worth removing: it saves 13%
+MOST_NAMED = 3  # in one sentence
+
+# What each source of error is called, and what lessens it.
+SOURCES = {
+    "draws": ("the random draws", "Raise max_evals: four times as many halve the draws' error."),
+    "learning": (
+        "the learned values",
+        "Set surrogate=False, which samples the values: that is slower, and has no such error.",
+    ),
+    "rows": (
+        "the limited number of training rows",
+        "Fit on more rows, which need no labels: four times as many halve their error.",
+    ),
+    "form": (
+        "the sampler's bias",
+        "Merge closely related columns with the constructor's `groups`, to leave less to learn.",
+    ),
+    "sampler": (
+        "the sampler",
+        "Fit on more rows, which need no labels, or merge closely related columns with `groups`.",
+    ),
+}
+MEANING_OF_A_MISSING_EDGE = {
+    "complete": (
+        "With confounding set, a missing edge means no effect, so the values may be further off."
+    ),
+    "order": "That is allowed, but a cause without a path to its effect shares the credit with it.",
+}
 
 
-class Diagnosis(Findings, Paged):
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Result):
     """How far an explainer's values can be trusted on some rows, and what would help.
 
     It is returned by :meth:`AsymmetricShapleyExplainer.diagnose`, and prints as a short report.
@@ -61,8 +89,51 @@ class Diagnosis(Findings, Paged):
         Whether ``sampler`` is anything but "auto".
     settings : dict of str to str
     caveats : list of str
-        As in the explainer's results.
+        As in the explainer's results. They name the features that earlier ones fix, and that
+        therefore get no credit.
     """
+
+    feature_names: list[str]
+    error: float
+    error_by_feature: np.ndarray
+    error_shares: dict[str, float]
+    missing_edges: list[tuple[str, str]]
+    strange_rows: np.ndarray
+    strange_features: dict[str, int]
+    ordering_effect: np.ndarray
+    n_rows: int
+    n_explained: int
+    few_rows: int | None = None
+    graph: Literal["order", "complete"] | None = None
+    has_training_rows: bool = True
+    sampler_was_chosen: bool = False
+    settings: dict[str, str] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def advice(self) -> list[str]:
+        """What would make the values more trustworthy, the most pressing first."""
+        advice = []
+        if self.missing_edges and self.graph == "complete":
+            advice.append(
+                f"Add an edge between {_pair(self.missing_edges[0])}, or put them in one layer "
+                "if they have a hidden common cause. Then diagnose again."
+            )
+        if self.few_rows is not None:
+            advice.append("Fit on more rows, which need no labels.")
+        if self.error > SMALL_ERROR:
+            sources = sorted(self.error_shares.items(), key=lambda item: -item[1])
+            if self.few_rows is not None:
+                sources = [item for item in sources if item[0] in ("draws", "learning")]
+            remedies = {source: remedy for source, (_, remedy) in SOURCES.items()}
+            if self.sampler_was_chosen:
+                remedies["form"] = "Use sampler='auto', which blends forms to suit the table."
+            advice += [remedies[source] for source, share in sources if share >= LARGE_SHARE]
+        if self.missing_edges and self.graph == "order":
+            advice.append(f"Add an edge between {_pair(self.missing_edges[0])}, if one is a cause.")
+        if len(self.strange_rows):
+            advice.append("Check the rows in strange_rows for slips, or fit on more like them.")
+        return advice
 
     def to_frame(self) -> "pd.DataFrame":
         """Return each feature's error, and its mean absolute value under the three orderings.
@@ -79,69 +150,114 @@ class Diagnosis(Findings, Paged):
             columns=["error", "ordered", "unordered", "reversed"],
         )
 
-    def __repr__(self) -> str:
-        def wrapped(label: str, text: str) -> str:
-            return textwrap.fill(
-                text, LINE_WIDTH, initial_indent=label, subsequent_indent=" " * len(label)
-            )
+    def _page(self, brief: bool) -> Page:
+        findings = {
+            "Error": self._on_error(),
+            "Graph": self._on_graph(),
+            "Rows": self._on_rows(),
+            "Ordering": self._on_ordering(),
+        }
+        tables = [self._features(PRINTED_FEATURES if brief else PAGE_LINES)]
+        if self.missing_edges and not brief:
+            pairs = [(second, first) for first, second in self.missing_edges]
+            header = ["feature", "depends on"]
+            tables.append(PageTable("Dependences that the graph denies", header, pairs))
+        if len(self.strange_rows) and not brief:
+            listed = ", ".join(map(str, self.strange_rows[:PAGE_LINES]))
+            note = f"Positions: {listed}{', ...' if len(self.strange_rows) > PAGE_LINES else '.'}"
+            lines = [[name, f"{n:,}"] for name, n in self.strange_features.items()][:PAGE_LINES]
+            header = ["feature", "rows where it stands out"]
+            tables.append(PageTable("Rows unlike the training rows", header, lines, note))
 
-        table = self._features(PRINTED_FEATURES)
-        blocks = [
-            self._title(),
-            "\n".join(wrapped(f"{name:<10}", text) for name, text in paragraphs(self).items()),
-            text_table(table.header, table.rows, note=table.note),
-        ]
-        if advice := self.advice:
-            blocks.append("\n".join(["What would help", *(wrapped("- ", text) for text in advice)]))
-        return "\n\n".join(blocks)
-
-    def _repr_html_(self) -> str:
-        table, advice = self._features(PRINTED_FEATURES), self.advice
-        title = "\n".join([self._title(), *self._summary()])
-        items = "".join(f"<li>{html.escape(text)}</li>" for text in advice)
-        return html_table(table.header, table.rows, title=title, note=table.note) + (
-            f'<div class="tex2jax_ignore mathjax_ignore">What would help<ul>{items}</ul></div>'
-            * bool(advice)
+        title = f"Diagnosis of {count(self.n_rows, 'row')}"
+        if self.n_explained < self.n_rows:
+            title += f" ({self.n_explained} of them explained)"
+        advice = [f"- {text}" for text in self.advice]
+        caption = "Each feature's size, the likely error of one value, and the ordering's effect."
+        return Page(
+            title,
+            tables,
+            findings=[f"{topic}: {text}" for topic, text in findings.items() if text],
+            notes=["What would help:", *advice] if advice else [],
+            caveats=self.caveats,
+            settings=None if brief else self.settings,
+            charts=[Chart(caption, "diagnosis", (self,))],
         )
-
-    def _title(self) -> str:
-        sampled = f" ({self.n_explained} of them explained)" * (self.n_explained < self.n_rows)
-        return f"Diagnosis of {count(self.n_rows, 'row')}{sampled}"
-
-    def _summary(self) -> list[str]:
-        return [f"{name}: {text}" for name, text in paragraphs(self).items()]
 
     def _features(self, limit: int) -> PageTable:
         sizes = self.ordering_effect
         if np.isnan(sizes[:, 1]).any() or (sizes == sizes[:, :1]).all():
             sizes = sizes[:, :1]
+        resolution = resolution_of(sizes[:, 0], sizes[:, 0] * self.error_by_feature.clip(max=1))
+        cells = [[format_number(size, resolution) for size in line] for line in sizes]
         kept, others = split_largest(sizes.max(axis=1), limit)
-        rows = [
-            [self.feature_names[k], percent(self.error_by_feature[k])]
-            + [format_number(size) for size in sizes[k]]
-            for k in kept
+        lines = [
+            [self.feature_names[k], format_share(self.error_by_feature[k]), *cells[k]] for k in kept
         ]
-        header = ["feature", "error", "mean |ASV|", "no ordering", "reversed"][: len(rows[0])]
-        note = f"Not shown: {count(len(others), 'smaller feature')}." if len(others) else ""
-        return PageTable("Features", header, rows, note)
+        header = ["feature", "error", "mean |ASV|", "no ordering", "reversed"][: len(lines[0])]
+        return PageTable("Features", header, lines, left_out(len(others)))
 
-    def _page(self) -> Page:
-        tables = [self._features(PAGE_FEATURES)]
-        if self.missing_edges:
-            header = ["feature", "depends on"]
-            pairs = [(second, first) for first, second in self.missing_edges]
-            tables.append(PageTable("Dependences that the graph denies", header, pairs))
-        if n_strange := len(self.strange_rows):
-            listed = ", ".join(map(str, self.strange_rows[:PAGE_ROWS]))
-            note = f"Positions: {listed}{', ...' if n_strange > PAGE_ROWS else '.'}"
-            rows = [[name, f"{n:,}"] for name, n in self.strange_features.items()][:PAGE_FEATURES]
-            heading = "Rows unlike the training rows"
-            tables.append(PageTable(heading, ["feature", "rows where it stands out"], rows, note))
-        advice = [f"What would help: {' '.join(self.advice)}"] if self.advice else []
-        return Page(self._title(), self._summary() + advice, tables, self.caveats, self.settings)
+    def _on_error(self) -> str:
+        if np.isnan(self.error):
+            text = "How far the values are from the true ones cannot be told for this explainer."
+        elif self.error == 0:
+            text = "The values are exact."
+        else:
+            amount = format_share(self.error)
+            text = f"The values are likely to be off by {'about ' * amount[0].isdigit()}{amount}."
+        if self.error >= 0.005 and self.error_shares:
+            source = max(self.error_shares, key=self.error_shares.__getitem__)
+            text += f" The largest part comes from {SOURCES[source][0]}."
+        if self.few_rows is not None:
+            text += (
+                f" The training table is worth only {count(self.few_rows, 'row')}, which is too "
+                "few to rely on the values or on their errors."
+            )
+        return text
 
-    def _charts(self) -> list[Chart]:
-        from ..plot._diagnosis import diagnosis
+    def _on_graph(self) -> str:
+        if self.graph is None:
+            return ""
+        if not self.missing_edges:
+            return "No dependence was found that the graph denies."
+        pairs = "; ".join(map(_pair, self.missing_edges[:MOST_NAMED]))
+        if (n_more := len(self.missing_edges) - MOST_NAMED) > 0:
+            pairs += f"; and {count(n_more, 'more pair')}"
+        return (
+            f"These depend on each other although the graph implies otherwise: {pairs}. "
+            + MEANING_OF_A_MISSING_EDGE[self.graph]
+        )
 
-        caption = "Each feature's size, the likely error of one value, and the ordering's effect."
-        return [Chart(caption, partial(diagnosis, self))]
+    def _on_rows(self) -> str:
+        unchecked = "" if self.has_training_rows else " Fit again to have them checked in full."
+        if not len(self.strange_rows):
+            return f"No row was found to be unlike the training rows.{unchecked}"
+        names = ", ".join(map(_quoted, list(self.strange_features)[:MOST_NAMED]))
+        return (
+            f"{len(self.strange_rows):,} of {count(self.n_rows, 'row')} "
+            f"{'is' if len(self.strange_rows) == 1 else 'are'} unlike the training rows"
+            f"{f', above all in {names}' if names else ''}. Such values rest on extrapolation, and "
+            f"may be further off.{unchecked}"
+        )
+
+    def _on_ordering(self) -> str:
+        ordered, unordered, _ = self.ordering_effect.T
+        if np.isnan(unordered).any():
+            return "The sampler cannot draw for any other ordering, so none was compared."
+        if np.array_equal(ordered, unordered) or not (ordered.any() and unordered.any()):
+            return ""
+        gain = ordered / ordered.sum() - unordered / unordered.sum()
+        moved = np.abs(gain).sum() / 2
+        text = f"Compared with no ordering, it moves {format_share(moved)} of the credit"
+        if moved < SMALL_ERROR:
+            return f"{text}."
+        winner, loser = (_quoted(self.feature_names[k]) for k in (gain.argmax(), gain.argmin()))
+        return f"{text}: {winner} gains most, and {loser} loses most."
+
+
+def _quoted(name: str) -> str:
+    return repr(shorten(name))
+
+
+def _pair(names: tuple[str, str]) -> str:
+    return " and ".join(map(_quoted, names))

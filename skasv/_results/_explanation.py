@@ -1,37 +1,42 @@
-"""The results of explaining rows one by one, and of explaining a model as a whole."""
+"""The result of explaining rows one by one."""
 
+import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from . import _frames, _indexing, _tables
-from ._by_group import group_frame
-from ._display import format_value
-from ._frames import require
-from ._page import Chart, Page, Paged
-from ._reasons import Wording
-from ._uncertain import shown_errors
-from ._values import GlobalValues, LocalValues
+from ._base import POOLED, Estimates, check_level, error_meaning, noise_of, require, shown_errors
+from ._explanation_tables import page_tables, printed_table
+from .display._names import count, format_value, shorten
+from .display._page import DRAWN_ROWS, Chart, Page
+from .rows import _indexing, _joining
+from .rows._axis_values import AxisValues, declared_levels, read_cells
+from .rows._means import group_means, mean_absolute
+from .rows._own_rows import OwnRows, untrimmed_data
+from .rows._reasons import Wording, by_target, find_reasons, words_for
 
 if TYPE_CHECKING:
     import pandas as pd
     import shap
 
-_WATERFALLS = 3  # on a page, which is read rather than searched
+_BY_ROW_AND_FEATURE = ("values", "std_errors", "uncertainty", "feature_values")
+_BY_ROW = ("base_values", "predictions")
+_BY_FEATURE = ("layer_of_feature", "is_categorical")  # which may be None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(LocalValues, Paged):
+class Explanation(Estimates):
     """Asymmetric Shapley values (ASVs) of individual rows.
 
     A row's base value plus its ASVs equals its prediction. The ``n_targets`` axis below is
     present only when a list of classes was explained.
 
     ``e[rows]`` and ``e[rows, features]`` pick out a part, which is again an Explanation. Rows go
-    by position, slice or mask, and features by name too.
+    by position, slice or mask, and features by name too. If the columns of the table have integers
+    for names, an integer is a name, as it is in ``causal_ordering``.
 
     Attributes
     ----------
@@ -67,10 +72,65 @@ class Explanation(LocalValues, Paged):
         they were, so the remaining ASVs no longer add up to their difference.
     feature_of_column : ndarray of shape (n_columns,) or None
         The feature to which each column of ``data`` belongs. None means one column each, in order.
+    layer_of_feature : int ndarray of shape (n_features,) or None
+        Each feature's layer, counted from 0. All of a layer comes before all of the next in every
+        order, so the base value plus the ASVs of the first layers is what the model would expect
+        from those features alone. None if that is unknown, or if features were left out.
+    is_categorical : bool ndarray of shape (n_features,) or None
+        Which features were read as categories, even if their cells are numbers.
     """
 
+    values: np.ndarray
+    std_errors: np.ndarray
+    base_values: np.ndarray
+    predictions: np.ndarray
+    feature_names: list[str]
+    data: Any
+    feature_values: np.ndarray
+    targets: np.ndarray | None = None
+    index: Any = None
+    uncertainty: np.ndarray = None  # type: ignore[assignment]
+    settings: dict[str, str] = None  # type: ignore[assignment]
+    caveats: list[str] = None  # type: ignore[assignment]
+    n_omitted: int = 0
+    feature_of_column: np.ndarray | None = None
+    layer_of_feature: np.ndarray | None = None
+    is_categorical: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"data": self.data, "index": self.index}
+
+    def __len__(self) -> int:
+        return len(self.values)
+
     def __getitem__(self, key: Any) -> Self:
-        return _indexing.take(self, key)
+        if isinstance(key, tuple) and len(key) != 2:
+            raise IndexError("Index with [rows] or [rows, features]. Pick a class with for_target.")
+        row_key, feature_key = key if isinstance(key, tuple) else (key, slice(None))
+        table = untrimmed_data(self)
+        n_features = len(self.feature_names)
+        rows = _indexing.row_positions(row_key, len(self), self.index)
+        features = _indexing.feature_positions(feature_key, list(self.feature_names), table)
+
+        picked = {name: getattr(self, name)[np.ix_(rows, features)] for name in _BY_ROW_AND_FEATURE}
+        picked |= {name: getattr(self, name)[rows] for name in _BY_ROW}
+        for name in _BY_FEATURE:
+            if (by_feature := getattr(self, name)) is not None:
+                picked[name] = by_feature[features]
+        if len(features) < n_features:
+            picked["layer_of_feature"] = None  # what is left of a layer does not add up to its step
+        if self.targets is not None and self.values.ndim == 2:
+            picked["targets"] = self.targets[rows]
+        picked["data"], picked["feature_of_column"] = _indexing.take_table(
+            table if len(self) else None, self.feature_of_column, n_features, rows, features
+        )
+        return replace(
+            self,
+            **picked,
+            feature_names=[self.feature_names[j] for j in features],
+            index=None if self.index is None else self.index[rows],
+            n_omitted=self.n_omitted + n_features - len(features),
+        )
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
@@ -90,7 +150,92 @@ class Explanation(LocalValues, Paged):
             With the caveats of all the parts. ``index`` is None unless every part has one, and
             ``data`` unless all are of one type.
         """
-        return _indexing.concat(parts)
+        parts = list(parts) if isinstance(parts, Iterable) else []
+        if not parts or not all(isinstance(part, Explanation) for part in parts):
+            raise TypeError("concat takes a list of one or more results of explain(X).")
+        _joining.check_comparable(parts, "part")
+        layouts = [p._classes() if p.values.ndim == 3 else p.targets is None for p in parts]
+        if any(layout != layouts[0] for layout in layouts):
+            raise ValueError(
+                "Some parts explain other classes than part 0. Explain all with the same `target`."
+            )
+        if len({POOLED in part.settings for part in parts}) > 1:
+            raise ValueError("Only some parts are pooled, so their errors mean different things.")
+
+        first = parts[0]
+        stacked = [*_BY_ROW_AND_FEATURE, *_BY_ROW]
+        if first.targets is not None and first.values.ndim == 2:
+            stacked.append("targets")
+        joined: dict[str, Any] = {}
+        for name in stacked:
+            joined[name] = _joining.join_arrays([getattr(part, name) for part in parts])
+        for name in _BY_FEATURE:
+            joined[name] = _joining.shared_array(getattr(part, name) for part in parts)
+        indexes = [part.index for part in parts]
+        has_index = all(index is not None for index in indexes)
+        return replace(
+            first,
+            **joined,
+            data=_joining.join_tables([untrimmed_data(part) for part in parts]),
+            index=indexes[0].append(indexes[1:]) if has_index else None,
+            settings=_joining.join_settings([part.settings for part in parts]),
+            caveats=list(dict.fromkeys(caveat for part in parts for caveat in part.caveats)),
+            n_omitted=max(part.n_omitted for part in parts),
+        )
+
+    def for_target(self, label: Any) -> Self:
+        """Pick one class out of an explanation of several.
+
+        Parameters
+        ----------
+        label : object
+            A class label from ``targets``, not a position.
+
+        Returns
+        -------
+        Explanation
+            With values of shape (n_rows, n_features).
+        """
+        if self.targets is None:
+            raise ValueError("This explanation has no classes to pick from; use it as it is.")
+        matches = [k for k, target in enumerate(self.targets.tolist()) if target == label]
+        if self.values.ndim == 2:
+            if len(matches) == len(self):
+                return self
+            raise ValueError(
+                f"This explanation holds one class per row, and that is not always {label!r}. "
+                f"Explain the rows with target={label!r}, or with a list of classes."
+            )
+        if not matches:
+            raise ValueError(
+                f"Class {label!r} was not explained. "
+                f"Choose from {shorten(repr(self.targets.tolist()), 200)}."
+            )
+        k = matches[0]
+        return replace(
+            self,
+            data=untrimmed_data(self),
+            values=self.values[..., k],
+            std_errors=self.std_errors[..., k],
+            uncertainty=self.uncertainty[..., k],
+            base_values=self.base_values[:, k],
+            predictions=self.predictions[:, k],
+            targets=self.targets[[k]].repeat(len(self)),
+        )
+
+    def mean_absolute(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each feature's mean absolute ASV, without the part that is noise of the draws.
+
+        ``abs(values).mean(axis=0)`` overstates a weak feature, since noise of either sign adds
+        to it. Learned values have no such noise, and count as they are.
+
+        Returns
+        -------
+        means, errors : ndarray of shape (n_features,) or (n_features, n_targets)
+            The standard errors count the choice of rows, the doubt about how much was noise,
+            and the part of ``uncertainty`` that does not average out over rows.
+        """
+        return mean_absolute(self.values, noise_of(self), shown_errors(self))
 
     def to_frame(self, long: bool = False) -> "pd.DataFrame":
         """Return the ASVs as a pandas frame.
@@ -111,7 +256,15 @@ class Explanation(LocalValues, Paged):
             ``target`` (for a classifier), ``feature``, ``feature_value``, ``value``,
             ``std_error``, ``uncertainty``, ``base_value`` and ``prediction``.
         """
-        return _frames.long_frame(self) if long else _frames.wide_frame(self)
+        pandas = require("pandas", "to_frame")
+        if long:
+            row, target, feature = np.indices(by_target(self.values).shape).reshape(3, -1)
+            return pandas.DataFrame(self._long_columns(row, target, feature))
+        names = self.feature_names
+        if self.values.ndim == 3:
+            names = [f"{name}_{label}" for label in self._classes() for name in names]
+        values = by_target(self.values).reshape(len(self), len(names))
+        return pandas.DataFrame(values, index=self.index, columns=names, copy=True)
 
     def top(
         self,
@@ -147,7 +300,26 @@ class Explanation(LocalValues, Paged):
             starts at 1. ``tied_with_next`` is true if the lead over the reason that ranks next,
             within ``k`` or not, cannot be told from zero at ``level``.
         """
-        return _frames.top_frame(self, k, by, level, wording)
+        pandas = require("pandas", "top")
+        errors = shown_errors(self)
+        reasons = find_reasons(self.values, errors, self.base_values, k, by, check_level(level))
+        lines = self._long_columns(reasons.row, reasons.target, reasons.feature)
+        if np.isnan(np.fmax(lines["std_error"], lines["uncertainty"])).any():
+            warnings.warn(
+                "Some of these reasons have unknown errors, and may be noise. Raise max_evals.",
+                stacklevel=2,
+            )
+        ahead_of = {
+            "feature": {"rank": reasons.rank + 1},
+            "base_value": {"tied_with_next": reasons.is_tied},
+        }
+        if wording is not None:
+            words = words_for(self.feature_names, wording, has_all_features=not self.n_omitted)
+            ahead_of["feature"]["reason"] = words[reasons.feature, (lines["value"] < 0).astype(int)]
+        columns: dict[str, Any] = {}
+        for name, cells in lines.items():  # inserting into a frame would take longer than the rest
+            columns |= ahead_of.get(name, {}) | {name: cells}
+        return pandas.DataFrame(columns, copy=False)
 
     def by_group(
         self, labels: Any, *, reference: Any = None, level: float = 0.95
@@ -175,7 +347,37 @@ class Explanation(LocalValues, Paged):
             ``uncertainty``, the ``difference`` from the reference, and that difference's interval,
             ``low`` to ``high``. A group of one row has NaN for its errors.
         """
-        return group_frame(self, labels, reference, level)
+        pandas = require("pandas", "by_group")
+        check_level(level)
+        if self.values.ndim == 2 and self.targets is not None and len(set(self.targets)) > 1:
+            raise ValueError(
+                "These rows explain different classes, whose values cannot be averaged. Explain "
+                'them with one class as `target`, or with target="all".'
+            )
+        labels = self._group_labels(labels, pandas)
+        group_of_row, groups = pandas.factorize(labels, sort=True, use_na_sentinel=False)
+        names = list(groups)
+        if reference is not None and reference not in names:
+            raise ValueError(
+                f"reference must be one of {shorten(repr(names), 200)}; got {reference!r}."
+            )
+        arrays = [by_target(array) for array in (self.values, noise_of(self), shown_errors(self))]
+        position = 0 if reference is None else names.index(reference)
+        summary = group_means(arrays, group_of_row, position, level)
+
+        group, target, feature = np.indices(summary.means.shape).reshape(3, -1)
+        columns = {"group": groups.take(group), "rows": np.bincount(group_of_row)[group]}
+        if self.targets is not None:
+            columns["target"] = self.targets[target]
+        columns |= {
+            "feature": np.array(self.feature_names, dtype=object)[feature],
+            "mean": summary.means.ravel(),
+            "uncertainty": summary.errors.ravel(),
+            "difference": summary.differences.ravel(),
+            "low": (summary.differences - summary.margins).ravel(),
+            "high": (summary.differences + summary.margins).ravel(),
+        }
+        return pandas.DataFrame(columns)
 
     def to_shap(self) -> "shap.Explanation":
         """Convert to the result type of the shap package, for use in its plots.
@@ -188,7 +390,7 @@ class Explanation(LocalValues, Paged):
             there are such columns, ``display_data`` holds the values to show.
         """
         package = require("shap", "to_shap")
-        columns = [self._column(j) for j in range(len(self.feature_names))]
+        columns = [self._axis_values(j) for j in range(len(self.feature_names))]
         data = np.column_stack([column.numbers for column in columns])
         shown = None
         if any(column.kind != "number" for column in columns):
@@ -209,93 +411,117 @@ class Explanation(LocalValues, Paged):
             error_std=shown_errors(self),
         )
 
-    def __repr__(self) -> str:
-        return _tables.as_text(self, _tables.local_table(self))
-
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self, _tables.local_table(self))
-
-    def _page(self) -> Page:
-        return _tables.local_page(self)
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._bars import bar
-        from ..plot._points import beeswarm
-        from ..plot._waterfall import waterfall
-
+    def _page(self, brief: bool) -> Page:
         charts = []
         if len(self) > 1:
             charts = [
-                Chart("The mean size of each feature's ASVs.", partial(bar, self)),
-                Chart("The ASVs of all rows. Each point is one row.", partial(beeswarm, self)),
+                Chart("The mean size of each feature's ASVs.", "bar", (self,)),
+                Chart("The ASVs of all rows. Each point is one row.", "beeswarm", (self,)),
             ]
-        for row, label in enumerate(_tables.row_labels(self, np.arange(len(self))[:_WATERFALLS])):
+        for row, label in enumerate(self._row_labels(np.arange(min(len(self), DRAWN_ROWS)))):
             caption = f"Row {label}, from the base value to the prediction."
-            charts.append(Chart(caption, partial(waterfall, self, row)))
-        return charts
+            charts.append(Chart(caption, "waterfall", (self, row)))
+        return Page(
+            f"Explanation of {self._extent()}",
+            [printed_table(self)] if brief else page_tables(self),
+            introduction=(
+                "A feature's Asymmetric Shapley value (ASV) is its share of the difference between "
+                "a row's prediction and the base value, which is the model's average output."
+            ),
+            notes=[error_meaning(self, averaged=not brief and len(self) > 1)],
+            caveats=self.caveats,
+            settings=self.settings,
+            charts=charts,
+        )
+
+    def _extent(self) -> str:
+        """Return "2 rows and 5 features"."""
+        text = f"{count(len(self), 'row')} and {count(len(self.feature_names), 'feature')}"
+        if self.values.ndim == 3:
+            text += f", for {count(self.values.shape[2], 'target')}"
+        return text
+
+    def _row_labels(self, rows: np.ndarray) -> list[str]:
+        return [format_value(label) for label in (rows if self.index is None else self.index[rows])]
+
+    @property
+    def _target_noun(self) -> str:
+        """What to call a target. Those of a regressor or a function are no classes."""
+        return "output" if self.settings.get("targets") == "outputs" else "class"
+
+    def _classes(self) -> list[str]:
+        labels = range(self.values.shape[2]) if self.targets is None else self.targets
+        return [str(label) for label in labels]
+
+    def _per_class(self) -> list[Self]:
+        """Return one explanation with 2-D values for each class, or this one if it has them."""
+        if self.values.ndim == 2:
+            return [self]
+        labels = np.arange(self.values.shape[2]) if self.targets is None else self.targets
+        labelled = replace(self, targets=labels)
+        return [labelled.for_target(label) for label in labels.tolist()]
+
+    def _find(self, feature: Any) -> int:
+        """Return the position of a feature that a user has named."""
+        return _indexing.find_feature(feature, list(self.feature_names), untrimmed_data(self))
+
+    def _axis_values(self, feature: int) -> AxisValues:
+        order = declared_levels(untrimmed_data(self), self.feature_names[feature])
+        is_categorical = self.is_categorical is not None and bool(self.is_categorical[feature])
+        return read_cells(self.feature_values[:, feature], order, is_categorical)
+
+    def _rest(self, kept: np.ndarray) -> tuple[int, np.ndarray]:
+        """Return how many features are not among ``kept``, and the sum of their ASVs."""
+        others = np.delete(self.values, kept, axis=1)
+        total = others.sum(axis=1)
+        if self.n_omitted:
+            total = total + self.predictions - self.base_values - self.values.sum(axis=1)
+        return others.shape[1] + self.n_omitted, total
+
+    def _line_labels(self, row: np.ndarray, target: np.ndarray) -> dict[str, Any]:
+        """Return the columns of a long frame that say which row and class each line is about."""
+        labels = {"row": row if (index := self.index) is None else index.to_flat_index()[row]}
+        if self.values.ndim == 3:
+            labels["target"] = target if self.targets is None else self.targets[target]
+        elif self.targets is not None:
+            labels["target"] = self.targets[row]
+        return labels
+
+    def _long_columns(
+        self, row: np.ndarray, target: np.ndarray, feature: np.ndarray
+    ) -> dict[str, Any]:
+        output = (row, target)[: self.predictions.ndim]
+        return self._line_labels(row, target) | {
+            "feature": np.array(self.feature_names, dtype=object)[feature],
+            "feature_value": self.feature_values[row, feature],
+            "value": by_target(self.values)[row, target, feature],
+            "std_error": by_target(self.std_errors)[row, target, feature],
+            "uncertainty": by_target(self.uncertainty)[row, target, feature],
+            "base_value": self.base_values[output],
+            "prediction": self.predictions[output],
+        }
+
+    def _group_labels(self, labels: Any, pandas: Any) -> "pd.Series":
+        """Read the ``labels`` of ``by_group``."""
+        if not len(self):
+            raise ValueError("There is no mean of no rows. Explain at least one row.")
+        if isinstance(labels, str | Integral):
+            labels = self.feature_values[:, self._find(labels)]
+        if np.shape(labels) != (len(self),):
+            raise ValueError(
+                f"labels must be a feature's name, or one label for each of the {len(self):,} "
+                f"rows; got the shape {np.shape(labels)}."
+            )
+        if not isinstance(labels, pandas.Series):
+            return pandas.Series(labels if isinstance(labels, pandas.Categorical) else list(labels))
+        if self.index is not None and _indexing.is_reordered(labels.index, self.index):
+            raise ValueError(
+                "labels lists the rows in another order than the explanation. Reorder it with "
+                "labels.loc[explanation.index]."
+            )
+        return labels
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GlobalExplanation(GlobalValues, Paged):
-    """The share of a model's performance that is owed to each feature (Eq. 5).
-
-    The values sum to ``total - baseline``.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_features,)
-        The global ASVs, in the order of ``feature_names``.
-    std_errors : ndarray of shape (n_features,)
-        Standard errors, NaN where unknown. They do not cover the sampler's bias.
-    feature_names : list of str
-        One name per feature. A group of columns is one feature.
-    baseline : float
-        The measure when no feature is known.
-    total : float
-        The measure when all features are known.
-    measure : str
-        What is shared out, such as ``"accuracy"`` or ``"log loss reduction"``.
-    order : ndarray of shape (n_features,) or None
-        The features' positions in an order that respects the causal ordering; None means as listed.
-    uncertainty : ndarray of the same shape as ``values``
-        The standard error of the distance from the true value, which counts the sampler's error
-        too. NaN where unknown; plots and printed tables then show ``std_errors``, and say so.
-    settings : dict of str to str
-        How the values were computed.
-    caveats : list of str
-        What a reader of the values should know, such as what ``uncertainty`` leaves out.
-    end_labels : tuple of two str
-        The words that follow ``baseline`` and ``total`` when they are printed.
-    """
-
-    def to_frame(self) -> "pd.DataFrame":
-        """Return the global ASVs as a pandas frame.
-
-        Returns
-        -------
-        pandas.DataFrame
-            One row per feature, with the columns ``"value"``, ``"std_error"`` and, if it is
-            known for any feature, ``"uncertainty"``.
-        """
-        pandas = require("pandas", "to_frame")
-        columns = {"value": self.values, "std_error": self.std_errors}
-        if not np.isnan(self.uncertainty).all():
-            columns["uncertainty"] = self.uncertainty
-        return pandas.DataFrame(columns, index=pandas.Index(self.feature_names, name="feature"))
-
-    def __repr__(self) -> str:
-        return _tables.as_text(self, _tables.global_table(self))
-
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self, _tables.global_table(self))
-
-    def _page(self) -> Page:
-        return _tables.global_page(self)
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._bars import bar, cumulative
-
-        return [
-            Chart("Each feature's share.", partial(bar, self)),
-            Chart("The running sum, with causes before effects.", partial(cumulative, self)),
-        ]
+# Set here, since in the class the dataclass would take them for the fields' defaults.
+Explanation.data = OwnRows("data")
+Explanation.index = OwnRows("index")

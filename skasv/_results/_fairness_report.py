@@ -1,31 +1,26 @@
 """The result of a test for unresolved discrimination."""
 
-import textwrap
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._storage._fairness_reports import upgrade_report
-from .._storage._versioned import Versioned
-from ._display import format_number, html_table, split_largest, text_table
-from ._frames import require
-from ._group_names import format_group
-from ._page import Chart, Page, Paged, PageTable
-from ._uncertain import normal_interval
+from ._base import Result, normal_interval, require
+from .display._names import format_group, split_largest
+from .display._numbers import format_estimates, format_number
+from .display._page import PRINTED_LINES, Chart, Page, PageTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_GROUPS_SHOWN = 20
 MAX_NAMES_IN_A_NOTE = 5
-MAX_INPUTS_SHOWN = 15
-LINE_WIDTH = 88
+TOO_FEW_ROWS = "too few rows"  # the verdict on an untested group, in tables and in the plot
 # Penalising a group by some amount moves its mean ASV by about that amount times its overlap. So
 # below this, more than four fifths of a penalty would be put down to the resolving features.
 LOW_OVERLAP = 0.2
 HEADER = ("", "rows", "ASV", "uncertainty", "raw gap", "resolved", "")
+ERROR_MEANING = "The uncertainty is one standard error, and takes the model as given."
 NOT_TESTED = (
     "Not tested: whether the resolving features are themselves fair, bias in the labels, equal "
     "error rates, and effects that cancel within a group."
@@ -33,7 +28,7 @@ NOT_TESTED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FairnessReport(Paged, Versioned):
+class FairnessReport(Result):
     """Whether a model uses sensitive features beyond what the resolving ones account for.
 
     Each group's ``raw_gap`` is the sum of a part that is ``resolved`` and of its mean ASV,
@@ -165,7 +160,8 @@ class FairnessReport(Paged, Versioned):
             ``overlap``, ``tested`` and ``flagged``.
         """
         pandas = require("pandas", "to_frame")
-        groups, intervals = list(self.by_group), self.group_intervals()
+        groups = list(self.by_group)
+        intervals = self.group_intervals()
         columns: dict[str, dict[Any, Any]] = {
             "rows": self.group_sizes,
             "raw_gap": self.raw_gap,
@@ -185,43 +181,72 @@ class FairnessReport(Paged, Versioned):
         cells = {name: [column[group] for group in groups] for name, column in columns.items()}
         return pandas.DataFrame(cells, index=index)
 
-    def __repr__(self) -> str:
-        note = "\n".join(textwrap.fill(line, LINE_WIDTH) for line in self._notes())
-        return text_table(HEADER, self._rows(MAX_GROUPS_SHOWN), title=self._title(), note=note)
+    def _page(self, brief: bool) -> Page:
+        verdict = "Unresolved" if self.discriminates else "No evidence of unresolved"
+        sensitive = ", ".join(self.sensitive)
+        resolving = ", ".join(self.resolving) or "nothing"
+        title = f"{verdict} discrimination by {sensitive}, given {resolving}"
+        tables = [self._groups_table(PRINTED_LINES if brief else len(self.by_group))]
+        notes = [*self._findings(), self._tested(), ERROR_MEANING]
+        caveats = [*self._cautions(), NOT_TESTED]
+        if brief:
+            if self.sampler:
+                notes.append(f"The global ASV used {self.sampler}.")
+            return Page(title, tables, notes=notes, caveats=caveats)
 
-    def _repr_html_(self) -> str:
-        rows, note = self._rows(MAX_GROUPS_SHOWN), "\n".join(self._notes())
-        return html_table(HEADER, rows, title=self._title(), note=note)
+        traced = [group for group in self.flagged_groups if group in self.by_input]
+        if not self.discriminates:
+            caveats.append("That no evidence was found does not show that the model is fair.")
+        caption = "Each group's raw gap, its resolved part, and the rest with its 95% interval."
+        return Page(
+            title,
+            tables + [self._inputs_table(group) for group in traced[:PRINTED_LINES]],
+            introduction=(
+                "A group's raw gap is its mean output less everyone's. The resolving features "
+                "account for the resolved part, and the rest is the group's mean Asymmetric "
+                "Shapley value (ASV)."
+            ),
+            notes=notes,
+            caveats=caveats,
+            settings={
+                "sensitive": sensitive,
+                "resolving": resolving,
+                "sampler of the global ASV": self.sampler or "unknown",
+                "alpha": f"{self.alpha:g}",
+                "min_effect": f"{self.min_effect:.3g}",
+                "min_asv": f"{self.min_asv:.3g}",
+                "versions": self.versions or "unknown",
+            },
+            charts=[Chart(caption, "fairness", (self,))],
+        )
 
-    def _title(self) -> str:
-        finding = "Unresolved" if self.discriminates else "No evidence of unresolved"
-        sensitive, resolving = ", ".join(self.sensitive), ", ".join(self.resolving) or "nothing"
-        return f"{finding} discrimination by {sensitive}, given {resolving}"
+    def _groups_table(self, most_groups: int) -> PageTable:
+        def figures(error: float, asv: float, *gaps: float) -> list[str]:
+            """The gaps are rounded like the ASV, since it is their difference."""
+            asv_text, *gap_texts = (format_number(x, error, signed=True) for x in (asv, *gaps))
+            return [asv_text, format_number(error, error), *gap_texts]
 
-    def _rows(self, most_groups: int) -> list[list[str]]:
-        n_rows, verdict = sum(self.group_sizes.values()), "FLAGGED" if self.asv_flagged else ""
-        estimate = _estimate(self.asv, self.uncertainty)
-        rows = [[f"global ({self.measure})", f"{n_rows:,}", *estimate, "", "", verdict]]
-        verdicts = dict.fromkeys(self.untested_groups, "too few rows")
+        n_rows = sum(self.group_sizes.values())
+        overall = [f"global ({self.measure})", f"{n_rows:,}", *figures(self.uncertainty, self.asv)]
+        lines = [[*overall, "", "", "FLAGGED" if self.asv_flagged else ""]]
+
+        verdicts = dict.fromkeys(self.untested_groups, TOO_FEW_ROWS)
         verdicts |= dict.fromkeys(self.flagged_groups, "FLAGGED")
-        shown, resolved = list(self.by_group), self.resolved
-        if len(shown) > most_groups:
-            shown.sort(key=lambda group: verdicts.get(group) != "FLAGGED")
-        for group in shown[:most_groups]:
-            label, size = f"group {format_group(group)}", f"{self.group_sizes[group]:,}"
-            estimate = _estimate(self.by_group[group], self.group_uncertainty[group])
-            gaps = (format_number(gap[group], signed=True) for gap in (self.raw_gap, resolved))
-            rows.append([label, size, *estimate, *gaps, verdicts.get(group, "")])
-        return rows
-
-    def _notes(self) -> list[str]:
-        n_hidden = len(self.by_group) - MAX_GROUPS_SHOWN
-        hidden = [f"{n_hidden} more groups are in by_group."] * (n_hidden > 0)
-        sampler = [f"The global ASV used {self.sampler}."] * bool(self.sampler)
-        return [*hidden, *self._findings(), *self._cautions(), self._tested(), *sampler, NOT_TESTED]
+        groups = list(self.by_group)
+        if len(groups) > most_groups:
+            groups.sort(key=lambda group: group not in self.flagged_groups)
+        by_group = self.group_uncertainty, self.by_group, self.raw_gap, self.resolved
+        for group in groups[:most_groups]:
+            label = f"group {format_group(group)}"
+            cells = figures(*(figure[group] for figure in by_group))
+            lines.append([label, f"{self.group_sizes[group]:,}", *cells, verdicts.get(group, "")])
+        n_hidden = len(groups[most_groups:])
+        note = f"{n_hidden} more groups are in by_group." if n_hidden else ""
+        return PageTable("Groups", HEADER, lines, note)
 
     def _findings(self) -> list[str]:
-        notes, n_rows = [], sum(self.group_sizes.values())
+        notes = []
+        n_rows = sum(self.group_sizes.values())
         if self.n_row_groups < n_rows:
             notes.append(f"The {n_rows:,} rows count as {self.n_row_groups:,} independent sets.")
         if len(self.tested_targets) > 1:
@@ -252,52 +277,21 @@ class FairnessReport(Paged, Versioned):
             f"{self.min_effect:.3g} either way."
         )
 
-    def _page(self) -> Page:
-        meaning = (
-            "A group's raw gap is its mean output less everyone's. The resolving features account "
-            "for the resolved part, and the rest is the group's mean ASV. The uncertainty is one "
-            "standard error."
-        )
-        tables = [PageTable("Groups", HEADER, self._rows(len(self.by_group)), meaning)]
-        traced = [group for group in self.flagged_groups if group in self.by_input]
-        tables += [self._inputs_table(group) for group in traced[:MAX_GROUPS_SHOWN]]
-        settings = {
-            "sensitive": ", ".join(self.sensitive),
-            "resolving": ", ".join(self.resolving) or "none",
-            "sampler of the global ASV": self.sampler or "unknown",
-            "alpha": f"{self.alpha:g}",
-            "min_effect": f"{self.min_effect:.3g}",
-            "min_asv": f"{self.min_asv:.3g}",
-            "versions": self.versions or "unknown",
-        }
-        unproven = ["That no evidence was found does not show that the model is fair."]
-        caveats = [*self._cautions(), *unproven * (not self.discriminates), NOT_TESTED]
-        return Page(self._title(), [*self._findings(), self._tested()], tables, caveats, settings)
-
     def _inputs_table(self, group: Any) -> PageTable:
-        parts, errors = self.by_input[group], self.input_uncertainty[group]
-        names, values = list(parts), np.array(list(parts.values()))
-        kept, others = split_largest(np.abs(values), MAX_INPUTS_SHOWN)
-        rows = [[names[k], *_estimate(values[k], errors[names[k]])] for k in kept]
-        if len(others):
-            rows.append(["all others", format_number(values[others].sum(), signed=True), ""])
+        names = list(self.by_input[group])
+        values = np.array([self.by_input[group][name] for name in names])
+        errors = np.array([self.input_uncertainty[group][name] for name in names])
+        kept, others = split_largest(np.abs(values), PRINTED_LINES)
+        # No error for the sum of the others: the errors of different inputs are correlated.
+        texts = format_estimates([*values[kept], values[others].sum()], [*errors[kept], np.nan])
+        labels = [names[k] for k in kept] + (["all others"] if len(others) else [])
         heading = f"How the ASV of group {format_group(group)} reaches the model"
-        return PageTable(heading, ("input", "part", "uncertainty"), rows)
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._fairness import fairness
-
-        caption = "Each group's raw gap, its resolved part, and the rest with its 95% interval."
-        return [Chart(caption, partial(fairness, self))]
+        return PageTable(heading, ("input", "part"), list(zip(labels, texts, strict=False)))
 
 
 def _interval(value: float, uncertainty: float, level: float) -> tuple[float, float]:
     low, high = normal_interval(value, uncertainty, level)
     return float(low), float(high)
-
-
-def _estimate(value: float, error: float) -> list[str]:
-    return [format_number(value, signed=True), format_number(error)]
 
 
 def _listed(names: list[str]) -> str:

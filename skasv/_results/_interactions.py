@@ -1,26 +1,31 @@
 """The result of asking how a model combines its inputs."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _tables
-from ._display import count, format_rounded, shorten_all
+from ._base import (
+    AroundExplanation,
+    Estimates,
+    error_meaning,
+    frame_of_pairs,
+    require,
+    shown_errors,
+)
 from ._explanation import Explanation
-from ._frames import line_labels, require
-from ._interaction_values import InteractionValues
-from ._page import Chart, Page, Paged, PageTable
+from .display._names import shorten_all
+from .display._numbers import format_estimates
+from .display._page import LONGEST_NAME_IN_A_PAIR, Page, PageTable, left_out, most_pairs
+from .rows._means import mean_absolute
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PRINTED_PAIRS = 10
-_PAGE_PAIRS = 50
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InteractionExplanation(InteractionValues, Paged):
+class InteractionExplanation(AroundExplanation, Estimates):
     """For each row, a table of what each pair of inputs does together.
 
     If a list of classes was explained, every array has a last axis for them. ``result[rows]``
@@ -43,7 +48,23 @@ class InteractionExplanation(InteractionValues, Paged):
         What a reader of the values should know.
     """
 
+    values: np.ndarray
+    std_errors: np.ndarray
     marginal: Explanation
+    uncertainty: np.ndarray = None  # type: ignore[assignment]
+    settings: dict[str, str] = None  # type: ignore[assignment]
+    caveats: list[str] = None  # type: ignore[assignment]
+
+    def mean_absolute(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean size of each cell over the rows, without the part that is noise.
+
+        Returns
+        -------
+        means, errors : ndarray of shape (n_features, n_features)
+            With a last axis for the classes, if there are several. The errors count the choice of
+            rows too.
+        """
+        return mean_absolute(self.values, self.std_errors, shown_errors(self))
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the tables as a pandas frame, with one line per row and cell.
@@ -55,22 +76,7 @@ class InteractionExplanation(InteractionValues, Paged):
             classifier), ``feature``, ``other``, ``value``, ``std_error`` and ``uncertainty``.
             A pair has two lines, so a row's values add up to its prediction less the base value.
         """
-        pandas = require("pandas", "to_frame")
-        n_targets = self.values.shape[3] if self.values.ndim == 4 else 1
-        row, target, i, j = np.indices((len(self), n_targets, *self.values.shape[1:3])).reshape(
-            4, -1
-        )
-        names, at = np.array(self.feature_names, dtype=object), (row, i, j, target)
-        arrays = {
-            "value": self.values,
-            "std_error": self.std_errors,
-            "uncertainty": self.uncertainty,
-        }
-        return pandas.DataFrame(
-            line_labels(self.marginal, row, target)
-            | {"feature": names[i], "other": names[j]}
-            | {name: array[at[: array.ndim]] for name, array in arrays.items()}
-        )
+        return frame_of_pairs(self, self.marginal, "other")
 
     def top(self, k: int = 10) -> "pd.DataFrame":
         """Return the pairs that interact most over all the rows.
@@ -90,56 +96,76 @@ class InteractionExplanation(InteractionValues, Paged):
         pandas = require("pandas", "top")
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise ValueError(f"k must be a positive integer; got {k!r}.")
-        names, frames = np.array(self.feature_names, dtype=object), []
+        names = np.array(self.feature_names, dtype=object)
+        frames = []
         for number, part in enumerate(self._per_class()):
-            i, j = (side[:k] for side in part._ranked_pairs())
-            sizes, errors = part.mean_absolute() if len(self) > 1 else part._summary()
-            columns = {"strength": np.abs(sizes[i, j]), "uncertainty": errors[i, j]}
-            frames.append(pandas.DataFrame({"feature": names[i], "other": names[j]} | columns))
+            first, second = part._ranked_pairs()[:k].T
+            values, errors = part._summary()
+            columns = {
+                "feature": names[first],
+                "other": names[second],
+                "strength": np.abs(values[first, second]),
+                "uncertainty": errors[first, second],
+            }
+            frames.append(pandas.DataFrame(columns))
             if self.values.ndim == 4:
                 label = number if self.targets is None else self.targets[number]
                 frames[-1].insert(0, "target", label)
         return pandas.concat(frames, ignore_index=True)
 
-    def __repr__(self) -> str:
-        return _tables.as_text(self, self._strongest(_PRINTED_PAIRS))
+    @property
+    def _labels(self) -> Explanation:
+        return self.marginal
 
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self, self._strongest(_PRINTED_PAIRS))
+    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
+        names = ("values", "std_errors", "uncertainty")
+        arrays = {name: getattr(self, name)[key] for name in names}
+        return replace(self, marginal=cut_explanation(self.marginal), **arrays)
 
-    def _strongest(self, n_pairs: int) -> PageTable:
+    def _summary(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the table of the only row, or the mean sizes of several, with the errors."""
+        return (self.values[0], shown_errors(self)[0]) if len(self) == 1 else self.mean_absolute()
+
+    def _ranked_pairs(self) -> np.ndarray:
+        """Return the pairs of one class that interact in any row, the strongest first."""
+        first, second = np.nonzero(np.triu(self.values.any(axis=0), 1))
+        # The plain mean settles ties among pairs that are all noise.
+        sizes = np.abs(self.values).mean(axis=0), np.abs(self._summary()[0])
+        order = np.lexsort([-size[first, second] for size in sizes])
+        return np.column_stack([first, second])[order]
+
+    def _lines(self, n_pairs: int) -> list[list[str]]:
         """List the strongest pairs: of one row with their signs, and of several by mean size."""
-        title, signed = f"InteractionExplanation of {_tables.extent(self.marginal)}", len(self) == 1
-        several = self.values.ndim == 4
-        header = ["pair", *["class"] * several, "value" if signed else "mean |value|"]
-        if not len(self):
-            return PageTable(title, header, [])
-        parts, rows, n_others = self._per_class(), [], 0
-        names, n_each = (
-            shorten_all(self.feature_names, 18),
-            -(-n_pairs // len(parts)),
+        names = shorten_all(self.feature_names, LONGEST_NAME_IN_A_PAIR)
+        values, errors = self._summary()
+        first, second = self._ranked_pairs()[:n_pairs].T
+        texts = format_estimates(
+            values[first, second], errors[first, second], signed=len(self) == 1
         )
-        for number, part in enumerate(parts):
-            (values, errors), pairs = part._summary(), np.transpose(part._ranked_pairs())
-            label = [self.marginal._classes()[number]] if several else []
-            for i, j in pairs[:n_each]:
-                estimate = format_rounded(values[i, j], errors[i, j], signed=signed)
-                rows.append([f"{names[i]} & {names[j]}", *label, estimate])
-            n_others += len(pairs[n_each:])
-        note = f"Use top() to see {count(n_others, 'weaker pair')}." if n_others else ""
-        return PageTable(title, header, rows, note if rows else "No pair interacts in these rows.")
+        pairs = zip(first, second, texts, strict=True)
+        return [[f"{names[i]} & {names[j]}", text] for i, j, text in pairs]
 
-    def _page(self) -> Page:
-        summary = (
-            "Two inputs interact if the effect of one on the model depends on the other. Each "
-            "input's marginal Shapley value is split here into what it does alone, and half of "
-            "what it does with each other input. Dependence in the data is no interaction."
+    def _page(self, brief: bool) -> Page:
+        parts = self._per_class()
+        n_each = -(-most_pairs(brief) // len(parts))
+        header = ["pair", "value" if len(self) == 1 else "mean |value|"]
+        header, lines = self._lines_by_class(header, lambda part: part._lines(n_each))
+        if lines:
+            n_pairs = sum(len(part._ranked_pairs()) for part in parts)
+            note = left_out(n_pairs - len(lines), "weaker pair", "top")
+        else:
+            note = "No pair interacts in these rows."
+        caption = "The mean size of each pair's value over all rows."
+        return Page(
+            f"Interactions of {self.marginal._extent()}",
+            [PageTable("Strongest pairs", header, lines, note)],
+            introduction=(
+                "Two inputs interact if the effect of one on the model depends on the other. Each "
+                "input's marginal Shapley value is split here into what it does alone, and half of "
+                "what it does with each other input. Dependence in the data is no interaction."
+            ),
+            notes=[error_meaning(self, averaged=len(self) > 1)],
+            caveats=self.caveats,
+            settings=self.settings,
+            charts=[] if brief else self._charts("interactions", caption),
         )
-        table = self._strongest(_PAGE_PAIRS)._replace(heading="Strongest pairs")
-        title = f"Interactions of {_tables.extent(self.marginal)}"
-        return _tables.as_page(self, title, summary, [table])
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._interactions import interactions
-
-        return self._charts_of(interactions, "The mean size of each pair's value over all rows.")

@@ -1,30 +1,31 @@
 """The result of splitting ASVs by the inputs through which they reach the model."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _tables
-from ._display import count, format_estimate, shorten_all, split_largest
+from ._base import (
+    AroundExplanation,
+    Estimates,
+    error_meaning,
+    frame_of_pairs,
+    noise_of,
+    shown_errors,
+)
 from ._explanation import Explanation
-from ._frames import line_labels, require
-from ._indexing import row_positions
-from ._page import Chart, Page, Paged, PageTable
-from ._values import PathValues
+from .display._names import shorten_all, split_largest
+from .display._numbers import format_estimates
+from .display._page import LONGEST_NAME_IN_A_PAIR, Page, PageTable, left_out, most_pairs
+from .rows._means import mean_absolute, mean_signed
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PRINTED_PATHS = 12
-_PAGE_PATHS = 50
-_PAGE_ROWS = 3
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PathExplanation(PathValues, Paged):
+class PathExplanation(AroundExplanation, Estimates):
     """For each row, a table of how much of each feature's ASV comes through each input.
 
     Sums over the inputs are the ASVs, and sums over the features are the marginal Shapley values.
@@ -51,16 +52,14 @@ class PathExplanation(PathValues, Paged):
         What a reader of the values should know.
     """
 
+    values: np.ndarray
+    std_errors: np.ndarray
     explanation: Explanation
-
-    def __getitem__(self, key: Any) -> Self:
-        if isinstance(key, tuple):
-            raise IndexError("Only rows can be picked from paths. Use `values` or to_frame().")
-        rows = row_positions(self.explanation, key)
-        return self._part(rows, self.explanation[rows])
-
-    def __iter__(self) -> Iterator[Self]:
-        return (self[row] for row in range(len(self)))
+    marginal_values: np.ndarray
+    marginal_std_errors: np.ndarray
+    uncertainty: np.ndarray = None  # type: ignore[assignment]
+    settings: dict[str, str] = None  # type: ignore[assignment]
+    caveats: list[str] = None  # type: ignore[assignment]
 
     def to_frame(self) -> "pd.DataFrame":
         """Return the paths as a pandas frame, with one line per row, feature and input.
@@ -71,64 +70,55 @@ class PathExplanation(PathValues, Paged):
             With the columns ``row`` (the label, or else the position), ``target`` (for a
             classifier), ``feature``, ``input``, ``value``, ``std_error`` and ``uncertainty``.
         """
-        pandas = require("pandas", "to_frame")
-        n_targets = self.values.shape[3] if self.values.ndim == 4 else 1
-        shape = len(self), n_targets, *self.values.shape[1:3]
-        row, target, i, j = np.indices(shape).reshape(4, -1)
-        names, at = np.array(self.feature_names, dtype=object), (row, i, j, target)
-        columns = line_labels(self.explanation, row, target) | {
-            "feature": names[i],
-            "input": names[j],
-            "value": self.values[at[: self.values.ndim]],
-            "std_error": self.std_errors[at[: self.values.ndim]],
-            "uncertainty": self.uncertainty[at[: self.values.ndim]],
-        }
-        return pandas.DataFrame(columns)
+        return frame_of_pairs(self, self.explanation, "input")
 
-    def __repr__(self) -> str:
-        return _tables.as_text(self, self._largest(_PRINTED_PATHS))
+    @property
+    def _labels(self) -> Explanation:
+        return self.explanation
 
-    def _repr_html_(self) -> str:
-        return _tables.as_html(self, self._largest(_PRINTED_PATHS))
+    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
+        names = ("values", "std_errors", "uncertainty", "marginal_values", "marginal_std_errors")
+        arrays = {name: getattr(self, name)[key] for name in names}
+        return replace(self, explanation=cut_explanation(self.explanation), **arrays)
 
-    def _largest(self, n_paths: int) -> PageTable:
+    def _summary(self, signed: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return the means over rows, with errors, of the table, the ASVs and the marginal ones."""
+        asvs = self.explanation
+        mean = mean_signed if signed else mean_absolute
+        return [
+            mean(self.values, self.std_errors, shown_errors(self)),
+            mean(asvs.values, noise_of(asvs), shown_errors(asvs)),
+            mean(self.marginal_values, self.marginal_std_errors, self.marginal_std_errors),
+        ]
+
+    def _lines(self, n_paths: int) -> list[list[str]]:
         """List the largest paths: of one row with their signs, and of several by mean size."""
-        title, signed = f"PathExplanation of {_tables.extent(self.explanation)}", len(self) == 1
-        header = ["path", "value" if signed else "mean |value|"]
-        if not len(self):
-            return PageTable(title, header, [])
+        signed = len(self) == 1
+        names = shorten_all(self.feature_names, LONGEST_NAME_IN_A_PAIR)
         values, errors = self._summary(signed)[0]
-        kept, others = split_largest(np.abs(values).ravel(), n_paths)
-        names, rows = shorten_all(self.feature_names, 18), []
-        for at in zip(*np.unravel_index(kept, values.shape), strict=True):
-            source, through, *target = at
-            path = f"{names[source]} -> {'itself' if source == through else names[through]}"
-            classes = [self.explanation._classes()[k] for k in target]
-            rows.append([path, *classes, format_estimate(values[at], errors[at], signed=signed)])
-        if values.ndim == 3:
-            header.insert(1, "class")
-        note = f"Use to_frame() to see {count(len(others), 'smaller path')}." if len(others) else ""
-        return PageTable(title, header, rows, note)
+        kept = np.unravel_index(split_largest(np.abs(values).ravel(), n_paths)[0], values.shape)
+        texts = format_estimates(values[kept], errors[kept], signed=signed)
+        return [
+            [f"{names[source]} -> {'itself' if source == through else names[through]}", text]
+            for source, through, text in zip(*kept, texts, strict=True)
+        ]
 
-    def _page(self) -> Page:
-        summary = (
-            "A feature can move a prediction because the model reads it, or because it tells "
-            "something about another input that the model reads. Each feature's Asymmetric "
-            "Shapley value (ASV) is split here by the input through which it arrives."
+    def _page(self, brief: bool) -> Page:
+        n_each = -(-most_pairs(brief) // len(self._per_class()))
+        header = ["path", "value" if len(self) == 1 else "mean |value|"]
+        header, lines = self._lines_by_class(header, lambda part: part._lines(n_each))
+        note = left_out(self.values[:1].size - len(lines), "smaller path")
+        caption = "The mean size of each path over all rows."
+        return Page(
+            f"Paths of {self.explanation._extent()}",
+            [PageTable("Largest paths", header, lines, note)],
+            introduction=(
+                "A feature can move a prediction because the model reads it, or because it tells "
+                "something about another input that the model reads. Each feature's Asymmetric "
+                "Shapley value (ASV) is split here by the input through which it arrives."
+            ),
+            notes=[error_meaning(self, averaged=len(self) > 1)],
+            caveats=self.caveats,
+            settings=self.settings,
+            charts=[] if brief else self._charts("paths", caption),
         )
-        table = self._largest(_PAGE_PATHS)._replace(heading="Largest paths")
-        return _tables.as_page(
-            self, f"Paths of {_tables.extent(self.explanation)}", summary, [table]
-        )
-
-    def _charts(self) -> list[Chart]:
-        from ..plot._paths import paths
-
-        charts = []
-        if len(self) > 1:
-            caption = "The mean size of each path over all rows."
-            charts = [Chart(caption, partial(paths, part)) for part in self._per_class()]
-        rows = np.arange(len(self))[:_PAGE_ROWS]
-        for row, label in enumerate(_tables.row_labels(self.explanation, rows)):
-            charts.append(Chart(f"The paths of row {label}.", partial(paths, self, row)))
-        return charts

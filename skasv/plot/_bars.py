@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._results._display import fold_others, split_largest
-from .._results._uncertain import error_meaning, shown_errors
-from .._results._values import GlobalValues, LocalValues
+from .._results import Explanation, GlobalExplanation
+from .._results._base import error_meaning, shown_errors
+from .._results.display._names import shorten_all, split_largest
 from . import _matplotlib
-from ._fitting import RoomyTicks
-from ._input import check_local
-from ._matplotlib import INK
+from ._fitting import LINE, escape, panel_size
+from ._input import check_result
+from ._matplotlib import INK, fold_others
 
-_Result = LocalValues | GlobalValues
+_Result = Explanation | GlobalExplanation
+SMALLEST_NAME = 7  # points; it is better to name fewer features than to use a smaller font
 
 
 def bar(
@@ -42,11 +43,22 @@ def bar(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> ax = plot.bar(explainer.explain(X))
+    >>> ax.get_xlabel()
+    'Mean |ASV|'
     """
     labels, items = _labelled(results)
-    if len({isinstance(item, LocalValues) for item in items}) > 1:
+    if len({isinstance(item, Explanation) for item in items}) > 1:
         raise TypeError("Local and global ASVs have different units. Call bar once for each kind.")
-    local = isinstance(items[0], LocalValues)
+    local = isinstance(items[0], Explanation)
     if local:
         labels, items = _split_classes(labels, items)
     names = list(dict.fromkeys(name for item in items for name in item.feature_names))
@@ -58,14 +70,16 @@ def bar(
             item.mean_absolute() if local else (item.values, shown_errors(item))
         )
     kept, others = split_largest(np.nan_to_num(np.abs(values)).max(axis=0), max_features)
-    values, errors = fold_others(values, kept, others), fold_others(errors, kept, others)
+    values = fold_others(values, kept, others)
+    errors = fold_others(errors, kept, others)
     errors[:, len(kept) :] = np.nan  # Errors of different features are correlated.
 
     names = [names[j] for j in kept]
     height = 1.4 + values.shape[1] * (0.18 + 0.12 * len(items))
     ax = _matplotlib.given_or_new(ax, height, _matplotlib.width_for(names))
     colors = _matplotlib.distinct_colors(len(items))
-    thickness, handles = 0.76 / len(items), []
+    thickness = 0.76 / len(items)
+    handles = []
     for i, (value, error) in enumerate(zip(values, errors, strict=True)):
         y = np.arange(len(value)) + (i - (len(items) - 1) / 2) * thickness
         has = ~np.isnan(value)
@@ -76,14 +90,14 @@ def bar(
     ax.axvline(0, color=INK, linewidth=0.8)
     _matplotlib.name_rows(ax, names, others)
     if footnote:
-        _matplotlib.footnote(ax, error_meaning(*items))
+        _matplotlib.footnote(ax, error_meaning(*items, averaged=local and max(map(len, items)) > 1))
     _matplotlib.label_axes(ax, "Mean |ASV|" if local else f"Global ASV ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 
 
 def cumulative(
-    results: GlobalValues | Sequence[GlobalValues] | Mapping[Any, GlobalValues],
+    results: GlobalExplanation | Sequence[GlobalExplanation] | Mapping[Any, GlobalExplanation],
     *,
     reference: Mapping[int, float] | None = None,
     ax: Axes | None = None,
@@ -91,7 +105,8 @@ def cumulative(
     """Draw the running sum of global ASVs, with causes ahead of their effects.
 
     There is no error band: errors of different features are correlated, so their standard
-    errors do not determine that of a sum.
+    errors do not determine that of a sum. If there is no room to name every feature, those with
+    the largest steps are named.
 
     Parameters
     ----------
@@ -106,9 +121,20 @@ def cumulative(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> ax = plot.cumulative(explainer.explain_global(X, model(X)))
+    >>> [label.get_text() for label in ax.get_xticklabels()]
+    ['none', 'x0', 'x1', 'x2']
     """
     labels, items = _labelled(results)
-    if not all(isinstance(item, GlobalValues) for item in items):
+    if not all(isinstance(item, GlobalExplanation) for item in items):
         raise TypeError("cumulative draws global ASVs. Pass the result of explain_global(X, y).")
     names = list(items[0].feature_names)
     if any(list(item.feature_names) != names for item in items):
@@ -121,23 +147,35 @@ def cumulative(
         )
 
     ax = _matplotlib.given_or_new(ax, height=4.2)
-    few = len(names) <= 20
+    most_names = int(0.7 * panel_size(ax)[0] / (LINE * SMALLEST_NAME))  # the rest is margin
+    names_all = len(x) <= most_names
     handles: list[Any] = []
     for item in items:
-        handles += ax.plot(
-            x, np.append(0, np.cumsum(item.values[order])), marker="." if few else ""
-        )
+        sums = np.append(0, np.cumsum(item.values[order]))
+        handles += ax.plot(x, sums, marker="." if names_all else "")
     if reference:
         handles.append(ax.scatter(list(reference), list(reference.values()), c=INK, zorder=3))
         labels = [*(labels or ["Cumulative ASV"]), "Retrained models"]
-    if few:
+    if names_all:
         _matplotlib.name_columns(ax, ["none", *(names[k] for k in order)])
     else:
-        ax.xaxis.set_major_locator(RoomyTicks(integer=True))
-    summed = "Features summed, up to and including" if few else "Number of leading features"
+        steps = np.max([np.abs(item.values[order]) for item in items], axis=0)
+        named = _largest_apart(steps, distance=len(x) / most_names)
+        texts = map(escape, shorten_all([names[k] for k in order[named]], 14))
+        ax.set_xticks(named + 1, list(texts), rotation=90, size=SMALLEST_NAME)
+    summed = "Features summed, up to and including"
     _matplotlib.label_axes(ax, summed, f"Cumulative ASV ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
+
+
+def _largest_apart(sizes: np.ndarray, distance: float) -> np.ndarray:
+    """Return the positions of the largest sizes, passing over any too near a larger one."""
+    chosen: list[int] = []
+    for position in np.argsort(-sizes, kind="stable"):
+        if all(abs(position - other) >= distance for other in chosen):
+            chosen.append(position)
+    return np.sort(chosen)
 
 
 def _labelled(results: Any) -> tuple[list[str], list[Any]]:
@@ -157,15 +195,17 @@ def _labelled(results: Any) -> tuple[list[str], list[Any]]:
     return labels, items
 
 
-def _split_classes(labels: list[str], items: list[LocalValues]) -> tuple[list[str], list[Any]]:
+def _split_classes(labels: list[str], items: list[Explanation]) -> tuple[list[str], list[Any]]:
     """Give each class of an explanation of several its own label and explanation."""
     named = []
     for label, item in zip(labels or [""], items, strict=True):
-        check_local(item)
-        classes = [f"class {name}" for name in item._classes()] if item.values.ndim == 3 else [""]
+        check_result(item)
+        classes = [""]
+        if item.values.ndim == 3:
+            classes = [f"{item._target_noun} {name}" for name in item._classes()]
         named += [", ".join(filter(None, [label, name])) for name in classes]
     return named if any(named) else [], [part for item in items for part in item._per_class()]
 
 
-def _measure(results: list[GlobalValues]) -> str:
+def _measure(results: list[GlobalExplanation]) -> str:
     return " / ".join(dict.fromkeys(result.measure for result in results))

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._results._display import count, split_largest
-from .._results._findings import Findings, percent
+from .._results import Diagnosis
+from .._results.display._names import count, split_largest
+from .._results.display._numbers import format_share
 from . import _matplotlib
+from ._input import check_result
 from ._matplotlib import BLUE, INK, RED
 
 
 def diagnosis(
-    result: Findings,
+    result: Diagnosis,
     *,
     max_features: int | None = 15,
     footnote: bool = True,
@@ -34,14 +36,24 @@ def diagnosis(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> ax = plot.diagnosis(explainer.diagnose(X))
+    >>> ax.get_xlabel()
+    'Mean |ASV|'
     """
-    if not isinstance(result, Findings):
-        raise TypeError(
-            f"result must come from explainer.diagnose(X); got {type(result).__name__}."
-        )
+    check_result(result, Diagnosis, "diagnose(X)")
     kept, others = split_largest(np.nanmax(result.ordering_effect, axis=1), max_features)
-    names, sizes = [result.feature_names[k] for k in kept], result.ordering_effect[kept]
-    errors, y = result.error_by_feature[kept], np.arange(len(kept))
+    names = [result.feature_names[k] for k in kept]
+    sizes = result.ordering_effect[kept]
+    errors = result.error_by_feature[kept]
+    y = np.arange(len(kept))
     ax = _matplotlib.given_or_new(ax, 1.8 + 0.32 * len(kept), _matplotlib.width_for(names) + 0.8)
 
     drawn: dict[str, Any] = {"as explained": ax.barh(y, sizes[:, 0], 0.66, color=BLUE, alpha=0.45)}
@@ -56,12 +68,13 @@ def diagnosis(
     beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK}
     beside["size"] = min(_matplotlib.font_size("small"), ax.get_yticklabels()[0].get_fontsize())
     for place, error in enumerate(errors):
-        _matplotlib.write(ax, percent(error), (1, place), **beside)
+        _matplotlib.write(ax, format_share(error), (1, place), **beside)
     _matplotlib.write(ax, "error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
+    ax.set_ylim(top=-1.3)
     ax.set_xlim(left=0)
     ax.set_xlabel("Mean |ASV|")
     _matplotlib.legend(ax, [*drawn.values()], [*drawn])
     left_out = f" Not shown: {count(len(others), 'smaller feature')}." if len(others) else ""
     if footnote:
-        _matplotlib.footnote(ax, f"Overall error: {percent(result.error)}.{left_out}")
+        _matplotlib.footnote(ax, f"Overall error: {format_share(result.error)}.{left_out}")
     return ax

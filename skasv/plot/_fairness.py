@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._results._group_names import format_group
+from .._results._fairness_report import TOO_FEW_ROWS, FairnessReport
+from .._results.display._names import format_group
 from . import _matplotlib
+from ._input import check_result
 from ._matplotlib import BLUE, GREY, INK, RED
 
 
-def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None) -> Axes:
+def fairness(
+    report: FairnessReport, *, max_groups: int | None = 12, ax: Axes | None = None
+) -> Axes:
     """Draw each group's raw gap, the part that is resolved, and the mean ASV that is left.
 
     The mean ASV has its 95% interval, and is red if the group was flagged. The shaded band holds
@@ -28,14 +32,25 @@ def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import plot, unresolved_discrimination
+    >>> X = np.c_[np.arange(200) % 2, np.random.default_rng(0).normal(size=200)]  # sex and score
+    >>> model = lambda X: 0.5 * X[:, 0] + X[:, 1]
+    >>> report = unresolved_discrimination(
+    ...     model, X, model(X), sensitive="x0", resolving="x1", sampler="marginal", random_state=0
+    ... )
+    >>> ax = plot.fairness(report)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['0 (100 rows)', '1 (100 rows)']
     """
-    if not hasattr(report, "by_group"):
-        raise TypeError(
-            f"fairness draws the result of unresolved_discrimination; got {type(report).__name__}."
-        )
+    check_result(report, FairnessReport, "unresolved_discrimination")
     if max_groups is not None and not (isinstance(max_groups, int | np.integer) and max_groups > 0):
         raise ValueError(f"max_groups must be a positive integer or None; got {max_groups!r}.")
-    flagged, sizes = report.flagged_groups, report.group_sizes
+    flagged = report.flagged_groups
+    sizes = report.group_sizes
     kept = sorted(sizes, key=lambda group: (group not in flagged, -sizes[group]))[:max_groups]
     groups = [group for group in sizes if group in kept]
     raw, resolved, left, errors = (
@@ -44,7 +59,8 @@ def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None
     )
     intervals = report.group_intervals()
     reach = np.array([intervals[group][1] for group in groups]) - left
-    is_flagged, y = np.array([group in flagged for group in groups]), np.arange(len(groups))
+    is_flagged = np.array([group in flagged for group in groups])
+    y = np.arange(len(groups))
 
     ax = _matplotlib.given_or_new(ax, height=1.9 + 0.62 * len(groups))
     bars = {
@@ -65,9 +81,10 @@ def fairness(report: Any, *, max_groups: int | None = 12, ax: Axes | None = None
     ax.axvline(0, color=INK, linewidth=0.8)
     ax.use_sticky_edges = False
 
-    untested = dict.fromkeys(report.untested_groups, ", not tested")
-    names = [f"{format_group(g)} ({sizes[g]:,} rows{untested.get(g, '')})" for g in groups]
-    _matplotlib.name_rows(ax, names, np.array([]))
+    extents = {group: f"{sizes[group]:,} rows" for group in groups}
+    extents |= dict.fromkeys(report.untested_groups, TOO_FEW_ROWS)
+    names = [f"{format_group(group)} ({extents[group]})" for group in groups]
+    _matplotlib.name_rows(ax, names)
     shown = f" ({len(groups)} of {len(sizes)} groups)" if len(groups) < len(sizes) else ""
     output = "prediction" if report.target is None else f"probability of class {report.target}"
     _matplotlib.label_axes(

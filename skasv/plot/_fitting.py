@@ -15,12 +15,13 @@ from matplotlib.legend import Legend
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
-from .._results._display import shorten_all
+from .._results.display._names import shorten_all
 
 LETTER, DIGIT, LINE = 0.55, 0.64, 1.2  # widths and a height, as shares of the font's size
 LONGEST_NAME = 70  # characters
 SMALLEST_FONT = 5  # the least that journals accept
 NAMES_SHARE = 0.42  # of a narrow panel, at most
+USUAL_SHARE = 0.775  # of a figure's side, which matplotlib's default margins leave to an Axes
 PAD = 3
 
 
@@ -29,17 +30,20 @@ def panel_size(ax: Axes) -> tuple[float, float]:
 
     Its own size will not do, as a layout engine makes that depend on the labels.
     """
-    figure, spec = ax.figure, ax.get_subplotspec()
+    figure = ax.figure
+    spec = ax.get_subplotspec()
     share = np.ones(2)
     if spec is None:
-        share = np.minimum(
-            np.divide(ax.get_position().size, 0.775), 1
-        )  # matplotlib's usual margins
-    while spec is not None:
+        share = np.minimum(np.divide(ax.get_position().size, USUAL_SHARE), 1)
+    while spec is not None:  # grids may be nested
         grid: Any = spec.get_gridspec()
-        widths, heights = np.array(grid.get_width_ratios()), np.array(grid.get_height_ratios())
-        own = widths[spec.colspan].sum() / widths.sum(), heights[spec.rowspan].sum() / heights.sum()
-        share, spec = share * own, getattr(grid, "_subplot_spec", None)
+        widths = np.array(grid.get_width_ratios())
+        heights = np.array(grid.get_height_ratios())
+        share *= (
+            widths[spec.colspan].sum() / widths.sum(),
+            heights[spec.rowspan].sum() / heights.sum(),
+        )
+        spec = getattr(grid, "_subplot_spec", None)
     width, height = share * figure.bbox.size * 72 / figure.dpi
     return width, height
 
@@ -86,7 +90,8 @@ class RowNames(Labels):
 
     def fitted(self) -> list[str]:
         axis: Any = self.axis
-        width, size = panel_size(axis.axes)[0], axis.majorTicks[0].label1.get_fontsize()
+        width = panel_size(axis.axes)[0]
+        size = axis.majorTicks[0].label1.get_fontsize()
         room = max(NAMES_SHARE * width, width - 5 * 72)  # five inches are plenty for the data
         n_letters = max(int(room / (LETTER * size)), 8)
         n_lines = int(np.clip(self.pitch() // (LINE * size), 1, 3))
@@ -120,7 +125,8 @@ class RoomyTicks(ticker.MaxNLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Any:
         axis: Any = self.axis
-        length, size = _length(axis), axis.majorTicks[0].label1.get_size()
+        length = _length(axis)
+        size = axis.majorTicks[0].label1.get_size()
         for n_bins in range(8, 0, -1):
             self.set_params(nbins=n_bins)
             ticks = super().tick_values(vmin, vmax)

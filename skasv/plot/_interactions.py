@@ -2,23 +2,21 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 
-from .._results._display import count, format_number, split_largest
-from .._results._interaction_values import InteractionValues
-from .._results._uncertain import error_meaning
+from .._results import InteractionExplanation
+from .._results._base import error_meaning
+from .._results.display._names import count, split_largest
+from .._results.display._numbers import format_estimates, format_number
 from . import _matplotlib
+from ._cells import CellText, color_cells, text_color
 from ._fitting import DIGIT, LINE, SMALLEST_FONT, escape, panel_size, wrap
-from ._input import for_class
-from ._matplotlib import GREY
-from ._of_rows import one_class
-from ._paths import _PALE, _SIGNED, _CellText
+from ._input import for_class, one_class
 
 _CELL = 7 * DIGIT, 1.3 * LINE  # the room for a number, in font sizes
 
 
 def interactions(
-    result: InteractionValues,
+    result: InteractionExplanation,
     row: int | None = None,
     *,
     max_features: int | None = 10,
@@ -48,8 +46,19 @@ def interactions(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> ax = plot.interactions(explainer.explain_interactions(X[:5]))
+    >>> ax.get_title()
+    'Mean size of the interactions of 5 rows'
     """
-    result = one_class(result, InteractionValues, "explain_interactions(X)", row)
+    result = one_class(result, InteractionExplanation, "explain_interactions(X)", row)
     values, errors = result._summary()
     pairs = values - np.diag(np.diag(values))
     by_own_size = np.argsort(-np.abs(np.diag(values)), kind="stable")  # which settles ties
@@ -65,16 +74,20 @@ def interactions(
     )
     size = min(room[0] / _CELL[0], room[1] / _CELL[1])  # of the font, if there were one cell
     kept = kept[: max(int(size / SMALLEST_FONT), 2)]
-    size, shown = min(size / len(kept), _matplotlib.font_size("small")), np.ix_(kept, kept)
+    size = min(size / len(kept), _matplotlib.font_size("small"))
 
-    limit = np.abs(pairs).max() or 1.0
-    ax.imshow(np.tril(pairs[shown]), cmap=_SIGNED, vmin=-limit, vmax=limit, aspect="auto")
-    _write_cells(ax, values[shown], errors[shown], limit, size)
+    is_dark = color_cells(ax, np.tril(pairs[np.ix_(kept, kept)]))
+    lines, columns = np.tril_indices(len(kept))
+    cells = kept[lines], kept[columns]
+    texts = format_estimates(values[cells], errors[cells], signed=False)
+    for i, j, value, error, text in zip(
+        lines, columns, values[cells], errors[cells], texts, strict=True
+    ):
+        color = text_color(value, error, is_dark[i, j])
+        ax.add_artist(CellText(text.partition(" ±")[0], (int(j), int(i)), 0, size, color))
     names = [result.feature_names[j] for j in kept]
     _matplotlib.name_rows(ax, names)
     _matplotlib.name_columns(ax, names)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
     title = f"Mean size of the interactions of {count(len(result), 'row')}"
     if len(result) == 1:
         title = f"Interactions in a prediction of {format_number(result.predictions[0])}"
@@ -83,25 +96,9 @@ def interactions(
     if footnote:
         n_others = len(values) - len(kept)
         notes = ["Outlined cells are main effects."]
-        notes += [f"Not shown: {count(n_others, 'feature')}."] * bool(n_others)
-        notes += [f"Pale numbers may be zero. {error_meaning(result)}"] * bool(errors.any())
+        if n_others:
+            notes.append(f"Not shown: {count(n_others, 'feature')}.")
+        if meaning := error_meaning(result, averaged=len(result) > 1):
+            notes.append(f"Pale numbers may be zero. {meaning}")
         _matplotlib.footnote(ax, " ".join(notes))
     return ax
-
-
-def _write_cells(
-    ax: Axes, values: np.ndarray, errors: np.ndarray, limit: float, size: float
-) -> None:
-    # One format for all cells, with two digits for the strongest pair, so that sizes compare.
-    largest = np.abs(values).max() or 1.0
-    decimals = 1 - int(np.floor(np.log10(np.clip(limit, largest / 100, largest))))
-    digits = f".{max(decimals, 0)}f" if -3 < decimals < 5 else ".0e"
-    for i, j in zip(*np.tril_indices(len(values)), strict=True):
-        value, is_zero = values[i, j], np.round(values[i, j], decimals) == 0
-        color = _PALE if is_zero or abs(value) < 2 * errors[i, j] else "black"
-        if i == j:
-            ax.add_patch(Rectangle((j - 0.5, i - 0.5), 1, 1, fill=False, color=GREY, linewidth=0.8))
-        elif abs(value) > 0.7 * limit and color == "black":
-            color = "white"
-        text = "0" if is_zero else format(value, digits)
-        ax.add_artist(_CellText(text, (int(j), int(i)), 0, size, color))

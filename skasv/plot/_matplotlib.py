@@ -1,20 +1,17 @@
-"""Axes for the plots: ticks, places for missing values, and text that appears as typed."""
+"""What all the plots share: colours, their Axes, and labels in which text appears as typed."""
 
-import io
-import re
-import warnings
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
-from .._results._display import Column, count, shorten, shorten_all, swarm_offsets
+from .._results.display._names import count, shorten, shorten_all
 from ._fitting import (
     DIGIT,
     LETTER,
@@ -26,7 +23,6 @@ from ._fitting import (
     LegendBelow,
     RoomyTicks,
     RowNames,
-    Within,
     escape,
     panel_size,
     room_below,
@@ -35,70 +31,21 @@ from ._fitting import (
 
 BLUE, RED, GREY, INK = "#2878c8", "#d93a4f", "#a6a6a6", "#444444"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("skasv", [BLUE, RED]).with_extremes(bad=GREY)
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-class _PageFigure(Figure):
+class PageFigure(Figure):
     """A figure that pyplot does not know of, and that takes the size its plot asks for."""
 
 
-def place_levels(ax: Axes, column: Column, y: np.ndarray) -> np.ndarray:
-    missing = np.isnan(column.numbers)
-    codes = np.where(missing, len(column.levels), column.numbers)
-    name_columns(ax, column.levels + ["missing"] * int(missing.any()))
-    ax.set_xlim(-0.6, codes.max() + 0.6)
-    x = codes.copy()
-    for code in np.unique(codes):
-        x[codes == code] += swarm_offsets(y[codes == code], np.ptp(y), n_bins=50)
-    return x
-
-
-def place_numbers(ax: Axes, column: Column) -> np.ndarray:
-    """Set up the axis, with places beyond the finite values for those that are not."""
-    x = column.numbers.copy()
-    finite = x[np.isfinite(x)]
-    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-    if column.kind == "date":
-        date_ticks(ax.xaxis, most=int(np.clip(panel_size(ax)[0] // 60, 4, 8)))
-    elif np.all(finite == np.round(finite)):
-        ax.xaxis.set_major_locator(RoomyTicks(integer=True))
-    if len(finite) == len(x):
-        return x
-    gap = 0.14 * ((high - low) or 1.0)
-    places = [
-        ("-inf", x == -np.inf, low - gap),
-        ("inf", x == np.inf, high + gap),
-        ("missing", np.isnan(x), high + gap * (1 + 2 * np.any(x == np.inf))),
-    ]
-    used = {label: place for label, rows, place in places if rows.any()}
-    for _, rows, place in places:
-        x[rows] = place
-    if len(finite):
-        ax.xaxis.set_major_locator(Within(ax.xaxis.get_major_locator(), low, high))
-    else:
-        ax.set_xticks([])
-    ax.set_xticks(list(used.values()), list(used), minor=True, style="italic")
-    # A long tick puts these labels on a line of their own, clear of the numbers at any width.
-    length = mpl.rcParams["xtick.major.size"] + LINE * font_size("xtick.labelsize")
-    ax.tick_params(axis="x", which="minor", length=length, color=GREY)
-    ax.set_xlim(x.min() - gap / 2, x.max() + gap / 2)
-    return x
-
-
-def date_ticks(axis: Any, most: int = 8) -> None:
-    locator = dates.AutoDateLocator(minticks=most // 3, maxticks=most, tz="UTC")
-    axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))
-
-
 def given_or_new(ax: Axes | None, height: float, width: float = 7) -> Axes:
+    """Return the user's Axes, or those of a new figure of this size in inches."""
     size = min(width, 60), min(height, 60)  # inches; matplotlib refuses huge pictures
     is_ours = True
     if ax is None:
         from matplotlib import pyplot  # Callers with their own Axes need no backend.
 
         _, ax = pyplot.subplots(figsize=size, layout="constrained")
-    elif isinstance(ax.figure, _PageFigure):
+    elif isinstance(ax.figure, PageFigure):
         ax.figure.set_size_inches(size)
     else:
         is_ours = False
@@ -107,18 +54,6 @@ def given_or_new(ax: Axes | None, height: float, width: float = 7) -> Axes:
     if type(ax.xaxis.get_major_locator()) is ticker.AutoLocator:
         ax.xaxis.set_major_locator(RoomyTicks())
     return ax
-
-
-def to_svg(draw: Callable[..., Any]) -> str:
-    """Return the picture that ``draw(ax=ax)`` makes, with its text left for a browser to set."""
-    style: Any = {"svg.fonttype": "none", "svg.hashsalt": "skasv", "svg.image_inline": True}
-    picture = io.StringIO()
-    with mpl.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing", UserWarning)  # Browsers have more.
-        figure = _PageFigure(figsize=(7, 4.2), layout="constrained")
-        draw(ax=figure.subplots())
-        figure.savefig(picture, format="svg", dpi=150, metadata={"Date": None})
-    return _NOT_XML.sub("\ufffd", picture.getvalue())
 
 
 def font_size(setting: str) -> float:
@@ -134,7 +69,8 @@ def literal(text: str) -> str:
 
 def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
     """Label the axes with a user's text, on several lines where the panel is small."""
-    width, size = panel_size(ax)[0], font_size("axes.labelsize")
+    width = panel_size(ax)[0]
+    size = font_size("axes.labelsize")
     if x is not None:
         ax.set_xlabel(escape(wrap(shorten(x, LONGEST_NAME), max(0.56 * width, width - 144), size)))
     if y is not None:
@@ -147,15 +83,11 @@ def upright_label(ax: Axes, text: str) -> str:
     return escape(wrap(shorten(text, LONGEST_NAME), room, font_size("axes.labelsize")))
 
 
-def row_pitch(ax: Axes, n_rows: int) -> float:
-    """Return about how many points each row gets, after an inch or so for the text below."""
-    height = panel_size(ax)[1]
-    return max(height - 80, height / 2) / n_rows
-
-
 def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
+    """Name the places 0, 1, 2, ... from the top down, with a last one for any ``others``."""
     names = names + [count(len(others), "other feature")] * bool(len(others))
-    width, size = panel_size(ax)[0], font_size("ytick.labelsize")
+    width = panel_size(ax)[0]
+    size = font_size("ytick.labelsize")
     if width < 6 * 72 and LETTER * size * max(map(len, names)) > NAMES_SHARE * width:
         size *= 0.8  # a smaller font loses less than fewer letters would
     ax.set_yticks(range(len(names)))
@@ -166,9 +98,11 @@ def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
 
 def name_columns(ax: Axes, names: list[str]) -> None:
     """Name columns, aslant or upright where they are narrow."""
-    (width, height), size = panel_size(ax), font_size("xtick.labelsize")
+    width, height = panel_size(ax)
+    size = font_size("xtick.labelsize")
     pitch = max(width / 2, width - 144) / len(names)  # at least; a neighbour's names take room too
-    depth, n_letters = DIGIT * (max(map(len, names)) + 1), LONGEST_NAME
+    depth = DIGIT * (max(map(len, names)) + 1)
+    n_letters = LONGEST_NAME
     style: dict[str, Any] = {}
     if depth * size > pitch:
         is_aslant = pitch > 2 * size
@@ -222,6 +156,12 @@ def width_for(names: list[str]) -> float:
     return max(7, 5.2 + 0.08 * max(len(literal(name)) for name in names))
 
 
+def fold_others(values: np.ndarray, kept: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the kept columns, followed by the sum of the others if there are any."""
+    rest = [np.nansum(values[:, others], axis=1)] if len(others) else []
+    return np.column_stack([values[:, kept], *rest])
+
+
 def distinct_colors(n: int) -> list[Any]:
     """Return the style's colours, or if they are too few, that many from a colour map."""
     if n <= len(mpl.rcParams["axes.prop_cycle"]):
@@ -231,4 +171,5 @@ def distinct_colors(n: int) -> list[Any]:
 
 def footnote(ax: Axes, text: str) -> None:
     """Write small print under the label of the x axis, and under a legend that stands there."""
-    ax.add_artist(Footnote(text, color=INK))
+    if text := text.strip():
+        ax.add_artist(Footnote(text, color=INK))

@@ -7,21 +7,21 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from .._results._bound_values import BoundValues
-from .._results._comparison_values import ComparisonValues
-from .._results._display import count, split_largest
-from .._results._uncertain import error_meaning
+from .._results import GlobalExplanation
+from .._results._base import error_meaning
+from .._results._bounds import KEEPS_SIGN, SIGN_IN_DOUBT, Bounds
+from .._results._comparison import FAILS, UNCLEAR, OrderingComparison
+from .._results.display._names import count, split_largest
 from . import _matplotlib
-from ._input import for_class
+from ._input import for_class, one_class
 from ._matplotlib import BLUE, GREY, INK
-from ._of_rows import one_class
 
-_CHANGED = "#fbe3c4"  # pale enough to stand behind markers of any colour
+_SHADES = {FAILS: "#fbe3c4", UNCLEAR: "#e9e9e9"}  # pale, to stand behind markers of any colour
 _MARKERS = "osD^vP*X"  # so that the orderings can be told apart in print
 
 
 def comparison(
-    result: ComparisonValues,
+    result: OrderingComparison,
     row: int | None = None,
     *,
     max_features: int | None = 12,
@@ -30,13 +30,16 @@ def comparison(
 ) -> Axes:
     """Draw each feature's value under each ordering, and shade those whose conclusion changes.
 
+    Orange marks the verdict "does not hold", and grey "unclear".
+
     Parameters
     ----------
     result : OrderingComparison
         Of several classes, the one with the highest prediction is drawn; ``for_target`` picks
         another.
     row : int, optional
-        The position of one row. None draws the mean absolute values of all rows.
+        The position of one row. None draws the mean absolute values of all rows, or the global
+        ASVs if those were compared.
     max_features : int or None, default=12
         How many features to draw, the largest first.
     footnote : bool, default=True
@@ -47,30 +50,49 @@ def comparison(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> orderings = {"x0 first": ["x0", ...], "x0 last": [..., "x0"]}
+    >>> ax = plot.comparison(explainer.compare_orderings(X, orderings))
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['x0 first', 'x0 last', 'does not hold']
     """
-    result = one_class(result, ComparisonValues, "compare_orderings(X, orderings)", row)
-    found, each = result._verdict(), list(result.explanations.values())
-    values = np.array([own.values[0] for own in each]) if len(result) == 1 else found.sizes
-    kept, others = split_largest(found.sizes.max(axis=0), max_features)
-    ax, y = _rows(ax, result, kept, 0.16 + 0.08 * len(each)), np.arange(len(kept))
+    result = one_class(result, OrderingComparison, "compare_orderings(X, orderings)", row)
+    conclusions = result._conclusions()
+    n_orderings = len(result.explanations)
+    kept, others = split_largest(np.abs(conclusions.values).max(axis=0), max_features)
+    ax = _feature_rows(ax, result, kept, 0.16 + 0.08 * n_orderings)
+    y = np.arange(len(kept))
 
     handles: list[Any] = []
-    styles = zip(_matplotlib.distinct_colors(len(each)), cycle(_MARKERS))
+    styles = zip(_matplotlib.distinct_colors(n_orderings), cycle(_MARKERS))
     for k, (color, marker) in enumerate(styles):
-        place = y + 0.7 * ((k + 0.5) / len(each) - 0.5)
-        ax.errorbar(values[k, kept], place, xerr=found.errors[k, kept], fmt="none", color=color)
-        handles += ax.plot(values[k, kept], place, marker, color=color, markersize=4)
-    shade: Any = {"color": _CHANGED, "linewidth": 0, "zorder": 0}
-    bands = [ax.axhspan(at - 0.45, at + 0.45, **shade) for at in y[~found.holds[kept]]][:1]
-    labels = [*map(str, result.explanations), *["does not hold"] * len(bands)]
-    _matplotlib.legend(ax, handles + bands, labels)
+        place = y + 0.7 * ((k + 0.5) / n_orderings - 0.5)
+        values = conclusions.values[k, kept]
+        ax.errorbar(values, place, xerr=conclusions.errors[k, kept], fmt="none", color=color)
+        handles += ax.plot(values, place, marker, color=color, markersize=4)
+    labels = list(map(str, result.explanations))
+    for verdict, shade in _SHADES.items():
+        style: Any = {"color": shade, "linewidth": 0, "zorder": 0}
+        places = y[conclusions.verdicts[kept] == verdict]
+        if bands := [ax.axhspan(at - 0.45, at + 0.45, **style) for at in places]:
+            handles.append(bands[0])
+            labels.append(verdict)
+    _matplotlib.legend(ax, handles, labels)
     if footnote:
-        _matplotlib.footnote(ax, _left_out(others) + error_meaning(*each))
+        meaning = error_meaning(*result.explanations.values(), averaged=result._is_averaged)
+        _matplotlib.footnote(ax, _left_out(others) + meaning)
     return ax
 
 
 def bounds(
-    result: BoundValues,
+    result: Bounds,
     row: int | None = None,
     *,
     max_features: int | None = 12,
@@ -97,18 +119,32 @@ def bounds(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(30, 3))
+    >>> model = lambda X: X[:, 0] * X[:, 1] + X[:, 2]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> ax = plot.bounds(explainer.explain_bounds(X[:5]))
+    >>> ax.get_xlabel()
+    'Mean |value| of 5 rows'
     """
-    result = one_class(result, BoundValues, "explain_bounds(X)", row)
+    result = one_class(result, Bounds, "explain_bounds(X)", row)
     ends = result._summary()
     kept, others = split_largest(np.abs(ends).max(axis=0), max_features)
-    ax, y, (low, asvs, high) = _rows(ax, result, kept, 0.3), np.arange(len(kept)), ends[:, kept]
+    low, asvs, high = ends[:, kept]
+    ax = _feature_rows(ax, result, kept, 0.3)
+    y = np.arange(len(kept))
 
-    one_row, notes = len(result) == 1, _left_out(others)
+    one_row = len(result) == 1
+    notes = _left_out(others)
     is_clear = result._keeps_sign()[0, kept] | (not one_row)
     ax.barh(y, high - low, 0.56, low, color=np.where(is_clear, BLUE, GREY), alpha=0.55)
     ax.use_sticky_edges = False
     named: dict[str, Any] = {"ASV": ax.plot(asvs, y, "o", color=INK, markersize=4)[0]}
-    ranges = {BLUE: "keeps its sign" if one_row else "any valid order", GREY: "sign in doubt"}
+    ranges = {BLUE: KEEPS_SIGN if one_row else "any valid order", GREY: SIGN_IN_DOUBT}
     for color in np.unique(np.where(is_clear, BLUE, GREY)).tolist():
         named[ranges[color]] = Line2D([], [], color=color, alpha=0.55, lw=7, solid_capstyle="butt")
     if one_row:
@@ -117,18 +153,24 @@ def bounds(
         notes += error_meaning(result.explanation)
     _matplotlib.legend(ax, list(named.values()), list(named))
     notes += " Found by a search: the true bounds may be wider." * (not result.is_exhaustive)
-    if footnote and notes:
-        _matplotlib.footnote(ax, notes.strip())
+    if footnote:
+        _matplotlib.footnote(ax, notes)
     return ax
 
 
-def _rows(ax: Axes | None, result: Any, kept: np.ndarray, inches_each: float) -> Axes:
+def _feature_rows(ax: Axes | None, result: Any, kept: np.ndarray, inches_each: float) -> Axes:
+    """Return Axes with a named row for each kept feature, and a line at zero."""
     names = [result.feature_names[j] for j in kept]
     ax = _matplotlib.given_or_new(ax, 1.6 + inches_each * len(kept), _matplotlib.width_for(names))
     ax.axvline(0, color=INK, linewidth=0.8)
     _matplotlib.name_rows(ax, names)
-    label = "Value" if len(result) == 1 else f"Mean |value| of {count(len(result), 'row')}"
-    _matplotlib.label_axes(ax, label + for_class(result._labels))
+    explanation = result._labels
+    if isinstance(explanation, GlobalExplanation):
+        label = f"Global ASV ({explanation.measure})"
+    else:
+        label = "Value" if len(result) == 1 else f"Mean |value| of {count(len(result), 'row')}"
+        label += for_class(explanation)
+    _matplotlib.label_axes(ax, label)
     return ax
 
 

@@ -1,29 +1,24 @@
 """The table of paths, as a heat map with its two sets of totals."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.patches import Rectangle
-from matplotlib.text import Annotation
 
-from .._results._display import count, format_number, shorten_all, split_largest
-from .._results._uncertain import error_meaning
-from .._results._values import PathValues
+from .._results import PathExplanation
+from .._results._base import error_meaning
+from .._results.display._names import count, shorten_all, split_largest
+from .._results.display._numbers import format_estimates, format_number
 from . import _matplotlib
+from ._cells import CellText, color_cells, text_color
 from ._fitting import DIGIT, LINE, SMALLEST_FONT, escape, panel_size, wrap
-from ._input import check_row, for_class
-from ._matplotlib import BLUE, GREY, INK, RED
+from ._input import for_class, one_class
+from ._matplotlib import INK
 
-_SIGNED = LinearSegmentedColormap.from_list("skasv_signed", [BLUE, "white", RED], N=255)
-_PALE = "#00000088"  # translucent, so that it can be read on any cell
 _NAME_WIDTH = 30  # characters; longer names would crowd out the cells
 _CELL = 8.5 * DIGIT, 2 * LINE  # the room for a value above its error, in font sizes
 
 
 def paths(
-    explanation: PathValues,
+    explanation: PathExplanation,
     row: int | None = None,
     *,
     signed: bool = False,
@@ -58,17 +53,21 @@ def paths(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)).cumsum(axis=1)  # x0 causes x1
+    >>> explainer = AsymmetricShapleyExplainer(
+    ...     lambda X: X[:, 1], causal_ordering=["x0", "x1"], sampler="gaussian", random_state=0
+    ... ).fit(X)
+    >>> ax = plot.paths(explainer.explain_paths(X[:5]))
+    >>> ax.get_title()
+    'Mean size of the paths of 5 rows'
     """
-    if not isinstance(explanation, PathValues):
-        got = type(explanation).__name__
-        raise TypeError(f"This plot needs the result of explain_paths(X); got {got}.")
-    if not len(explanation):
-        raise ValueError("There is nothing to draw. Explain at least one row.")
-    if row is not None:
-        check_row(row, len(explanation))
-        explanation = explanation[row]  # type: ignore[index]
-    highest = np.argmax(explanation.explanation.predictions.mean(axis=0))
-    explanation, one_row = explanation._per_class()[highest], len(explanation) == 1
+    explanation = one_class(explanation, PathExplanation, "explain_paths(X)", row)
+    one_row = len(explanation) == 1
     signed = signed or one_row
     values, errors, names = _with_totals(explanation, signed, max_features)
 
@@ -85,40 +84,43 @@ def paths(
     if (most := max(int(size / SMALLEST_FONT) - 1, 2)) < n:
         values, errors, names = _with_totals(explanation, signed, most - 1)
         n = len(names)
-    limit = np.abs(values[:n, :n]).max() or 1.0
-    ax.imshow(values[:n, :n], cmap=_SIGNED, vmin=-limit, vmax=limit, aspect="auto")
-    _write_cells(
-        ax, values, errors, limit, signed, min(size / (n + 1), _matplotlib.font_size("small"))
+    is_dark = np.pad(color_cells(ax, values[:n, :n]), (0, 1))  # the totals are not coloured
+    size = min(size / (n + 1), _matplotlib.font_size("small"))
+    texts = np.reshape(
+        format_estimates(values.ravel(), errors.ravel(), signed=signed), values.shape
     )
-    for k in range(n):
-        ax.add_patch(Rectangle((k - 0.5, k - 0.5), 1, 1, fill=False, color=GREY, linewidth=0.8))
+    for i, j in list(np.ndindex(values.shape))[:-1]:  # the corner is no total
+        color = text_color(values[i, j], errors[i, j], is_dark[i, j])
+        value, _, error = str(texts[i, j]).partition(" ")
+        ax.add_artist(CellText(value, (j, i), 0.45 * size if error else 0, size, color))
+        if error:
+            ax.add_artist(CellText(error, (j, i), -0.7 * size, 0.8 * size, color))
     ax.axhline(n - 0.5, color=INK, linewidth=0.8)
     ax.axvline(n - 0.5, color=INK, linewidth=0.8)
     _matplotlib.name_rows(ax, [*names, "marginal value"])
     _matplotlib.name_columns(ax, [*names, "ASV"])
     ax.set(xlim=(-0.5, n + 0.5), ylim=(n + 0.5, -0.5), ylabel="Feature")
     _matplotlib.label_axes(ax, "Input through which it reaches the model")
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
     title = f"Mean {'' if signed else 'size '}of the paths of {count(len(explanation), 'row')}"
     if one_row:
-        title = f"Paths to a prediction of {format_number(explanation.explanation.predictions[0])}"
+        title = f"Paths to a prediction of {format_number(explanation.predictions[0])}"
     title = wrap(
         title + for_class(explanation.explanation), room[0], _matplotlib.font_size("medium")
     )
     ax.set_title(escape(title), size="medium")
     if footnote:
-        _matplotlib.footnote(ax, error_meaning(explanation))
+        _matplotlib.footnote(ax, error_meaning(explanation, averaged=not one_row))
     return ax
 
 
 def _with_totals(
-    explanation: PathValues, signed: bool, max_features: int | None
+    explanation: PathExplanation, signed: bool, max_features: int | None
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return the table with a last line and column of totals, its errors, and the names."""
-    (table, table_errors), (asvs, asv_errors), (marginal, marginal_errors) = explanation._summary(
-        signed
-    )
+    cells, by_feature, by_input = explanation._summary(signed)
+    table, table_errors = cells
+    asvs, asv_errors = by_feature
+    marginal, marginal_errors = by_input
     sizes = np.abs(table).sum(axis=0) + np.abs(table).sum(axis=1)
     kept, others = split_largest(sizes, max_features)
     groups = [[j] for j in np.sort(kept)] + [others] * bool(len(others)) + [[len(table)]]
@@ -133,40 +135,3 @@ def _with_totals(
         errors[-2], errors[:, -2] = np.nan, np.nan  # Errors of different paths are correlated.
         names.append(count(len(others), "other"))
     return values, errors, names
-
-
-def _write_cells(
-    ax: Axes, values: np.ndarray, errors: np.ndarray, limit: float, signed: bool, size: float
-) -> None:
-    # One format for all cells, with three digits for the largest, so that sizes compare at a look.
-    decimals = 2 - int(np.floor(np.log10(np.abs(values).max() or 1.0)))
-    digits = f",.{max(decimals, 0)}f" if -4 < decimals < 6 else ".1e"
-    for (i, j), value in np.ndenumerate(values):
-        is_total = len(values) - 1 in (i, j)
-        if i == j and is_total:
-            continue
-        rounds_to_zero = np.round([value, errors[i, j]], decimals) == 0
-        color = "white" if abs(value) > 0.7 * limit and not is_total else "black"
-        if color == "black" and (rounds_to_zero[0] or abs(value) < 2 * errors[i, j]):
-            color = _PALE
-        has_error = bool(errors[i, j] > 0 and not rounds_to_zero[1])
-        text = "0" if rounds_to_zero[0] else format(value, f"{'+' if signed else ''}{digits}")
-        ax.add_artist(_CellText(text, (j, i), 0.45 * size * has_error, size, color))
-        if has_error:
-            error = f"± {errors[i, j]:{digits}}"
-            ax.add_artist(_CellText(error, (j, i), -0.7 * size, 0.8 * size, color))
-
-
-class _CellText(Annotation):
-    """Text that shrinks if its cell turns out narrower than was planned."""
-
-    def __init__(self, text: str, cell: tuple[int, int], rise: float, size: float, color: str):
-        super().__init__(text, cell, (0, rise), textcoords="offset points", color=color)
-        self.set(ha="center", va="center", size=size, in_layout=False)
-        self.planned = size
-
-    def draw(self, renderer: Any) -> None:
-        ax: Any = self.axes
-        width = ax.bbox.width / np.ptp(ax.get_xlim()) / renderer.points_to_pixels(1)
-        self.set_fontsize(min(self.planned, width / (DIGIT * (len(self.get_text()) + 0.5))))
-        super().draw(renderer)

@@ -31,8 +31,8 @@ def draw(*arguments, **options):
 def test_one_row_has_its_errors_and_totals():
     image, cells = draw(make([-TABLE, TABLE]), 1)
     assert_allclose(image, TABLE)
-    assert cells[0, 1] == ["+2.00", "± 0.03"]
-    assert (cells[0, 3], cells[3, 1]) == (["+3.00"], ["-1.50"])
+    assert cells[0, 1] == ["+2.000", "± 0.030"]
+    assert (cells[0, 3], cells[3, 1]) == (["+3.000"], ["-1.500"])
 
 
 def test_several_rows_give_the_mean_size_or_the_signed_mean():
@@ -44,7 +44,7 @@ def test_several_rows_give_the_mean_size_or_the_signed_mean():
 def test_small_features_share_a_line_and_a_column():
     image, cells = draw(make([TABLE]), max_features=1)
     assert_allclose(image, [[-4, 0], [2.5, 1.25]])
-    assert cells[1, 0] == ["+2.50"]
+    assert cells[1, 0] == ["+2.500"]
 
 
 def test_several_classes_show_the_highest_prediction():
@@ -60,14 +60,7 @@ def test_wrong_input_is_refused():
 
 def test_text_and_page_list_the_largest_paths():
     paths = make([TABLE])
-    assert repr(paths).splitlines()[3].split() == [
-        "<b>age",
-        "->",
-        "$pay$",
-        "+2.0000",
-        "±",
-        "0.0300",
-    ]
+    assert " ".join(repr(paths).splitlines()[3].split()) == "<b>age -> $pay$ +2.000 ± 0.030"
     page = paths.to_html()
     assert "&lt;b&gt;age -&gt; $pay$" in page and "<b>" not in page
     assert page.count("<img") == 1

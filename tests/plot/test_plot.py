@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from spies import explainer
 
-from skasv import plot, unresolved_discrimination
-from skasv._results._explanation import Explanation, GlobalExplanation
+from skasv import Explanation, GlobalExplanation, plot, unresolved_discrimination
 
 AWKWARD = ["$5 to $10", "<b>&amp;", "_hidden", r"a\$b\n", '"it\'s"', r"$\oops{$"]
 VALUES = [[0.1, -0.4, 0.2, 0.05], [0.3, 0.2, -0.4, -0.01]]
@@ -119,7 +118,7 @@ def test_waterfall_leads_from_the_base_value_to_the_prediction():
     assert texts(ax.get_yticklabels()) == ["c = missing", "a = 41", "2 other features"]
     spans = [(bar.get_x(), bar.get_width()) for bar in ax.patches]
     assert_allclose(spans, [(0.5, -0.4), (0.1, 0.3), (0.4, 0.19)])
-    assert {"-0.400 ± 0.010", "+0.1900", "prediction 0.590"} <= set(texts(ax.texts))
+    assert {"-0.400 ± 0.010", "+0.190", "prediction: 0.590"} <= set(texts(ax.texts))
     assert ax.get_xlabel() == "Model output (class yes)"
 
 
@@ -132,14 +131,18 @@ def test_beeswarm_draws_every_row_and_colours_by_rank():
         assert_allclose(points(ax, i)[:, 0], expected)
         assert np.all(np.abs(points(ax, i)[:, 1] - i) <= 0.4)
     assert_array_equal(ax.collections[0].get_array().filled(np.nan), [0.5, 1, np.nan, 0])
-    ax.figure.canvas.draw()
-    assert_allclose(ax.collections[1].get_facecolors(), [mpl.colors.to_rgba("#a6a6a6")] * 4)
+
+
+def test_beeswarm_colours_several_levels_by_their_mean_value_and_names_them():
+    ax = plot.beeswarm(one_feature(["rent", "own", "rent", None, "family"]))  # values 0 to 4
+    assert_array_equal(ax.collections[0].get_array().filled(np.nan), [0.5, 0, 0.5, np.nan, 1])
+    assert texts(ax.texts) == ["Blue to red: a = own, rent, family. Grey: missing."]
 
 
 def test_beeswarm_colours_two_levels_and_says_which_is_red():
     ax = plot.beeswarm(one_feature(["woman", "man", None, "woman"]))
     assert_array_equal(ax.collections[0].get_array().filled(np.nan), [1, 0, np.nan, 1])
-    assert texts(ax.texts) == ["Red: a = woman. Grey: category or missing."]
+    assert texts(ax.texts) == ["Blue to red: a = man, woman. Grey: missing."]
 
 
 def test_dependence_finds_features_by_name_or_position():
@@ -148,6 +151,11 @@ def test_dependence_finds_features_by_name_or_position():
         assert_allclose(points(ax), [[7, -0.4], [9, 0.2]])
         assert_array_equal(ax.collections[0].get_array(), [1, 2])
         assert ax.get_xlabel() == "b"
+
+
+def test_dependence_takes_an_integer_for_a_name_where_the_columns_have_such_names():
+    explanation = replace(local(names="3210"), data=pd.DataFrame(VALUES, columns=[3, 2, 1, 0]))
+    assert_allclose(points(plot.dependence(explanation, 2))[:, 1], explanation.values[:, 1])
 
 
 def test_dependence_gives_missing_and_infinite_values_their_own_places():
@@ -163,6 +171,20 @@ def test_dependence_on_categories():
     ax = plot.dependence(one_feature(["y", None, "x", 3, "y"]), "a")
     labels = np.array(texts(ax.get_xticklabels()))
     assert list(labels[points(ax)[:, 0].round().astype(int)]) == ["y", "missing", "x", "3", "y"]
+
+
+@pytest.mark.parametrize("declared", ["by dtype", "by parameter"])
+def test_numbers_that_are_codes_are_drawn_as_categories(declared):
+    X = pd.DataFrame({"postcode": [90210, 501, 10001, 502] * 5, "rent": np.arange(20.0)})
+    settings = {"categorical_features": ["postcode"]}
+    if declared == "by dtype":
+        X, settings = X.astype({"postcode": "category"}), {}
+    fitted = explainer(lambda X: X["rent"] + (X["postcode"] == 501), sampler="marginal", **settings)
+    explanation = fitted.fit(X).explain(X[:8])
+    ax = plot.dependence(explanation, "postcode")
+    assert texts(ax.get_xticklabels()) == ["501", "502", "10001", "90210"]
+    ax = plot.dependence(explanation, "rent", color="postcode")
+    assert texts(ax.get_legend().get_texts()) == ["501", "502", "10001", "90210"]
 
 
 def test_dependence_merges_rare_categories():
@@ -197,11 +219,14 @@ def test_cumulative_sums_in_feature_order():
     assert texts(ax.get_legend().get_texts()) == ["Cumulative ASV", "Retrained models"]
 
 
-def test_cumulative_has_few_ticks_for_many_steps():
-    result = overall(np.ones(178), [f"t{i}" for i in range(178)])
+def test_cumulative_names_every_feature_that_it_has_room_for_and_the_largest_first():
+    names = [f"t{i}" for i in range(178)]
+    assert set(names[:30]) <= rendered(plot.cumulative(overall(np.ones(30), names[:30])))
+    result = overall(1 + 9 * np.isin(np.arange(178), [6, 101]), names)
     ax = plot.cumulative([result, result])
-    assert [line.get_ydata()[-1] for line in ax.lines] == [178, 178]
-    assert len(ax.get_xticks()) < 15
+    assert [line.get_ydata()[-1] for line in ax.lines] == [196, 196]
+    named = dict(zip(texts(ax.get_xticklabels()), ax.get_xticks(), strict=True))
+    assert named["t6"] == 7 and named["t101"] == 102 and len(named) < 45
 
 
 def test_text_appears_as_typed():
@@ -365,6 +390,8 @@ def test_waterfall_of_some_features_still_reaches_the_prediction():
         (lambda: plot.beeswarm(overall()), TypeError, r"explain\(X\)"),
         (lambda: plot.beeswarm(local(np.ones((0, 4)))), ValueError, "at least one row"),
         (lambda: plot.waterfall(local(), 2), ValueError, "0 to 1"),
+        (lambda: plot.waterfall(local(), order="layers"), ValueError, "'causal' or 'size'"),
+        (lambda: plot.waterfall(local(), order="causal"), ValueError, "with layers"),
         (lambda: plot.dependence(local(), "bb"), ValueError, "nearest name is 'b'"),
         (lambda: plot.dependence(local(), "a", color=4), ValueError, "0 to 3"),
         (lambda: plot.dependence(three_classes(), 0, color=1), ValueError, "for_target"),

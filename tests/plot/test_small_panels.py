@@ -1,6 +1,7 @@
 """Figures at a journal's width, alone and in a grid."""
 
 import pickle
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -29,6 +30,7 @@ def make():
 
 
 ROWS = make()
+LAYERED = replace(ROWS, layer_of_feature=np.array([1, 0, 0, 2, 2, 2, 2, 2, 2, 2]))
 OVERALL = GlobalExplanation(ROWS.values[0], ROWS.std_errors[0], NAMES, 0, 1, "log loss reduction")
 TABLE = ROWS.values[:1, :, None] * np.eye(10)
 PATHS = PathExplanation(TABLE, 0 * TABLE + 4e-4, ROWS[0], ROWS.values[:1], ROWS.std_errors[:1])
@@ -74,6 +76,12 @@ def test_nothing_overlaps_at_three_and_a_half_inches(name):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+def test_nothing_overlaps_in_a_small_causal_waterfall():
+    ax = plot.waterfall(LAYERED, ax=Figure((3.5, 3.2), layout="constrained").subplots())
+    check_nothing_overlaps(ax.figure)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_nothing_overlaps_in_a_grid_with_titles():
     figure = Figure((7, 9.5), layout="constrained")
     for (name, draw), ax in zip(PLOTS.items(), figure.subplots(3, 2).flat, strict=True):
@@ -82,7 +90,7 @@ def test_nothing_overlaps_in_a_grid_with_titles():
     waterfall = figure.axes[0]
     for label in waterfall.texts:
         box = label.get_window_extent()
-        assert not any(box.overlaps(bar.get_window_extent()) for bar in waterfall.patches)
+        assert not any(box.overlaps(bar.get_window_extent()) for bar in waterfall.patches), label
 
 
 @pytest.mark.parametrize("width", [2.5, 3.5, 12])

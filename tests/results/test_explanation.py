@@ -15,16 +15,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from spies import explainer, people, person_score
 
-from skasv._results._display import (
-    format_number,
-    format_rounded,
-    format_value,
-    html_table,
-    read_column,
-    shorten_all,
-    text_table,
-)
-from skasv._results._explanation import Explanation, GlobalExplanation
+from skasv import Explanation, GlobalExplanation
+from skasv._results.display._names import format_value, shorten_all
+from skasv._results.rows._axis_values import read_cells
 
 AWKWARD = ["$5 to $10", "<b>&amp;", "_hidden", r"a\$b\n", '"it\'s"']
 
@@ -128,13 +121,13 @@ def test_repr_reads_as_a_sum():
     )
     assert repr(explanation).splitlines() == [
         "Explanation of 1 row and 2 features",
-        "row                      Ann",
-        "class                    yes",
-        "base value            0.5000",
-        "a           +0.2500 ± 0.0200",
-        "b                    -0.1250",
-        "prediction            0.6250",
-        "Errors are the uncertainty: one standard error from the true value.",
+        "row                    Ann",
+        "class                  yes",
+        "base value           0.500",
+        "a           +0.250 ± 0.020",
+        "b                   -0.125",
+        "prediction           0.625",
+        "Errors are one standard error from the true value, and take the model as given.",
     ]
 
 
@@ -142,7 +135,13 @@ def test_repr_pairs_rows_with_classes():
     explanation = make_local(2, classes=["no", "yes"], index=pd.Index([7, 9]))
     lines = [line.split() for line in repr(explanation).splitlines()]
     assert lines[1:3] == [["row", "7", "7", "9", "9"], ["class", "no", "yes", "no", "yes"]]
-    assert_allclose(np.array(lines[4][1::3], float), explanation.values[:, 0].ravel(), atol=1e-4)
+    assert_allclose(np.array(lines[4][1::3], float), explanation.values[:, 0].ravel(), rtol=0.01)
+
+
+def test_outputs_that_are_no_classes_are_not_called_so():
+    explanation = make_local(2, classes=[0, 1], settings={"targets": "outputs"})
+    assert repr(explanation).splitlines()[2].split() == ["output", "0", "1", "0", "1"]
+    assert "class" not in repr(explanation)
 
 
 def test_displays_are_bounded_and_account_for_every_feature():
@@ -150,7 +149,7 @@ def test_displays_are_bounded_and_account_for_every_feature():
     for result in [make_local(200, names), make_local(9, names, range(9)), make_global(names)]:
         lines = repr(result).splitlines()
         assert len(lines) < 30
-        assert max(map(len, lines)) <= 100
+        assert max(map(len, lines)) <= 88
         assert "280 other features" in repr(result)
         assert len(result._repr_html_()) < 20_000
     assert "+3,934" in repr(make_global(names))  # The sum of 0.1, 0.2, ..., 28.
@@ -169,17 +168,7 @@ def test_names_are_kept_in_text_and_escaped_in_html():
             assert f">{html.escape(name)}<" in page
 
 
-def test_tables_take_a_title_and_a_note():
-    table = {"header": ["g", "n"], "rows": [["men", "10"]], "title": "<T>", "note": "a & b"}
-    assert text_table(**table) == "<T>\ng     n\nmen  10\na & b"
-    assert "&lt;T&gt;" in html_table(**table)
-    assert "a &amp; b" in html_table(**table)
-
-
-def test_formats():
-    numbers = [0.03712, -0.0, 2e-7, 123456.7, np.nan]
-    expected = ["0.0371", "0.0000", "2.000e-07", "123,457", "unknown"]
-    assert [format_number(number) for number in numbers] == expected
+def test_cells_are_written_as_a_user_would():
     cells = [1234567.0, 0.1 + 0.2, np.inf, True, pd.NA, pd.Timestamp("2020-01-02")]
     expected = ["1234567", "0.3", "inf", "True", "missing", "2020-01-02"]
     assert [format_value(cell) for cell in cells] == expected
@@ -197,7 +186,7 @@ def test_formats():
     ],
 )
 def test_columns_are_read_past_every_kind_of_missing_value(cells, kind, numbers):
-    column = read_column(np.array([*cells, None, np.nan, pd.NA, pd.NaT], dtype=object))
+    column = read_cells(np.array([*cells, None, np.nan, pd.NA, pd.NaT], dtype=object))
     assert column.kind == kind
     assert_array_equal(column.numbers, [*numbers, *[np.nan] * 4])
 
@@ -269,18 +258,3 @@ def test_names_that_differ_in_the_middle_print_their_difference():
     lines = repr(make_local(1, names)).splitlines()[3:6]
     for line, days in zip(lines, ["_30_", "_60_", "_120_"], strict=True):
         assert days in line.split()[0] and len(line.split()[0]) <= 40
-
-
-@pytest.mark.parametrize(
-    ("value", "error", "text"),
-    [
-        (0.123456, 0.0234, "+0.123 ± 0.023"),
-        (-0.123456, 0.0996, "-0.12 ± 0.10"),
-        (123456.7, 2345, "+123,500 ± 2,300"),
-        (1.2341e-7, 2.34e-9, "+1.234e-07 ± 2.3e-09"),
-        (0.123456, 0, "+0.1235"),
-        (0.123456, np.nan, "+0.1235"),
-    ],
-)
-def test_digits_follow_the_error(value, error, text):
-    assert format_rounded(value, error) == text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skasv._results._importance import mean_absolute
+from skasv._results import mean_absolute
 
 SIGNALS = {
     "none": lambda rng, shape: np.zeros(shape),

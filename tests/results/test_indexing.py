@@ -67,7 +67,7 @@ def test_features_are_picked_and_the_rest_is_accounted_for(key):
     assert_array_equal(part.predictions, whole.predictions[1:3])
     assert part[:, "a"].n_omitted == 2
     (line,) = [line for line in repr(part).splitlines() if line.startswith("1 other feature")]
-    assert_allclose(np.array(line.split()[3:], float), whole.values[1:3, 1], atol=1e-4)
+    assert_allclose(np.array(line.split()[3:], float), whole.values[1:3, 1], atol=0.05)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +87,25 @@ def test_features_are_picked_and_the_rest_is_accounted_for(key):
 def test_wrong_keys_are_refused(key, error, message):
     with pytest.raises(error, match=message):
         make()[key]
+
+
+def test_an_integer_is_a_name_where_the_columns_are_named_by_integers():
+    years = make(data=make().data.set_axis([2, 0, 2020], axis=1), feature_names=["2", "0", "2020"])
+    assert years[:, 2].feature_names == ["2"]
+    assert years[:, np.array([2020, 0])][:, 0].feature_names == ["0"]
+    assert years[:, 1:].feature_names == ["0", "2020"]
+    with pytest.raises(ValueError, match="a name here, and no position"):
+        years[:, [1]]
+    in_order = make(data=make().data.set_axis(range(3), axis=1), feature_names=list("012"))
+    assert in_order[:, -1].feature_names == ["2"]
+
+
+def test_layers_are_kept_only_while_they_add_up():
+    layered = make(layer_of_feature=np.array([0, 1, 1]))
+    assert_array_equal(layered[2, ::-1].layer_of_feature, [1, 1, 0])
+    assert_array_equal(Explanation.concat(layered).layer_of_feature, [0, 1, 1])
+    assert layered[:, :2].layer_of_feature is None
+    assert Explanation.concat([layered, make()]).layer_of_feature is None
 
 
 def test_iteration_gives_rows_and_numpy_gets_the_values():

@@ -10,15 +10,18 @@ from xml.etree import ElementTree
 import matplotlib as mpl
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import sklearn
+from matplotlib.figure import Figure
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skasv
-from skasv import Explanation, GlobalExplanation
-from skasv._results._report import report
-from skasv._results._versions import versions_of
+from skasv import Explanation, GlobalExplanation, plot, report
+from skasv._results import versions_of
 
 NAMES = ["<script>alert(1)</script>", '$5 "to" $10', "年齢 &amp;"]
 NOTES = {"settings": {"<i>sampler": "<b>own"}, "caveats": ["Leaves out <u>bias."]}
@@ -93,8 +96,8 @@ def test_printed_results_give_their_settings_and_caveats(result):
 
 def test_global_result_shows_the_uncertainty_once_it_is_known():
     known = replace(overall(), uncertainty=np.full(3, 0.75))
-    assert "0.1250" in repr(overall()) and "sampling noise only" in repr(overall())
-    assert "0.7500" in repr(known) and "sampling noise only" not in repr(known)
+    assert "+1.00 ± 0.12" in repr(overall()) and "sampling noise only" in repr(overall())
+    assert "+1.00 ± 0.75" in repr(known) and "sampling noise only" not in repr(known)
     assert list(known.to_frame().iloc[0].items())[1:] == [
         ("std_error", 0.125),
         ("uncertainty", 0.75),
@@ -102,8 +105,8 @@ def test_global_result_shows_the_uncertainty_once_it_is_known():
 
 
 def test_global_result_names_its_two_ends():
-    assert "0.0000 with no features, 3.0000 with all" in repr(overall())
-    assert "0.0000 before, 3.0000 after" in repr(replace(overall(), end_labels=("before", "after")))
+    assert "0.00 with no features, 3.00 with all" in repr(overall())
+    assert "0.00 before, 3.00 after" in repr(replace(overall(), end_labels=("before", "after")))
 
 
 def test_results_stored_without_the_newer_fields_still_print():
@@ -124,6 +127,39 @@ def test_report_joins_results_under_a_title_and_notes(tmp_path):
     assert not page.tags & {"script", "link", "i", "b", "u"}
     assert all(part in page.text for part in ["<b>Q3", *notes, "<i>Drift", skasv.__version__])
     assert page.text.index("1 row") < page.text.index("0 rows")
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_report_takes_frames_whose_text_stays_text(convert):
+    frame = convert({"<i>name": NAMES, "amount": [1.5, None, 1234567.0]})
+    page = Parsed(report(None, {"<b>People": frame}))
+    assert not page.tags & {"script", "i", "b"}
+    assert all(part in page.text for part in [*NAMES, "<i>name", "<b>People", "missing", "1234567"])
+
+
+def test_report_rounds_a_results_frames_by_their_errors_and_keeps_their_labels():
+    result = replace(overall(), values=np.full(3, 1.23456), uncertainty=np.full(3, 0.0345))
+    assert f"{NAMES[1]}1.2350.1250.035" in Parsed(report(None, result.to_frame())).text
+    reasons = local(3).top(1)
+    assert Parsed(report(None, reasons)).text.count("<img src=x>") == len(reasons) > 0
+
+
+def test_report_takes_any_pandas_labels_and_says_what_it_leaves_out():
+    columns = pd.MultiIndex.from_tuples([("a", "x"), ("a", "x")])
+    frame = pd.DataFrame(0, pd.MultiIndex.from_product([["p", "q"], range(600)]), columns)
+    text = Parsed(report(None, frame, pd.Series([7], ["seven"], name="n"))).text
+    assert all(part in text for part in ["a xa x", "p599", "first 1,000 of 1,200 rows", "seven7"])
+
+
+def test_report_takes_figures_and_axes_and_leaves_them_as_they_were():
+    own = Figure((3, 2))
+    own.subfigures(1, 2)[0].subplots().set_title("<script>mine")
+    ours = plot.bar(overall(), ax=Figure().subplots())
+    page = Parsed(report(None, own, {"Bars": ours}, own.axes[0]))
+    assert "script" not in page.tags
+    texts = ["".join(picture.itertext()) for picture in page.pictures]
+    assert "<script>mine" in texts[0] and NAMES[1] in texts[1] and texts[2] == texts[0]
+    assert list(own.get_size_inches()) == [3, 2]
 
 
 @pytest.mark.parametrize(

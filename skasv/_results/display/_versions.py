@@ -19,14 +19,14 @@ def versions_of(model: Any) -> str:
 
 
 def _libraries(model: Any) -> list[str]:
-    found = []
+    libraries = []
     for kind in type(model).__mro__:  # a user's own class is known by its bases
         package = kind.__module__.partition(".")[0]
         if release := getattr(sys.modules.get(package), "__version__", None):
-            found.append(f"{'scikit-learn' if package == 'sklearn' else package} {release}")
+            libraries.append(f"{'scikit-learn' if package == 'sklearn' else package} {release}")
             break
     fields = getattr(model, "__dict__", {}) | {"__self__": getattr(model, "__self__", None)}
     inner = [fields.get(name) for name in _INNER_MODELS]
     if hasattr(type(model), "named_steps"):
         inner.append(model.steps[-1][1])
-    return found + [name for each in inner if each is not None for name in _libraries(each)]
+    return libraries + [name for each in inner if each is not None for name in _libraries(each)]

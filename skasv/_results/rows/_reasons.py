@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from ._display import find_feature
-from ._uncertain import check_level, shown_errors
-from ._values import LocalValues
+from ..display._numbers import ROUNDING
+from ._indexing import find_name
 
 Wording = Mapping[str, str | tuple[str, str]]
 
 _RANKINGS = {"absolute": np.abs, "positive": np.positive, "negative": np.negative}
-ROUNDING = 1e-12  # of a sum of some thousand float64 outputs, relative to the largest
 
 
 class Reasons(NamedTuple):
@@ -31,16 +29,20 @@ def by_target(values: np.ndarray) -> np.ndarray:
     return np.atleast_3d(values).swapaxes(1, 2)
 
 
-def find_reasons(result: LocalValues, k: int, by: str = "absolute", level: float = 0.95) -> Reasons:
+def find_reasons(
+    values: np.ndarray, errors: np.ndarray, base_values: np.ndarray, k: int, by: str, level: float
+) -> Reasons:
+    """Return up to ``k`` reasons for each row and class, as ``Explanation.top`` describes them."""
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise ValueError(f"k must be a positive integer; got {k!r}.")
     if by not in _RANKINGS:
         raise ValueError(f"by must be one of {list(_RANKINGS)}; got {by!r}.")
-    tail = (1 - check_level(level)) / 2
-    values, errors = by_target(result.values), by_target(shown_errors(result))
+    tail = (1 - level) / 2
+    values = by_target(values)
+    errors = by_target(errors)
     sizes = np.abs(values)
     rounding = ROUNDING * (
-        np.abs(result.base_values).reshape(*sizes.shape[:2], 1) + sizes.sum(axis=2, keepdims=True)
+        np.abs(base_values).reshape(*sizes.shape[:2], 1) + sizes.sum(axis=2, keepdims=True)
     )
     strength = _RANKINGS[by](values)
     strength = np.where(_clear_of_zero(sizes, errors, rounding, tail), strength, 0)
@@ -48,7 +50,8 @@ def find_reasons(result: LocalValues, k: int, by: str = "absolute", level: float
     order = np.argsort(-strength, axis=2, kind="stable")[..., : k + 1]
     row, target, rank = np.nonzero(np.sort(strength, axis=2)[..., : -k - 1 : -1] > 0)
     feature, following = order[row, target, [rank, (rank + 1) % order.shape[2]]]
-    this, other = (row, target, feature), (row, target, following)
+    this = (row, target, feature)
+    other = (row, target, following)
     error = _error_of_difference(
         errors[this] ** 2,
         errors[other] ** 2,
@@ -89,11 +92,10 @@ def _error_of_difference(
     return np.sqrt(first + second + 2 * opposed)
 
 
-def words_for(result: LocalValues, wording: Wording) -> np.ndarray:
+def words_for(names: list[str], wording: Wording, has_all_features: bool) -> np.ndarray:
     """Return each feature's words for raising and for lowering the output, of shape (n, 2)."""
     if not isinstance(wording, Mapping):
         raise TypeError(f"wording must be a dict from a feature's name to text; got {wording!r}.")
-    names = result.feature_names
     words = np.array([names, names], dtype=object).T
     for name, text in wording.items():
         pair = (text, text) if isinstance(text, str) else text
@@ -104,6 +106,6 @@ def words_for(result: LocalValues, wording: Wording) -> np.ndarray:
                 f"The wording of {name!r} must be text, or a pair of texts for when it raises and "
                 f"lowers the prediction; got {text!r}."
             )
-        if str(name) in names or not result.n_omitted:  # it may be of a feature that was left out
-            words[find_feature(names, str(name))] = pair
+        if str(name) in names or has_all_features:  # it may be of a feature that was left out
+            words[find_name(names, str(name))] = pair
     return words

@@ -7,10 +7,8 @@ of an index. Whoever is sent the explanation of one person must not get the othe
 import copy
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 from narwhals import dependencies as libraries
-from scipy import sparse
 
 
 class OwnRows:
@@ -50,7 +48,8 @@ def trimmed(table: Any) -> Any:
 
 
 def _pandas_array(column: Any) -> Any:
-    pandas, cells = libraries.get_pandas(), column.array
+    pandas = libraries.get_pandas()
+    cells = column.array
     if isinstance(cells, pandas.Categorical):
         cells = cells.remove_unused_categories()
     elif isinstance(cells.dtype, pandas.ArrowDtype):
@@ -70,7 +69,8 @@ def _pandas_index(index: Any) -> Any:
 
 
 def _polars_column(column: Any) -> Any:
-    polars, dtype = libraries.get_polars(), column.dtype
+    polars = libraries.get_polars()
+    dtype = column.dtype
     if dtype.is_numeric() or dtype.is_temporal():
         return column.gather(np.arange(len(column)))
     cells = column.to_list()  # even gathered text points into the old buffers
@@ -94,24 +94,3 @@ def _arrow_array(cells: Any) -> Any:
         arrow.array([cells.dictionary[k].as_py() for k in used], cells.type.value_type),
         ordered=cells.type.ordered,
     )
-
-
-def width_of(table: Any) -> int:
-    """Return the length of a table's second axis."""
-    return len(table[0]) if isinstance(table, list | tuple) and table else np.shape(table)[1]
-
-
-def take_cells(table: Any, rows: np.ndarray, columns: np.ndarray) -> Any:
-    """Return some rows and columns of a table, by position."""
-    if libraries.is_pandas_dataframe(table):
-        return table.iloc[rows, columns]
-    if isinstance(table, list | tuple):
-        return [[table[row][column] for column in columns] for row in rows]
-    if sparse.issparse(table):
-        return table.tocsr()[rows][:, columns]
-    if hasattr(table, "column_names"):
-        return table.select(columns.tolist()).take(rows)
-    frame = nw.from_native(table, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        return frame[:, columns.tolist()][rows].to_native()
-    return np.asarray(table)[np.ix_(rows, columns)]
