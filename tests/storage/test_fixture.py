@@ -34,6 +34,14 @@ def saved(file, kind):
     return found
 
 
+def recorded_part(found, recorded):
+    """Leave out the fields that a result within another has gained since it was saved."""
+    if not (isinstance(found, dict) and isinstance(recorded, dict)):
+        return found
+    keys = recorded if "feature_names" in recorded else found
+    return {key: recorded_part(found[key], recorded.get(key)) for key in keys}
+
+
 def assert_within_errors(found, recorded, errors, name):
     assert np.isfinite(errors).all(), name
     assert (np.abs(found - recorded) <= MOST_STD_ERRORS * errors + 1e-9).all(), name
@@ -59,9 +67,7 @@ def test_saved_results_are_exactly_as_they_were(file):
     assert len(results) >= 2
     for name, result, _, _, recorded in results:
         for attribute, value in recorded.items():
-            found = plain(getattr(result, attribute))
-            if attribute == "explanation":  # fields that were added since have their defaults
-                found = {field: found[field] for field in value}
+            found = recorded_part(plain(getattr(result, attribute)), value)
             assert_equal(found, value, err_msg=f"{attribute} of {name}")
 
 
