@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._analyses import _local
 from ._analyses._cross_fitting import cross_fitted_values, needs_cross_fitting
 from ._analyses._diagnose import diagnose
-from ._analyses._global import explain_global, importances
+from ._analyses._global import explain_global_by_row, importances, subset_accuracy
 from ._analyses._labelled import Labeller
 from ._analyses.interactions import explain_interactions
 from ._analyses.orderings import compare_orderings, explain_bounds
@@ -29,12 +29,12 @@ from ._games._goals import (
     as_classifier,
     for_outputs,
     for_own_class,
-    global_goal,
     is_list,
     target_columns,
 )
+from ._games._measure import NoMeasureError
 from ._games._output import OutputGame
-from ._games._protocol import Cases
+from ._games._protocol import Cases, background_weights
 from ._models._changes import check_unchanged
 from ._results import (
     Bounds,
@@ -45,10 +45,9 @@ from ._results import (
     OrderingComparison,
     PathExplanation,
 )
-from ._solvers import DEFAULT_EVALS, Solution
-from ._solvers._coalitions import coalition_values
-from ._solvers._global import accuracies
+from ._solvers import DEFAULT_EVALS, Solution, solve_coalitions
 from ._storage._explainers import upgrade_explainer
+from ._storage._fitted_parameters import move_importances
 from ._surrogate._learn import learn_values
 from ._surrogate._network import Network, NetworkState
 from ._surrogate._serve import LearnedValues
@@ -139,7 +138,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     expected_value_ : float or ndarray
         The weighted mean output on the training rows; one per class if several can be explained.
     feature_importances_ : ndarray of shape (n_features,)
-        Global ASVs on the training rows, or on a sample of a large table. Set if ``y`` is given.
+        Global ASVs on the training rows, or on a sample of a large table, with their weights.
+        Set if ``y`` is given and :meth:`explain_global` needs no ``loss`` for the model.
     value_path_ : {"exact", "learned", "sampled"}
         How ``transform`` and ``explain`` get their values.
     value_path_reason_ : str
@@ -166,6 +166,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     estimator_: Any
     sampler_: Any
+    _importances_: np.ndarray | str  # or why there are none
     _fixed_by_fit = frozenset(field.name for field in fields(Settings)) - READ_AFTER_FIT
 
     def __init__(
@@ -267,9 +268,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             _cautions.warn_of_few_rows(engine)
         engine = with_model_variance(settings, engine, trainer)
         self._publish(engine, settings)
-        weights = weights / weights.max()
         if y is not None:
-            self.feature_importances_ = importances(engine, settings, rows, y, weights)
+            try:
+                self._importances_ = importances(engine, engine.game, settings, rows, y, weights)
+            except NoMeasureError as refusal:  # local values need no measure
+                self._importances_ = str(refusal)
         if settings.wants_learned_values:
             self._surrogate_, error, self._surrogate_reason_ = learn_values(
                 settings, engine, trainer
@@ -277,6 +280,15 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             if error is not None:
                 self.surrogate_error_ = error
         return fitted._replace(engine=engine)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if not hasattr(self, "_importances_"):
+            raise AttributeError("feature_importances_ needs y to be passed to fit.")
+        if isinstance(self._importances_, str):
+            raise NoMeasureError(self._importances_)
+        return self._importances_
 
     @property
     def model_path_(self) -> str:
@@ -418,7 +430,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows = self._read(X)
         return explain_interactions(engine, self._settings(), self._targeted(engine, rows), X)
 
-    def explain_global(self, X: Any, y: Any, loss: Any = None) -> GlobalExplanation:
+    def explain_global(
+        self, X: Any, y: Any, loss: Any = None, sample_weight: Any = None
+    ) -> GlobalExplanation:
         """Return each feature's share of the model's accuracy (Eq. 5), or of a fall in a loss.
 
         Parameters
@@ -426,9 +440,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         X : table with the columns seen in ``fit``
         y : array-like of shape (n_rows,)
         loss : {"log_loss", "squared_error"}, callable or None, default=None
-            None means the mean probability of the true class for a classifier, and squared error
-            for a regressor. A function takes ``(y_true, y_pred)``, with one column per class for
-            a classifier, and returns one loss per row.
+            None means the mean probability of the true class for a classifier. For a regressor it
+            is the loss that the model was trained on, or else squared error. It is refused for an
+            output that does not predict y on that measure, such as a hazard or a ranking score.
+            A function takes ``(y_true, y_pred)``, with one column per class for a classifier, and
+            returns one loss per row.
+        sample_weight : array-like of shape (n_rows,), optional
+            Weights of these rows. They should describe the same population as those of ``fit``.
 
         Returns
         -------
@@ -436,7 +454,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             With a loss, ``baseline`` and ``total`` are minus the loss with no and all features.
         """
         engine, rows = self._read(X)
-        return explain_global(engine, self._settings(), rows, y, loss)
+        settings = self._settings()
+        return explain_global_by_row(engine, engine.game, settings, rows, y, loss, sample_weight)[0]
 
     def diagnose(self, X: Any) -> Diagnosis:
         """Say how far the values can be trusted on these rows, and what would help.
@@ -469,11 +488,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         ndarray of shape (n_rows,), or (n_rows, n_targets) with a list of targets
         """
         engine, rows = self._read(X)
-        known, weights = engine.features.mask(features, "features"), engine.game.background_weights
+        known, weights = engine.features.mask(features, "features"), background_weights(engine.game)
         budget = DEFAULT_EVALS if self.max_evals == "auto" else int(self.max_evals)
         enumerable = weights is not None and len(weights) < budget
         n_draws = max(1, budget - 1) if enumerable or self.max_evals != "auto" else COALITION_DRAWS
-        values = coalition_values(
+        values = solve_coalitions(
             engine.game_of_any_coalition,
             self._targeted(engine, rows),
             known[None],
@@ -482,7 +501,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         )[0]
         return values if is_list(self.target) else values[:, 0]
 
-    def subset_accuracy(self, X: Any, y: Any, features: Any) -> float:
+    def subset_accuracy(self, X: Any, y: Any, features: Any, sample_weight: Any = None) -> float:
         """Return A_f(S) of Eq. 31: the model's accuracy when only ``features`` are known.
 
         Parameters
@@ -490,16 +509,18 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         X : table with the columns seen in ``fit``
         y : array-like of shape (n_rows,)
         features : list of names or positions
+        sample_weight : array-like of shape (n_rows,), optional
 
         Returns
         -------
         float
-            The mean probability of the true class; for a regressor, minus the squared error.
+            The mean probability of the true class. For a regressor, minus the loss that
+            :meth:`explain_global` takes by default.
         """
         engine, rows = self._read(X)
         known = engine.features.mask(features, "features")
-        game, cases, _ = global_goal(engine.game_of_any_coalition, rows, y, None, self.target)
-        return float(accuracies(game, cases, known[None], self.n_jobs)[0])
+        game = engine.game_of_any_coalition
+        return subset_accuracy(game, self._settings(), rows, y, known, sample_weight)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Judge the sampler on held-out rows; higher means truer conditional values.
@@ -560,6 +581,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if "_state_" not in state:
             return state
+        state = move_importances(state)
         return upgrade_explainer(state, version, get_sampler_tags(state["sampler_"]).marginal)
 
     def _settings(self) -> Settings:

@@ -1,4 +1,9 @@
-"""Each feature's mean value over rows whose outcomes are known."""
+"""Share out how well the model predicts y among its features (Eq. 5).
+
+A global value is the mean, over rows whose outcomes are known, of local values in a game that
+scores each prediction. Every function here takes the ``game`` of the model's output, which may be
+sampled or noiseless.
+"""
 
 from typing import Any
 
@@ -6,47 +11,85 @@ import numpy as np
 
 from .._fit._engine import Engine
 from .._fit._settings import Settings
-from .._games._goals import global_goal
+from .._games._goals import check_outcomes, global_goal
+from .._games._output import OutputGame
+from .._games._protocol import Cases, Game
 from .._results import GlobalExplanation
-from .._solvers._global import mean_and_error, rough_values
-from .._table import Rows
+from .._solvers._global import rough_coalition_value, rough_values
+from .._statistics._means import mean_and_error
+from .._table import Rows, check_weights
 from . import _local
 
-IMPORTANCE_EVALS = 2**18  # as many as sixteen rows get from transform
+# Every fit with y pays for feature_importances_, so a large table is sampled: as many evaluations
+# as sixteen rows get from transform, on enough rows that their own variation is about 3%.
+IMPORTANCE_EVALS = 2**18
+MIN_IMPORTANCE_ROWS = 1000
 
 
-def explain_global(
-    engine: Engine, settings: Settings, rows: Rows, y: Any, loss: Any
-) -> GlobalExplanation:
-    game, cases, measure = global_goal(engine.game, rows, y, loss, settings.target)
-    solution = rough_values(game, engine.orders, cases, settings.n_jobs, settings.verbose)
-    values, errors = mean_and_error(solution.values[..., 0])
-    return GlobalExplanation(
+def explain_global_by_row(
+    engine: Engine,
+    game: OutputGame,
+    settings: Settings,
+    rows: Rows,
+    y: Any,
+    loss: Any = None,
+    sample_weight: Any = None,
+) -> tuple[GlobalExplanation, np.ndarray]:
+    """Return the global values, and the rough local ones of which they are the mean.
+
+    The spread between rows holds both the draws' noise and the rows' real variation, so it gives
+    the standard errors.
+    """
+    goal, cases, measure, weights = _weighted_goal(game, settings, rows, y, loss, sample_weight)
+    solution = rough_values(goal, engine.orders, cases, settings.n_jobs, settings.verbose)
+    values, errors = mean_and_error(solution.values[..., 0], weights)
+    result = GlobalExplanation(
         values=values,
         std_errors=errors,
         feature_names=list(engine.features.names),
-        baseline=float(solution.empty.mean()),
-        total=float(solution.full.mean()),
+        baseline=float(np.average(solution.empty[:, 0], weights=weights)),
+        total=float(np.average(solution.full[:, 0], weights=weights)),
         measure=measure,
         order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
         uncertainty=_local.global_uncertainty(engine, values, errors),
         settings=_local.describe(engine, settings),
         caveats=[_local.caveat_of(engine)],
     )
+    return result, solution.values[..., 0]
 
 
 def importances(
-    engine: Engine, settings: Settings, rows: Rows, y: Any, weights: np.ndarray
+    engine: Engine, game: OutputGame, settings: Settings, rows: Rows, y: Any, sample_weight: Any
 ) -> np.ndarray:
     """Return the global values of the training rows, or of a sample of a large table."""
-    game, cases, _ = global_goal(engine.game, rows, y, None, settings.target)
-    most = max(1000, IMPORTANCE_EVALS // len(engine.features))
+    goal, cases, _, weights = _weighted_goal(game, settings, rows, y, None, sample_weight)
+    most = max(MIN_IMPORTANCE_ROWS, IMPORTANCE_EVALS // len(engine.features))
     if len(cases) > most:
-        chosen = np.random.default_rng(engine.game.seed).choice(
-            len(cases), most, p=weights / weights.sum()
-        )
-        cases, weights = cases[chosen], np.ones(most)
-    elif not weights.all():
-        cases, weights = cases[np.flatnonzero(weights)], weights[weights > 0]
-    values = rough_values(game, engine.orders, cases, settings.n_jobs, settings.verbose).values
+        rng = np.random.default_rng(game.seed)
+        cases = cases[rng.choice(len(cases), most, p=weights / weights.sum())]
+        weights = np.ones(most)
+    values = rough_values(goal, engine.orders, cases, settings.n_jobs, settings.verbose).values
     return np.average(values[..., 0], axis=0, weights=weights)
+
+
+def subset_accuracy(
+    game: OutputGame, settings: Settings, rows: Rows, y: Any, known: np.ndarray, sample_weight: Any
+) -> float:
+    """Return A_f(S) of Eq. 31, on the measure that global values share out by default."""
+    goal, cases, _, weights = _weighted_goal(game, settings, rows, y, None, sample_weight)
+    values = rough_coalition_value(goal, cases, known, settings.n_jobs)
+    return float(np.average(values, weights=weights))
+
+
+def _weighted_goal(
+    game: OutputGame, settings: Settings, rows: Rows, y: Any, loss: Any, sample_weight: Any
+) -> tuple[Game, Cases, str, np.ndarray]:
+    """Return ``global_goal`` for the rows that have weight, and their weights."""
+    weights = check_weights(sample_weight, len(rows))
+    weights = weights / weights.max()  # so that their sum cannot overflow
+    if not weights.all():
+        counted = np.flatnonzero(weights)
+        y = check_outcomes(y, len(rows))[counted]
+        rows = rows[counted]
+        weights = weights[counted]
+    return *global_goal(game, rows, y, loss, settings.target, weights), weights

@@ -1,4 +1,9 @@
-"""Which of the model's outputs are explained, and what a global explanation shares out."""
+"""Turn ``target``, ``y`` and ``loss`` into the game to play, and the cases to play it on.
+
+A local explanation shares out some of the model's outputs, which ``target`` names. A global one
+shares out how well the model predicts y: the probability of the true class (Eq. 5), or the fall in
+a loss.
+"""
 
 import warnings
 from dataclasses import replace
@@ -12,13 +17,16 @@ from .._table import Rows, check_labels
 from ..ordering._parse import as_list
 from ._corrected import within_range
 from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
-from ._output import OutputGame
+from ._measure import NoMeasureError, check_predicts, declared_objective, loss_of
+from ._output import OutputGame, predict
 from ._protocol import Cases, Game
 
+# What the mean output for the true class is called, where it is no probability.
 SCALES = {
     "decision_function": "margin of the true class",
     "log_odds": "log-odds of the true class",
 }
+NAMED_LOSSES: dict[str, Loss] = {"log_loss": LogLoss(), "squared_error": SquaredError()}
 
 
 def is_list(target: Any) -> bool:
@@ -53,6 +61,7 @@ def target_columns(model: Model, target: Any) -> np.ndarray | None:
 
 
 def for_outputs(rows: Rows, columns: np.ndarray | None, truth: np.ndarray | None = None) -> Cases:
+    """Return cases that explain the same outputs in every row."""
     outputs = None if columns is None else np.broadcast_to(columns, (len(rows), len(columns)))
     return Cases(rows, outputs, truth)
 
@@ -69,6 +78,8 @@ def as_classifier(game: OutputGame, y: Any) -> OutputGame:
 
 def _two_classes(y: Any) -> np.ndarray | None:
     """Return the two classes in ``y``; None if it could hold outcomes predicted within [0, 1]."""
+    if is_composite(y):
+        return None
     labels = set(np.ravel(y).tolist())
     for usual in ((0, 1), (-1, 1)):
         if labels <= set(usual):
@@ -88,40 +99,87 @@ def _two_classes(y: Any) -> np.ndarray | None:
 
 
 def for_own_class(model: Model, rows: Rows, y: Any) -> Cases:
+    """Return cases that explain each row's true class."""
     labels = check_labels(y, len(rows))
     return Cases(rows, model.columns_of(labels, "y")[:, None], labels)
 
 
 def global_goal(
-    game: OutputGame, rows: Rows, y: Any, loss: Any, target: Any
+    game: OutputGame, rows: Rows, y: Any, loss: Any, target: Any, weights: np.ndarray | None = None
 ) -> tuple[Game, Cases, str]:
-    """Return the game whose mean over rows is shared out, its cases, and that measure's name."""
-    named = isinstance(loss, str) and loss in ("log_loss", "squared_error")
-    if not (loss is None or named or callable(loss)):
+    """Return the game whose mean over rows is shared out, its cases, and that measure's name.
+
+    Raises ``NoMeasureError`` if ``loss`` is None and the model does not tell which one to use.
+    """
+    is_named = isinstance(loss, str) and loss in NAMED_LOSSES
+    if not (loss is None or is_named or callable(loss)):
         raise ValueError(
             f"loss must be None, 'log_loss', 'squared_error' or a function; got {loss!r}."
         )
     if loss in (None, "log_loss"):
         game = as_classifier(game, y)
     model = game.model
-    if model.is_classifier and loss is None:
-        return game, for_own_class(model, rows, y), SCALES.get(model.method, "accuracy")
-    if model.is_classifier:
-        cases = _for_class_loss(model, rows, y, loss)
+    if model.gives_bare_scores and not _holds_classes(y, model):
+        model = replace(model, is_classifier=False)
+
+    if loss is None:
+        if model.is_classifier:
+            return game, for_own_class(model, rows, y), SCALES.get(model.method, "accuracy")
+        chosen, cases = _by_objective(model, rows, y, target, weights)
     else:
-        cases = _for_numeric_loss(model, rows, y, loss, target)
-    chosen: Loss = LogLoss() if loss == "log_loss" else SquaredError()
-    if callable(loss):
-        chosen = UserLoss(loss)
+        chosen = UserLoss(loss) if callable(loss) else NAMED_LOSSES[loss]
+        if model.is_classifier:
+            cases = _for_class_loss(model, rows, y, loss)
+        else:
+            cases = _for_numeric_loss(model, rows, y, loss, target)
     if not isinstance(chosen, SquaredError):
         game = within_range(game)
     return LossGame(game, chosen), cases, f"{chosen.name} reduction"
 
 
+def is_composite(y: Any) -> bool:
+    """Tell whether each row's outcome has several parts, such as an event and its time."""
+    outcomes = np.asarray(y)
+    return outcomes.dtype.names is not None or (outcomes.ndim == 2 and outcomes.shape[1] > 1)
+
+
+def _holds_classes(y: Any, model: Model) -> bool:
+    return not is_composite(y) and set(np.ravel(y).tolist()) <= set(range(model.n_outputs))
+
+
+def _by_objective(
+    model: Model, rows: Rows, y: Any, target: Any, weights: np.ndarray | None
+) -> tuple[Loss, Cases]:
+    """Return the loss that the model was trained on, having checked that it suits ``y``."""
+    objective = declared_objective(model)
+    if model.gives_bare_scores and target is None:
+        raise NoMeasureError.because(
+            f"y does not hold the classes 0 to {model.n_outputs - 1}, and no `target` picks one of "
+            "the model's outputs"
+        )
+    if is_composite(y) and np.shape(y)[1:] != (model.n_outputs,):
+        raise NoMeasureError.because(
+            "The model's output is not an estimate of a y of several parts"
+        )
+    columns = target_columns(model, target)
+    assert columns is not None
+    truth = _outcomes(model, y, len(rows))[:, columns]
+    loss = loss_of(objective, columns)
+    check_predicts(
+        loss,
+        truth,
+        predict(model, rows)[:, columns],
+        np.ones(len(rows)) if weights is None else weights,
+        is_declared=objective.family is not None or model.is_multilabel,
+    )
+    return loss, for_outputs(rows, columns, truth)
+
+
 def _for_class_loss(model: Model, rows: Rows, y: Any, loss: Any) -> Cases:
-    cases, every = for_own_class(model, rows, y), np.arange(model.n_outputs)
+    cases = for_own_class(model, rows, y)
+    every_class = np.arange(model.n_outputs)
     if callable(loss):
-        return for_outputs(rows, every, cases.truth)
+        return for_outputs(rows, every_class, cases.truth)
     if model.method in SCALES or (model.gives_labels and loss == "log_loss"):
         raise ValueError(
             f"loss={loss!r} needs probabilities, but response_method is {model.method!r}. Use "
@@ -129,7 +187,7 @@ def _for_class_loss(model: Model, rows: Rows, y: Any, loss: Any) -> Cases:
         )
     if loss == "log_loss":
         return cases
-    scored = every[1:] if len(every) == 2 else every  # the Brier score
+    scored = every_class[1:] if model.n_outputs == 2 else every_class  # the Brier score
     return for_outputs(rows, scored, np.asarray(cases.outputs == scored, dtype=float))
 
 
@@ -139,20 +197,29 @@ def _for_numeric_loss(model: Model, rows: Rows, y: Any, loss: Any, target: Any) 
             "loss='log_loss' needs a classifier, or probabilities and labels of 0 and 1."
         )
     columns = target_columns(model, target)
-    truth = _outcomes(_as_indicators(model, y), len(rows), model.n_outputs)[:, columns]
+    if callable(loss) and is_composite(y) and np.shape(y)[1:] != (model.n_outputs,):
+        return for_outputs(rows, columns, check_outcomes(y, len(rows)))  # only the loss can read it
+    truth = _outcomes(model, y, len(rows))[:, columns]
     if callable(loss) and truth.shape[1] == 1:
         truth = truth[:, 0]
     return for_outputs(rows, columns, truth)
 
 
-def _as_indicators(model: Model, y: Any) -> Any:
-    pairs = classes_by_label(model.estimator)
-    return np.asarray(y) == [pair[1] for pair in pairs] if pairs else y
+def check_outcomes(y: Any, n_rows: int) -> np.ndarray:
+    """Return one label or outcome for each row. One of several parts is passed on as it is."""
+    if not is_composite(y):
+        return check_labels(y, n_rows)
+    check_labels(np.arange(len(y)), n_rows)
+    return np.asarray(y)
 
 
-def _outcomes(y: Any, n_rows: int, n_outputs: int) -> np.ndarray:
+def _outcomes(model: Model, y: Any, n_rows: int) -> np.ndarray:
+    """Return the number that each output should predict, of shape (n_rows, n_outputs)."""
+    n_outputs = model.n_outputs
     columns = [y] if n_outputs == 1 or y is None else np.reshape(np.asarray(y), (len(y), -1)).T
     checked = np.column_stack([check_labels(column, n_rows) for column in columns])
+    if (pairs := classes_by_label(model.estimator)) and len(pairs) == len(columns):
+        checked = checked == [pair[1] for pair in pairs]
     try:
         outcomes = checked.astype(float)
     except (TypeError, ValueError):

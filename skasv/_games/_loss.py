@@ -1,16 +1,22 @@
-"""The game of minus the loss of the mean prediction, whose Shapley values are SAGE's."""
+"""Losses, and the game whose value is minus the loss of the model's expected output.
+
+The Shapley values of that game are SAGE's (Covert, Lundberg and Lee, 2020). The loss is taken after
+averaging over the hidden features, and the loss of a mean of a few draws is biased upward. So each
+``Loss`` also knows how to take that bias out, given two independent halves of the draws.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import xlogy
 
 from .._models._model import are_probabilities
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._output import OutputGame
-from ._protocol import Cases, Game, Play
+from ._protocol import Cases, Game, Marginal, Play
 
 LOG_FLOOR = 1e-12  # a class that the model rules out costs 28 nats, not infinity
 MIN_EFFECTIVE_DRAWS = 4  # with fewer, the mean is over 50% off, and its Taylor series is no guide
@@ -40,13 +46,64 @@ class Loss:
         return np.zeros(len(drawn), dtype=bool)
 
 
-@dataclass(frozen=True)
 class SquaredError(Loss):
+    """The loss that the mean minimises."""
+
     name = "squared error"
-    n_draws: int = 8  # the correction is exact here, so few draws on many rows do best
+    n_draws = 8  # the correction is exact here, so few draws on many rows do best
 
     def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return ((predicted - truth) ** 2).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class AsymmetricError(Loss):
+    """The loss that a quantile minimises (``power`` 1) or an expectile (2), at each target's level.
+
+    A prediction that is too low costs ``level`` a unit, and one that is too high ``1 - level``.
+    """
+
+    levels: np.ndarray
+    power: int
+    name: str
+
+    def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        costs = np.where(truth > predicted, self.levels, 1 - self.levels)
+        return (costs * np.abs(truth - predicted) ** self.power).sum(axis=1)
+
+
+class AbsoluteError(Loss):
+    """The loss that the median minimises."""
+
+    name = "absolute error"
+
+    def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return np.abs(predicted - truth).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Deviance(Loss):
+    """Tweedie's deviance, for outcomes whose variance goes as their mean to the ``power``.
+
+    It is scikit-learn's ``mean_tweedie_deviance``, row by row.
+    """
+
+    power: float
+    name: str
+
+    def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        power = self.power
+        if power == 1:
+            halves = xlogy(truth, truth / predicted) - truth + predicted
+        elif power == 2:
+            halves = np.log(predicted / truth) + truth / predicted - 1
+        else:
+            halves = (
+                np.maximum(truth, 0) ** (2 - power) / ((1 - power) * (2 - power))
+                - truth * predicted ** (1 - power) / (1 - power)
+                + predicted ** (2 - power) / (2 - power)
+            )
+        return 2 * halves.sum(axis=1)
 
 
 class LogLoss(Loss):
@@ -76,6 +133,8 @@ class LogLoss(Loss):
 
 @dataclass(frozen=True)
 class UserLoss(Loss):
+    """A function ``loss(y_true, y_pred)``, whose answers are checked."""
+
     function: Callable[[np.ndarray, np.ndarray], Any]
 
     def __call__(self, truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -90,35 +149,45 @@ class UserLoss(Loss):
         return losses
 
 
-@dataclass(frozen=True)
 class LossGame(Game):
     """Play ``inner`` with many draws at once, and score their mean against the truth.
 
-    The one number of a draw's noise is a key, from which the inner draws are made.
+    The one number of a draw's noise is a key, from which the inner draws are made. A noiseless
+    inner game gives that mean itself, so it is played once.
     """
 
-    inner: OutputGame
-    loss: Loss
+    def __init__(self, inner: OutputGame, loss: Loss):
+        self.inner = inner
+        self.loss = loss
+        self.is_noisy = inner.is_noisy
+        self.seed = inner.seed
 
     @property
-    def gap_shares(self) -> np.ndarray | None:
-        return self.inner.gap_shares
+    def marginal(self) -> Marginal | None:
+        """A draw here is many of the inner game's, and so no single row of a background."""
+        marginal = self.inner.marginal
+        return None if marginal is None else Marginal(marginal.influence)
 
     @property
     def evals_per_draw(self) -> int:
-        return self.loss.n_draws
+        return self.loss.n_draws if self.is_noisy else 1
 
     def on(self, cases: Cases) -> "LossPlay":
         return LossPlay(self, cases)
 
 
 class LossPlay(Play):
-    """A play with one target: minus the loss."""
+    """A play with one target: minus the loss.
+
+    Inside, a coalition or an order is given as *steps*: each feature is known from its step on.
+    """
 
     def __init__(self, game: LossGame, cases: Cases):
-        self.game, self.inner = game, game.inner.on(cases)
+        self.game = game
+        self.inner = game.inner.on(cases)
         self.truth = self.inner.full if cases.truth is None else cases.truth
-        self.outputs, self.n_noise = self.inner.outputs, game.n_noise
+        self.outputs = self.inner.outputs
+        self.n_noise = game.n_noise
         self.full = -game.loss(self.truth, self.inner.full)[:, None]
         self.empty = -game.loss(self.truth, self.inner.empty)[:, None]
 
@@ -135,14 +204,16 @@ class LossPlay(Play):
     def _play(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        """Return minus the loss at each step; a feature is known from its entry in ``steps`` on."""
+        """Return minus the loss at each step, of shape (n, n_steps, n_draws, 1)."""
         n_keys = noise.shape[1]
         keys = np.ascontiguousarray(noise).view(np.uint64).ravel()
-        own = np.repeat(np.arange(len(index)), n_keys)
-        losses, rough = self._losses(index[own], steps[own], n_steps, keys, self.game.loss.n_draws)
-        path, step = np.nonzero(rough)
-        hidden = steps[own[path]] > step[:, None]
-        closer, _ = self._losses(index[own[path]], hidden, 1, ~keys[path], CLOSER_DRAWS)
+        cases = index.repeat(n_keys)
+        steps = steps.repeat(n_keys, axis=0)
+        losses, is_rough = self._losses(cases, steps, n_steps, keys, self.game.evals_per_draw)
+
+        path, step = np.nonzero(is_rough)
+        hidden = steps[path] > step[:, None]
+        closer, _ = self._losses(cases[path], hidden, 1, ~keys[path], CLOSER_DRAWS)
         losses[path, step] = closer[:, 0]
         return -losses.reshape(len(index), n_keys, n_steps, 1).swapaxes(1, 2)
 
@@ -150,22 +221,30 @@ class LossPlay(Play):
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, keys: np.ndarray, n_draws: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Estimate each step's loss from two halves of draws, and flag the unreliable ones."""
-        loss, n_noise, n_targets = self.game.loss, self.game.inner.n_noise, self.outputs.shape[1]
+        loss = self.game.loss
+        n_noise = self.game.inner.n_noise
+        n_targets = self.outputs.shape[1]
         losses = np.empty((len(index), n_steps))
-        rough = np.empty(losses.shape, dtype=bool)
+        is_rough = np.zeros(losses.shape, dtype=bool)
         if not n_steps:
-            return losses, rough
-        half, cells = n_draws // 2, n_draws * (n_noise + n_steps * n_targets)
-        for part in batches(len(index), BATCH_CELLS // cells):
-            half_keys = derive(keys[part, None], np.arange(2))
-            noise = balanced_uniforms(half_keys, half, n_noise).reshape(-1, n_draws, n_noise)
+            return losses, is_rough
+        for batch in batches(
+            len(index), BATCH_CELLS // (n_draws * (n_noise + n_steps * n_targets))
+        ):
+            n_halves = min(2, n_draws)
+            half_keys = derive(keys[batch, None], np.arange(n_halves))
+            noise = balanced_uniforms(half_keys, n_draws // n_halves, n_noise)
+            noise = noise.reshape(-1, n_draws, n_noise)
             if n_steps == 1:
-                drawn = self.inner.at(index[part], steps[part] == 0, noise)
+                drawn = self.inner.at(index[batch], steps[batch] == 0, noise)
             else:
-                drawn = self.inner.along(index[part], steps[part], noise)
-            means = drawn.reshape(-1, 2, half, n_targets).mean(axis=2)
-            truth = np.repeat(self.truth[index[part]], n_steps, axis=0)
-            losses[part] = loss.of_mean(truth, means[:, 0], means[:, 1]).reshape(-1, n_steps)
-            flagged = loss.needs_more(drawn.reshape(-1, n_draws, n_targets))
-            rough[part] = flagged.reshape(-1, n_steps)
-        return losses, rough
+                drawn = self.inner.along(index[batch], steps[batch], noise)
+            drawn = drawn.reshape(-1, n_draws, n_targets)
+            truth = self.truth[index[batch]].repeat(n_steps, axis=0)
+            if not self.game.is_noisy:
+                losses[batch] = loss(truth, drawn[:, 0]).reshape(-1, n_steps)
+                continue
+            first, second = (half.mean(axis=1) for half in np.split(drawn, 2, axis=1))
+            losses[batch] = loss.of_mean(truth, first, second).reshape(-1, n_steps)
+            is_rough[batch] = loss.needs_more(drawn).reshape(-1, n_steps)
+        return losses, is_rough

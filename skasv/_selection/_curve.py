@@ -1,4 +1,8 @@
-"""The score after each feature of a chain, and the default place to cut it."""
+"""The score after each feature of a chain, and the default place to cut it.
+
+The cut comes at the first prefix that leaves little to gain. What is left is measured directly, as
+the gain from that prefix to all the features. That is far less noisy than either score.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..samplers import get_sampler_tags
 from ._gain import Gain, measure_gain, squared_distance
 from ._held_out import HeldOut, Sample
 from ._ranking import MIN_DRAWS, SCORER_DRAWS, draws_for
@@ -15,10 +18,12 @@ from ._scorer import Scorer, scored_gain
 # The default cut gives up one standard error of gain (Breiman et al., 1984), within these shares
 # of the whole. The lower is seldom worth a feature. The upper costs under 0.01 of an AUC, and
 # stops a few noisy rows from excusing the loss of a real signal.
-LEAST_GIVEN_UP, MOST_GIVEN_UP = 0.01, 0.04
+LEAST_GIVEN_UP = 0.01
+MOST_GIVEN_UP = 0.04
 # Model evaluations for the whole curve, and the least and most for one point. At the least, the
 # noise of the draws near the cut is about a fifth of LEAST_GIVEN_UP.
-CURVE_EVALS, POINT_EVALS = 2**18, (2**13, 2**15)
+CURVE_EVALS = 2**18
+POINT_EVALS = (2**13, 2**15)
 
 
 class Curve(NamedTuple):
@@ -30,7 +35,8 @@ class Curve(NamedTuple):
 
 def measure_curve(held: HeldOut, chain: list[int], scoring: Callable[..., Any] | None) -> Curve:
     """Score every prefix of the chain, and find the first after which little is left to gain."""
-    n_features, least = len(chain), SCORER_DRAWS if scoring else MIN_DRAWS
+    n_features = len(chain)
+    least_draws = SCORER_DRAWS if scoring else MIN_DRAWS
     n_rows = int(np.clip(CURVE_EVALS // n_features, *POINT_EVALS)) // MIN_DRAWS
     sample = held.sample(n_rows)
     none, full = held.exact(sample)
@@ -41,8 +47,9 @@ def measure_curve(held: HeldOut, chain: list[int], scoring: Callable[..., Any] |
 
     # Other noise than the search used, which would flatter its winners.
     prefixes = np.argsort(chain) < np.arange(1, n_features)[:, None]
-    n_draws = draws_for(n_rows * least, len(sample.rows), least)
-    scores, n_enough = [score(none)], n_features
+    n_draws = draws_for(n_rows * least_draws, len(sample.rows), least_draws)
+    scores = [score(none)]
+    n_enough = n_features
     for size, values in enumerate(held.values(sample, prefixes, n_draws, salt=1), 1):
         scores.append(score(values))
         if size < n_enough and is_enough(values):
@@ -60,13 +67,13 @@ def _cut_rule(held: HeldOut, sample: Sample, scorer: Scorer | None) -> Callable[
 
     if scorer is None:
         return by_default
-    reached = scorer.with_simulated(full)
-    whole_score = scored_gain(scorer.with_simulated(none), reached)
+    reached = scorer.with_replicates(full)
+    whole_score = scored_gain(scorer.with_replicates(none), reached)
     if whole_score.believed <= whole_score.noise:  # as for accuracy, when a class is rare
         return by_default
 
     def by_score(values: np.ndarray) -> bool:
-        left = scored_gain(scorer.with_simulated(values), reached)
+        left = scored_gain(scorer.with_replicates(values), reached)
         # A score too noisy to show the loss that is allowed may not drop features on its own.
         is_sharp = left.noise <= MOST_GIVEN_UP * whole_score.believed
         return _is_little(left, whole_score) and (is_sharp or by_default(values))
@@ -84,13 +91,16 @@ def _default_score(held: HeldOut, sample: Sample, halves: np.ndarray) -> float:
 
     The sample measures only the difference from the full model, which is scored on all rows.
     """
-    truth, full, weights = held.truth[sample.rows], held.full[sample.rows], sample.weights
+    truth = held.truth[sample.rows]
+    full = held.full[sample.rows]
+    weights = sample.weights
     if not held.is_classifier:
         added = squared_distance(truth, halves) - ((truth - full) ** 2).sum(axis=1)
-        return -float(((held.truth - held.full) ** 2).sum(axis=1).mean() + weights @ added)
+        return -float(held.weights @ ((held.truth - held.full) ** 2).sum(axis=1) + weights @ added)
     lost = full - halves.mean(axis=0)
-    if not get_sampler_tags(held.folds[0].game.sampler).marginal:
+    if held.folds[0].game.marginal is None:
         # A conditional mean averages to the mean output. The chance difference between the two
         # would swamp the whole gain of a rare class.
         lost -= weights @ lost
-    return float((held.truth * held.full).sum(axis=1).mean() - weights @ (truth * lost).sum(axis=1))
+    accuracy = held.weights @ (held.truth * held.full).sum(axis=1)
+    return float(accuracy - weights @ (truth * lost).sum(axis=1))

@@ -39,7 +39,8 @@ class Gain:
         """
         if not self.noise:
             return self.observed
-        claimed, observed = self.claimed / self.noise, self.observed / self.noise
+        claimed = self.claimed / self.noise
+        observed = self.observed / self.noise
         variance = 1 + (CLAIM_SPREAD * claimed) ** 2
         log_odds = norm.logpdf(observed, claimed, np.sqrt(variance)) - norm.logpdf(observed)
         if_real = observed + (claimed - observed) / variance
@@ -54,13 +55,17 @@ def measure_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.nd
     the fall in squared distance from the full prediction, which needs no outcomes: that is the
     claim. The rest is the covariance with the model's residuals.
     """
-    rows, weights = sample.rows, sample.weights
+    rows = sample.rows
+    weights = sample.weights
     closer = squared_distance(held.full[rows], before) - squared_distance(held.full[rows], after)
     change = after.mean(axis=0) - before.mean(axis=0)
     change -= weights @ change
     surprises = ((held.truth - held.expected)[rows] * change).sum(axis=1)
-    distance, noise = weights @ closer, _noise(held, sample, change, surprises)
-    return Gain(held.claimed_slope * distance, held.slope * distance + weights @ surprises, noise)
+    return Gain(
+        claimed=held.claimed_slope * (weights @ closer),
+        observed=held.slope * (weights @ closer) + weights @ surprises,
+        noise=_noise(held, sample, change, surprises),
+    )
 
 
 def ranking_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.ndarray) -> Gain:
@@ -68,7 +73,9 @@ def ranking_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.nd
 
     That area is a half plus the covariance of a class with the ranks, over the class's variance.
     """
-    rows, weights, shares = sample.rows, sample.weights, held.truth.mean(axis=0)
+    rows = sample.rows
+    weights = sample.weights
+    shares = held.weights @ held.truth
     change = _ranks(after, weights) - _ranks(before, weights)
     spreads = shares * (1 - shares) * len(shares)
     change = np.divide(change, spreads, out=np.zeros(change.shape), where=spreads > 0)
@@ -90,17 +97,18 @@ def _ranks(halves: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _noise(held: HeldOut, sample: Sample, change: np.ndarray, surprises: np.ndarray) -> float:
     """Return the standard error of the mean of ``surprises``, the residuals times ``change``."""
-    rows, weights = sample.rows, sample.weights
+    rows = sample.rows
+    weights = sample.weights
     # Rows of one group err together. With few positives the residuals seen understate the noise,
     # so it is never taken to be less than what the model expects.
     seen = np.sum(
-        np.bincount(held.group_of[rows], weights * (surprises - weights @ surprises)) ** 2
+        np.bincount(held.row_groups[rows], weights * (surprises - weights @ surprises)) ** 2
     )
     foreseen = 0.0
     if held.is_classifier:
         chances = class_chances(held.expected[rows])
         spread = (chances * change**2).sum(axis=1) - (chances * change).sum(axis=1) ** 2
-        foreseen = weights @ spread / len(held)
+        foreseen = weights @ spread / held.n_effective
     return float(np.sqrt(np.maximum(seen, foreseen)))
 
 

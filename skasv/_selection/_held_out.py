@@ -1,17 +1,25 @@
-"""The rows on which features are judged, and the model's mean output v(S) for samples of them."""
+"""The rows on which features are judged, and the model's expected output v(S) on samples of them.
+
+With cross-validation each fold has its own model. ``HeldOut`` lays the folds' rows end to end, so
+that the search for a chain sees one table. Most questions can be answered on a part of that table,
+so it also draws samples, which favour the rows that tell most.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, cast
+from typing import Any, Self
 
 import numpy as np
 
+from .._games._evaluation import coalition_values
 from .._games._goals import for_outputs, global_goal
-from .._games._loss import LossGame
+from .._games._loss import Deviance, Loss, LossGame, SquaredError
+from .._games._measure import NoMeasureError
 from .._games._output import OutputGame, predict
 from .._games._protocol import Cases, Game
 from .._models._model import Model
+from .._statistics._means import effective_size
 from .._table import Rows
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
@@ -19,29 +27,64 @@ from .._utils._parallel import Workers
 
 # A piece of work is one call to the model: large enough to hide the cost of the call, and small
 # enough for several jobs to share a step of the search.
-EVALS_PER_PIECE, COALITIONS_PER_PIECE = 2**13, 4
+EVALS_PER_PIECE = 2**13
+COALITIONS_PER_PIECE = 4
 
 
 @dataclass(frozen=True)
 class Fold:
-    """A model's game, and the rows and outcomes that the model was not trained on.
+    """A model's game, sampled or noiseless, and rows that the model was not trained on.
 
-    ``truth`` has a column for each output: the outcome, or whether the row is of that class.
+    Attributes
+    ----------
+    y : ndarray
+        The outcomes, as a scorer takes them.
+    truth : ndarray of shape (n_rows, n_outputs) or None
+        What the outputs estimate the mean of: the outcome, or whether the row is of each class.
+        None if they estimate something else, as a quantile or a hazard does.
+    loss : Loss or None
+        That of a regressor's objective, if it has one.
     """
 
     game: OutputGame
     cases: Cases
     y: np.ndarray
-    truth: np.ndarray
-    group_of: np.ndarray
+    weights: np.ndarray
+    row_groups: np.ndarray
+    truth: np.ndarray | None = None
+    loss: Loss | None = None
 
     @classmethod
-    def read(cls, game: OutputGame, rows: Rows, y: np.ndarray, group_of: np.ndarray) -> "Fold":
-        goal, cases, _ = global_goal(game, rows, y, None, None)
-        game = cast(OutputGame, goal.inner if isinstance(goal, LossGame) else goal)
-        every = np.arange(game.model.n_outputs)
-        truth = cases.truth if isinstance(goal, LossGame) else cases.outputs == every
-        return cls(game, for_outputs(rows, every), y, np.asarray(truth, dtype=float), group_of)
+    def read(
+        cls,
+        game: OutputGame,
+        rows: Rows,
+        y: np.ndarray,
+        weights: np.ndarray,
+        row_groups: np.ndarray,
+        has_scorer: bool,
+    ) -> Self:
+        """Work out what the outputs say of ``y``. If nothing, only a scorer can judge them."""
+        truth = loss = None
+        try:
+            goal, cases, _ = global_goal(game, rows, y, None, None, weights)
+        except NoMeasureError:
+            if not has_scorer:
+                raise
+            if (
+                game.model.is_classifier
+            ):  # a function's several outputs, which y says are no classes
+                game = replace(game, model=replace(game.model, is_classifier=False))
+        else:
+            if isinstance(goal, LossGame):
+                loss = goal.loss
+                truth = cases.truth if isinstance(loss, SquaredError | Deviance) else None
+            else:
+                assert isinstance(goal, type(game))
+                game = goal  # in which one probability may have become two classes
+                truth = np.asarray(cases.outputs == np.arange(game.model.n_outputs), dtype=float)
+        every_output = for_outputs(rows, np.arange(game.model.n_outputs))
+        return cls(game, every_output, y, weights, row_groups, truth, loss)
 
     @property
     def model(self) -> Model:
@@ -50,14 +93,21 @@ class Fold:
 
 @dataclass(frozen=True)
 class Sample:
-    """Positions among the held-out rows, and how many rows each stands for."""
+    """Some of the held-out rows.
+
+    Attributes
+    ----------
+    rows : ndarray
+        Their positions.
+    counts : ndarray
+        How many held-out rows each stands for.
+    weights : ndarray
+        The counts times the user's weights, which sum to one.
+    """
 
     rows: np.ndarray
     counts: np.ndarray
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.counts / self.counts.sum()
+    weights: np.ndarray
 
 
 class HeldOut:
@@ -65,8 +115,13 @@ class HeldOut:
 
     Attributes
     ----------
-    truth, full : ndarray of shape (n_rows, n_outputs)
-        The outcomes, and the model's outputs with all features known.
+    weights : ndarray of shape (n_rows,)
+        The user's, scaled to sum to one.
+    full : ndarray of shape (n_rows, n_outputs)
+        The model's outputs with all features known.
+    truth : ndarray of shape (n_rows, n_outputs)
+        The outcomes, if ``predicts_mean``. Otherwise ``full`` stands in for them, so that features
+        are screened by how much of the output they explain, and only the scorer looks at y.
     slope : float
         The regression of ``truth`` on ``full``. It is 1 for a calibrated model.
     claimed_slope : float
@@ -77,26 +132,56 @@ class HeldOut:
     """
 
     def __init__(self, folds: list[Fold], seed: int, workers: Workers):
-        self.folds, self.seed, self.workers = folds, seed, workers
+        self.folds = folds
+        self.seed = seed
+        self.workers = workers
         self.is_classifier = folds[0].model.is_classifier
         sizes = [len(fold.y) for fold in folds]
         self.fold_of = np.repeat(np.arange(len(folds)), sizes)
         self.starts = np.cumsum([0, *sizes])
-        self.group_of = np.concatenate([fold.group_of for fold in folds])
-        self.columns = _shared_columns([fold.model for fold in folds])
-        self.truth = self._stack([fold.truth for fold in folds])
-        self.full = self._stack([predict(fold.model, fold.cases.rows) for fold in folds])
+        self.row_groups = np.concatenate([fold.row_groups for fold in folds])
+        weights = np.concatenate([fold.weights for fold in folds])
+        self.weights = weights / weights.sum()
+        self.n_effective = effective_size(self.weights)
 
-        truth, full = (part - part.mean(axis=0) for part in (self.truth, self.full))
-        self.slope = _slope(truth, full)
+        self.columns = _shared_columns([fold.model for fold in folds])
+        self.full = self._stack([predict(fold.model, fold.cases.rows) for fold in folds])
+        truths = [fold.truth for fold in folds if fold.truth is not None]
+        self.predicts_mean = len(truths) == len(folds)
+        self.truth = self._stack(truths) if self.predicts_mean else self.full
+
+        centred_truth = self.truth - self.weights @ self.truth
+        centred_full = self.full - self.weights @ self.full
+        self.output_variance = float(self.weights @ (centred_full**2).sum(axis=1))
+        self.slope = self._slope(centred_truth, centred_full)
         self.claimed_slope = max(self.slope, self._face_value())
-        self.expected = self.truth.mean(axis=0) + self.slope * full
+        self.expected = self.weights @ self.truth + self.slope * centred_full
+
         # Rows of a rare class, and rows with unusual outputs, hold most of what there is to gain.
-        self.importance = np.sqrt(1 + _relative_size(truth) + _relative_size(full))
-        self.priority = self.importance / (1 - np.random.default_rng(seed).random(len(truth)))
+        sizes_of_rows = 1 + self._relative_size(centred_truth) + self._relative_size(centred_full)
+        self._importance = self.weights * np.sqrt(sizes_of_rows)
+        self._priority = self._importance / (1 - np.random.default_rng(seed).random(len(self)))
 
     def __len__(self) -> int:
         return len(self.fold_of)
+
+    def _stack(self, of_folds: list[np.ndarray]) -> np.ndarray:
+        """Join the folds' outputs. A class that a fold's model has not met gets zeros."""
+        stacked = np.zeros((len(self), 1 + max(columns.max() for columns in self.columns)))
+        for k, outputs in enumerate(of_folds):
+            stacked[self.starts[k] : self.starts[k + 1], self.columns[k]] = outputs
+        return stacked
+
+    def _slope(self, centred_truth: np.ndarray, centred_full: np.ndarray) -> float:
+        """Regress the outcomes on the outputs.
+
+        The slope is kept one standard error above zero, so that a model whose skill these rows are
+        too few to show still ranks its features.
+        """
+        products = (centred_truth * centred_full).sum(axis=1)
+        covariance = self.weights @ products
+        error = np.linalg.norm(self.weights * (products - covariance))
+        return float(max(covariance, error) / self.output_variance) if self.output_variance else 0.0
 
     def _face_value(self) -> float:
         """Return the slope of a model that is right, apart from any weights on its classes."""
@@ -105,14 +190,14 @@ class HeldOut:
         if self.folds[0].model.method == "decision_function":
             return 0.0  # a margin has no unit
         # A step in log-odds moves a probability p in proportion to p (1 - p).
-        real, predicted = (p @ (1 - p) for p in (self.truth.mean(axis=0), self.full.mean(axis=0)))
+        real, predicted = (
+            p @ (1 - p) for p in (self.weights @ self.truth, self.weights @ self.full)
+        )
         return float(real / predicted) if predicted > 0 else 0.0
 
-    def _stack(self, parts: list[np.ndarray]) -> np.ndarray:
-        stacked = np.zeros((len(self), 1 + max(own.max() for own in self.columns)))
-        for k, part in enumerate(parts):
-            stacked[self.starts[k] : self.starts[k + 1], self.columns[k]] = part
-        return stacked
+    def _relative_size(self, centred: np.ndarray) -> np.ndarray:
+        squares = (centred**2).sum(axis=1)
+        return squares / (self.weights @ squares or 1.0)
 
     def sample(self, n_rows: int) -> Sample:
         """Draw rows by importance, with weights that undo it (priority sampling).
@@ -121,10 +206,12 @@ class HeldOut:
         subset sums". A larger sample contains every smaller one.
         """
         if n_rows >= len(self):
-            return Sample(np.arange(len(self)), np.ones(len(self)))
-        ranked = np.argpartition(-self.priority, n_rows)
-        rows, threshold = np.sort(ranked[:n_rows]), self.priority[ranked[n_rows]]
-        return Sample(rows, np.maximum(1, threshold / self.importance[rows]))
+            return Sample(np.arange(len(self)), np.ones(len(self)), self.weights)
+        ranked = np.argpartition(-self._priority, n_rows)
+        rows = np.sort(ranked[:n_rows])
+        counts = np.maximum(1, self._priority[ranked[n_rows]] / self._importance[rows])
+        weights = counts * self.weights[rows]
+        return Sample(rows, counts, weights / weights.sum())
 
     def values(
         self, sample: Sample, coalitions: np.ndarray, n_draws: int, salt: int
@@ -134,28 +221,28 @@ class HeldOut:
         Each rests on half of the draws. All coalitions get the same noise for the same ``salt``,
         so their differences are far more precise than their values.
         """
-        pieces, n_noise = [], max(fold.game.n_noise for fold in self.folds)
-        size = min(EVALS_PER_PIECE, BATCH_CELLS // n_noise) // (n_draws * COALITIONS_PER_PIECE)
-        for k in range(len(self.folds)):
-            own = np.flatnonzero(self.fold_of[sample.rows] == k)
-            pieces += [(k, own[part]) for part in batches(len(own), size)]
+        games = [fold.game for fold in self.folds]
+        most_draws = min(EVALS_PER_PIECE, BATCH_CELLS // max(game.n_noise for game in games))
+        row_cost = COALITIONS_PER_PIECE * (n_draws if any(game.is_noisy for game in games) else 1)
+        pieces = []  # a fold, and places in the sample
+        for k in range(len(games)):
+            places = np.flatnonzero(self.fold_of[sample.rows] == k)
+            pieces += [(k, places[batch]) for batch in batches(len(places), most_draws // row_cost)]
 
-        def load(key: tuple[tuple[int, np.ndarray], np.ndarray]) -> tuple[int, Cases, np.ndarray]:
-            (k, places), chosen = key
+        def load(key: tuple[np.ndarray, tuple[int, np.ndarray]]) -> tuple[int, Cases, np.ndarray]:
+            chunk, (k, places) = key
             rows = sample.rows[places]
             cases = self.folds[k].cases[rows - self.starts[k]]
-            return k, replace(cases, salt=rows + len(self) * salt), chosen
+            return k, replace(cases, salt=rows + len(self) * salt), chunk
 
-        shared = [fold.game for fold in self.folds], n_draws
-        chunks = [coalitions[part] for part in batches(len(coalitions), COALITIONS_PER_PIECE)]
-        keys = [(piece, chunk) for chunk, piece in product(chunks, pieces)]
-        found = self.workers.map(_mean_outputs, shared, keys, load)
+        chunks = [coalitions[batch] for batch in batches(len(coalitions), COALITIONS_PER_PIECE)]
+        results = self.workers.map(_halves, (games, n_draws), list(product(chunks, pieces)), load)
         for chunk in chunks:
             values = np.zeros((len(chunk), 2, len(sample.rows), self.full.shape[1]))
             for k, places in pieces:
-                values[:, :, places[:, None], self.columns[k]] = next(found)
+                values[:, :, places[:, None], self.columns[k]] = next(results)
             yield from values
-        next(found, None)  # lets the workers finish
+        next(results, None)  # lets the workers finish
 
     def exact(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Return v(none) and v(all), in the shape that ``values`` yields."""
@@ -163,44 +250,22 @@ class HeldOut:
         return np.stack([none[sample.rows]] * 2), np.stack([self.full[sample.rows]] * 2)
 
 
-def _mean_outputs(
-    shared: tuple[list[Game], int], piece: tuple[int, Cases, np.ndarray]
-) -> np.ndarray:
-    """Return v(S) of shape (n_coalitions, 2, n_rows, n_outputs)."""
-    (games, n_draws), (fold, cases, coalitions) = shared, piece
-    play, index = games[fold].on(cases), np.arange(len(cases))
-    # Both halves are drawn in one call, since conditioning on a row costs more than a draw.
-    keys = derive(play.keys[:, None], np.arange(2))
-    noise = balanced_uniforms(keys, n_draws // 2, play.n_noise).reshape(len(cases), n_draws, -1)
-    values = np.empty((len(coalitions), 2, *play.full.shape))
-    is_all, is_none = coalitions.all(axis=1), ~coalitions.any(axis=1)
-    values[is_all], values[is_none] = play.full, play.empty
-    if len(rest := np.flatnonzero(~is_all & ~is_none)):
-        own = np.tile(index, len(rest))
-        drawn = play.at(own, np.repeat(coalitions[rest], len(index), axis=0), noise[own])
-        halves = drawn.reshape(len(rest), len(index), 2, n_draws // 2, -1).mean(axis=3)
-        values[rest] = halves.swapaxes(1, 2)
-    return values
+def _halves(shared: tuple[list[Game], int], piece: tuple[int, Cases, np.ndarray]) -> np.ndarray:
+    """Return v(S) of shape (n_coalitions, 2, n_rows, n_outputs), or with 1 for 2 if it is exact."""
+    games, n_draws = shared
+    fold, cases, coalitions = piece
+    play = games[fold].on(cases)
+    n_halves, n_each = (2, n_draws // 2) if games[fold].is_noisy else (1, 1)
+    noise = balanced_uniforms(derive(play.keys[:, None], np.arange(n_halves)), n_each, play.n_noise)
+    noise = noise.reshape(len(cases), n_halves, n_each, -1)
+    return coalition_values(play, coalitions[:, None], noise).swapaxes(1, 2)
 
 
 def _shared_columns(models: list[Model]) -> list[np.ndarray]:
     """Give a class the same column in every fold, although some folds may not have met it."""
     column_of: dict[Any, int] = {}
-    labels = [[None] if model.classes is None else model.classes.tolist() for model in models]
-    return [np.array([column_of.setdefault(c, len(column_of)) for c in own]) for own in labels]
-
-
-def _slope(truth: np.ndarray, full: np.ndarray) -> float:
-    """Regress centred outcomes on centred outputs.
-
-    The slope is kept one standard error above zero, so that a model whose skill these rows are
-    too few to show still ranks its features.
-    """
-    spread, products = np.sum(full**2), (truth * full).sum(axis=1)
-    error = np.sqrt(len(products)) * products.std()
-    return float(max(products.sum(), error) / spread) if spread else 0.0
-
-
-def _relative_size(centred: np.ndarray) -> np.ndarray:
-    squares = (centred**2).sum(axis=1)
-    return squares / (squares.mean() or 1.0)
+    by_model = [[None] if model.classes is None else model.classes.tolist() for model in models]
+    return [
+        np.array([column_of.setdefault(label, len(column_of)) for label in labels])
+        for labels in by_model
+    ]

@@ -55,11 +55,10 @@ class _Search:
         self.held = held
         self.scorer = scoring and Scorer(scoring, held, held.sample(SCORER_ROWS))
         self.known = np.zeros(n_features, dtype=bool)
-        self.gains, self.errors = np.full(n_features, np.inf), np.zeros(n_features)
+        self.gains = np.full(n_features, np.inf)
+        self.errors = np.zeros(n_features)
         self.next_refresh = 0.0
-        self.left = (
-            held.slope * held.full.var(axis=0).sum()
-        )  # what the model claims is still to gain
+        self.left = held.slope * held.output_variance  # what the model claims is still to gain
         self.negligible = NEGLIGIBLE * self.left
 
     def choose(self, free: np.ndarray) -> int:
@@ -153,7 +152,7 @@ class _Search:
         now, *grown = self.held.values(scorer.sample, coalitions, SCORER_DRAWS, salt=0)
         best = int(np.argmax([scorer(values) for values in grown]))
         if best:
-            start, *ends = (scorer.with_simulated(v) for v in (now, grown[0], grown[best]))
+            start, *ends = (scorer.with_replicates(v) for v in (now, grown[0], grown[best]))
             first, highest = (scored_gain(start, end).believed for end in ends)
             best = best if highest > first else 0
         return int(finalists[best])

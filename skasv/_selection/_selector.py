@@ -1,4 +1,7 @@
-"""Feature selection from one trained model (Sec. 4.4)."""
+"""The selector: choose features from one trained model, with no retraining (Sec. 4.4).
+
+This module checks the input, and cuts the chain of features that ``_learn`` builds.
+"""
 
 from functools import partial
 from importlib.util import find_spec
@@ -21,12 +24,14 @@ from .._fit._splits import (
     needs_every_group,
     trains_on_classes,
 )
+from .._games._goals import check_outcomes
 from .._models._inspect import is_fitted
-from .._table import Rows, Table, check_labels, check_same_names
+from .._table import Rows, Table, check_same_names, check_weights
 from .._table._features import Features
 from ._cache import cached
-from ._learn import Chain, check_columns, learn_chain
+from ._learn import Chain, Task, check_columns, learn_chain
 
+MOST_FOLDS = 10  # each trains the model again, and more would hardly change the chain
 # With the data, the splits and the scorer, these decide the chain.
 _SETTINGS = (
     "estimator",
@@ -58,11 +63,12 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         None keeps the fewest features that leave at most 1% of the whole gain, or up to 4% if the
         held-out rows cannot tell that from noise. A number keeps the fewest that come within
         ``tol`` of the end of ``accuracy_curve_``. It is in the units of that curve, except that
-        for a regressor with no ``scoring`` it is a share of the squared error with no features.
+        for a regressor with no ``scoring`` it is a share of the loss with no features.
     scoring : str, callable or None, default=None
         The name of a scikit-learn scorer, or a function ``scorer(estimator, X, y)``. It judges
         the model's mean prediction over the hidden features. None is the mean probability of the
-        true class, or for a regressor minus the squared error.
+        true class, or for a regressor minus the loss that it was trained on. An output that does
+        not predict y, such as a hazard or a ranking score, needs a scorer.
     cv : int, splitter, iterable of splits or None, default=None
         The model is trained and judged on each split, and all the test rows count toward one
         chain. None holds out ``validation_fraction`` once, or every such part in turn if a column
@@ -143,17 +149,21 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Build the chain and choose where to cut it.
 
         Parameters
         ----------
         X : table of shape (n_rows, n_columns)
         y : array-like of shape (n_rows,)
+            With a ``scoring``, anything that the model and the scorer take, such as the structured
+            array of a survival model.
         groups : array-like of shape (n_rows,), optional
             Labels of rows that belong together, such as a customer's. A group is held out whole,
             unless ``cv`` is a splitter, which is given the labels and decides for itself. None
             looks for such groups in the rows.
+        sample_weight : array-like of shape (n_rows,), optional
+            Used to train the model, to fit the sampler, and in every score.
 
         Returns
         -------
@@ -161,41 +171,49 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         """
         with self._fitting():
             X = self._check_table(X, reset=True)
-            labels, names = check_labels(y, len(X)), Table.names_of(X)
-            features = Features.learn(names, X.shape[1:], self.groups)
+            labels = check_outcomes(y, len(X))
+            weights = None if sample_weight is None else check_weights(sample_weight, len(X))
+            self._names_ = Table.names_of(X)
+            features = Features.learn(self._names_, X.shape[1:], self.groups)
             n_wanted = self._check_sizes(len(features))
-            given = {name: getattr(self, name) for name in _SETTINGS}
-            settings = Settings(**given, n_jobs=self.n_jobs, verbose=self.verbose)
-            table = check_columns(settings, X)
-            group_of = groups_of_rows(groups, rows := Rows.read(table, X))
-            splits = self._splits(X, labels, groups, rows, group_of)
-            task = X, np.asarray(y), group_of, table.n_levels, splits, self.scoring
-            chain = cached(self.memory, (given, task), partial(learn_chain, settings, *task))
+            parameters = {name: getattr(self, name) for name in _SETTINGS}
+            settings = Settings(**parameters, n_jobs=self.n_jobs, verbose=self.verbose)
+            rows = Rows.read(check_columns(settings, X), X)
+            row_groups = groups_of_rows(groups, rows)
+            splits = self._splits(X, labels, groups, rows, row_groups)
+
+            task = Task(
+                X, np.asarray(y), weights, row_groups, rows.table.n_levels, splits, self.scoring
+            )
+            chain = cached(self.memory, (parameters, *task), partial(learn_chain, settings, task))
 
             self.estimator_ = self.estimator if chain.trained is None else chain.trained
             self.sampler_ = chain.sampler
             self.n_features_to_select_ = n_wanted or self._cut(chain)
-            place, curve = np.argsort(chain.order), chain.curve
-            self.accuracy_curve_, self.feature_importances_ = curve, np.diff(curve)[place]
+            place = np.argsort(chain.order)
+            self.accuracy_curve_ = chain.curve
+            self.feature_importances_ = np.diff(chain.curve)[place]
             self.ranking_ = 1 + place[features.of_label]
             self.support_ = self.ranking_ <= self.n_features_to_select_
-            self._names_ = names
         return self
 
     def _splits(
-        self, X: Any, y: np.ndarray, groups: Any, rows: Rows, group_of: np.ndarray
+        self, X: Any, y: np.ndarray, named_groups: Any, rows: Rows, row_groups: np.ndarray
     ) -> list[Split] | float:
-        cv, share = self.cv, float(self.validation_fraction)
+        """Return the splits of ``cv``, or else the share of rows to hold out once."""
+        cv = self.cv
+        share = float(self.validation_fraction)
         if cv is None:
-            if is_fitted(self.estimator) or not needs_every_group(rows, group_of, share):
+            if is_fitted(self.estimator) or not needs_every_group(rows, row_groups, share):
                 return share
-            cv = int(np.clip(round(1 / share), 2, 10))
-        return cross_validation(cv, X, y, groups, group_of, trains_on_classes(self.estimator, y))
+            cv = int(np.clip(round(1 / share), 2, MOST_FOLDS))
+        by_class = trains_on_classes(self.estimator, y)
+        return cross_validation(cv, X, y, named_groups, row_groups, by_class)
 
     def _cut(self, chain: Chain) -> int:
         if self.tol is None:
             return chain.n_enough
-        margin = self.tol * abs(chain.curve[0]) if chain.is_squared_error else self.tol
+        margin = self.tol * abs(chain.curve[0]) if chain.is_loss else self.tol
         return 1 + int(np.argmax(chain.curve[1:] >= chain.curve[-1] - margin))
 
     def transform(self, X: Any) -> Any:
@@ -223,8 +241,8 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
     def _as_output(self, X: Any, kept: list[int]) -> Any:
         """Convert for ``set_output`` here, since scikit-learn would misread an Arrow table."""
         frame = nw.from_native(X, eager_only=True)[:, kept]
-        own = getattr(self, "_sklearn_output_config", {})
-        wanted = own.get("transform", get_config()["transform_output"])
+        config = getattr(self, "_sklearn_output_config", {})
+        wanted = config.get("transform", get_config()["transform_output"])
         if wanted == "pandas" and find_spec("pyarrow"):  # polars converts through it
             return frame.to_pandas()
         return frame.to_polars() if wanted == "polars" else frame.to_native()

@@ -1,12 +1,15 @@
-"""Global values (Eq. 5) and accuracies (Eq. 31): a few draws on each of many rows."""
+"""Estimates that are only wanted on average over rows: global values (Eq. 5) and A_f(S) (Eq. 31).
+
+A mean over many rows has little noise even if each row's estimate has much. So each row gets only a
+few draws, and its own noise, which then cancels between the rows.
+"""
 
 import numpy as np
-from scipy.stats import sem
 
 from .._games._protocol import Cases, Game
 from ..ordering._orders import Orders
 from ._budget import plan_global
-from ._coalitions import coalition_values
+from ._coalitions import solve_coalitions
 from ._solve import Solution, solve
 
 ACCURACY_EVALS = 2**18  # for one coalition: the noise in a mean probability is then below 0.001
@@ -21,15 +24,9 @@ def rough_values(
     return solve(game, solver, cases.salted(), n_jobs=n_jobs, verbose=verbose)
 
 
-def mean_and_error(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Average over rows. Their spread holds both the draws' noise and the real variation."""
-    mean = values.mean(axis=0)
-    if len(values) == 1:
-        return mean, np.full_like(mean, np.nan)
-    return mean, sem(values, axis=0)
-
-
-def accuracies(game: Game, cases: Cases, coalitions: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Return A_f(S) for each coalition."""
+def rough_coalition_value(
+    game: Game, cases: Cases, known: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
+    """Return a noisy but unbiased v(S) of every row, to be averaged."""
     n_draws = min(max(1, ACCURACY_EVALS // (len(cases) * game.evals_per_draw)), MAX_ACCURACY_DRAWS)
-    return coalition_values(game, cases.salted(), coalitions, n_draws, n_jobs).mean(axis=(1, 2))
+    return solve_coalitions(game, cases.salted(), known[None], n_draws, n_jobs)[0, :, 0]

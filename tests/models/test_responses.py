@@ -114,3 +114,11 @@ def test_a_cox_model_of_statsmodels_is_explained_by_its_log_hazard_ratio():
     days = np.random.default_rng(1).exponential(np.exp(-X.a))
     model = PHReg(days, X).fit()
     assert_allclose(fit(model, days).transform(X[:4]), (X[:4] - X.mean()) * model.params)
+
+
+def test_only_a_distribution_is_called_classes():
+    def horizons(X):
+        return 1 - np.exp(-np.outer(np.exp(X.a), [1, 2, 3]))
+
+    assert fit(horizons, target="all").explain(X[:2]).settings["targets"] == "outputs"
+    assert "targets" not in fit(lambda X: horizons(X) / horizons(X).sum(axis=1)[:, None]).explain(X[:2]).settings
