@@ -121,4 +121,7 @@ def test_only_a_distribution_is_called_classes():
         return 1 - np.exp(-np.outer(np.exp(X.a), [1, 2, 3]))
 
     assert fit(horizons, target="all").explain(X[:2]).settings["targets"] == "outputs"
-    assert "targets" not in fit(lambda X: horizons(X) / horizons(X).sum(axis=1)[:, None]).explain(X[:2]).settings
+    assert (
+        "targets"
+        not in fit(lambda X: horizons(X) / horizons(X).sum(axis=1)[:, None]).explain(X[:2]).settings
+    )

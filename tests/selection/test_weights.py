@@ -47,7 +47,9 @@ def test_global_values_are_those_of_the_repeated_rows():
     result = fitted.explain_global(X, y, sample_weight=1e300 * counts)
     assert_allclose(result.values, brute_force(accuracy, valid_orders(2)))
     assert_allclose(fitted.feature_importances_, result.values)
-    assert_allclose([result.baseline, result.total], [accuracy(np.array([k, k]) > 0) for k in (0, 1)])
+    assert_allclose(
+        [result.baseline, result.total], [accuracy(np.array([k, k]) > 0) for k in (0, 1)]
+    )
     assert_allclose(fitted.subset_accuracy(X, y, [1], counts), accuracy(np.array([False, True])))
 
 
@@ -107,7 +109,7 @@ def test_weights_are_routed_to_the_selector():
         last = LinearRegression().set_fit_request(sample_weight=False)
         pipeline = make_pipeline(
             select(total).set_fit_request(sample_weight=True),
-            last.set_score_request(sample_weight=False),
+            last.set_score_request(sample_weight=True),
         )
         params = {"sample_weight": weights}
         runs = cross_validate(pipeline, X, total(X), cv=2, params=params, return_estimator=True)
