@@ -1,8 +1,155 @@
-"""The state of tables in older formats."""
+"""The state of tables in formats 1 to 3.
 
+Two things have changed. Text that holds numbers was spelt anew when it was drawn, and now becomes
+the closest training cell. And equally common levels were listed in the order of the rows, so that
+the k-th name, address and note made up a person. Stored samplers know levels only by their codes,
+so the codes stay, and the cells change places among those that the sampler does not tell apart.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 
-def engine_to_format_4(engine: dict[str, Any]) -> dict[str, Any]:
-    """Convert the table in an ``EngineState`` of format 3."""
-    return engine
+from .._table._columns import content_hash
+from .._table._libraries import EXACT_INTEGERS, ArrayColumns, operations
+from .._table._libraries._arrow import ArrowColumns
+from .._table._text import Reading
+from ._versioned import Versioned
+
+State = dict[str, Any]
+SECONDS_FROM_1900 = 2_208_988_800  # times of day fell on 1 January 1900, and now fall in 1970
+FEW_ROWS = 4  # of a level; with more, an explainer may have stored the level's own mean
+
+
+def sampler_to_format_4(state: State) -> State:
+    """Convert the ``table_`` among the attributes of a sampler of format 1, 2 or 3."""
+    if not state.get("table_"):
+        return state
+    table = _to_format_4(state["table_"])
+    ops = operations(table["library"])
+    for k, column in enumerate(table["columns"]):
+        if column["decoding"] == "levels" and len(rare := _exchangeable_levels(state, k)):
+            cells = ops.labels(ops.restore(column["stored"]))
+            order = np.arange(len(cells))
+            order[rare] = sorted(rare, key=lambda code: content_hash(cells[code]))
+            table["columns"][k] = _reordered(ops, column, order)
+    return state | {"table_": table}
+
+
+def engine_to_format_4(engine: State, sampler: Any = None) -> State:
+    """Convert the table in an ``EngineState`` of format 3, whose sampler is already converted.
+
+    Rare levels take the order that they now have in the sampler's own copy of the table.
+    """
+    table = _to_format_4(engine["table"])
+    ops = operations(table["library"])
+    shortcut = engine["shortcut"]
+    of_sampler = getattr(sampler, "table_", None)
+    if of_sampler and not isinstance(sampler, Versioned):  # a user's own class converts nothing
+        sampler.table_ = of_sampler = _to_format_4(of_sampler)
+    for k, column in enumerate(table["columns"]):
+        if column["decoding"] != "levels" or not of_sampler:
+            continue
+        cells = ops.labels(ops.restore(column["stored"]))
+        if FEW_ROWS * len(cells) <= engine["summary"]["n_rows"]:
+            continue
+        code_of = {cell: code for code, cell in enumerate(cells)}
+        wanted = ops.labels(ops.restore(of_sampler["columns"][k]["stored"]))
+        order = np.array([code_of[cell] for cell in wanted])
+        table["columns"][k] = _reordered(ops, column, order)
+        if shortcut and (inputs := shortcut["cells"]):  # what the model reads of each level
+            pairs = zip(inputs["examples"], inputs["columns"], strict=True)
+            examples = [numbers[order] if source == k else numbers for numbers, source in pairs]
+            shortcut = shortcut | {"cells": inputs | {"examples": examples}}
+    return engine | {"table": table, "shortcut": shortcut}
+
+
+def _reordered(ops: ArrayColumns, column: State, order: np.ndarray) -> State:
+    return column | {"stored": ops.store(ops.take(ops.restore(column["stored"]), order))}
+
+
+def _to_format_4(table: State) -> State:
+    """Return a copy in today's format, with the same codes."""
+    ops = operations(table["library"])
+    return table | {"columns": [_column_to_format_4(ops, column) for column in table["columns"]]}
+
+
+def _column_to_format_4(ops: ArrayColumns, old: State) -> State:
+    column = {field: old[field] for field in ("name", "decoding", "holds")}
+    column["keys"] = old["keys"] if old["decoding"] == "nearest" else None
+    if "stored" in old:
+        column["stored"] = old["stored"]
+    else:  # format 1 kept the frame library's own object, which for Arrow had chunks
+        support = ops.whole(old["support"]) if isinstance(ops, ArrowColumns) else old["support"]
+        column["stored"] = ops.store(support)
+    if "reading" in old:
+        return column | {"decoding": "seen"} | _reading_to_format_4(old["reading"])
+    is_number = old["decoding"] == "nearest" and old["holds"] == "numbers"
+    if is_number and (np.abs(old["keys"][np.isfinite(old["keys"])]) >= EXACT_INTEGERS).any():
+        return column | {"decoding": "seen"}
+    return column
+
+
+def _reading_to_format_4(old: State) -> State:
+    """Format 3 kept the format of ``strftime``, or the marks and the unit of a number."""
+    if dates := old["dates"]:
+        reading = Reading(
+            of="dates",
+            convention=int(dates["day"].startswith("%d") and "%m" in dates["day"]),
+            is_settled=True,
+            units=[],
+            zone=dates["zone"],
+        )
+        return {"reading": reading, "origin": 0 if dates["day"] else SECONDS_FROM_1900}
+    numbers = old["numbers"]
+    reading = Reading(
+        of="numbers",
+        convention=int(numbers["point"] == ","),
+        is_settled=True,
+        units=[numbers["unit"].casefold()],
+        zone=None,
+    )
+    return {"reading": reading}
+
+
+def _exchangeable_levels(sampler: State, column: int) -> np.ndarray:
+    """Return the codes of a column's rarest levels, if the sampler learned nothing of any of them.
+
+    That is so for an identifier. Where a rule or the graph ties the column to another, each level
+    may have an effect of its own, and to move it would change values.
+    """
+    rules = sampler.get("rules_") or {}
+    tied = {rule[role] for rule in rules.get("lookups", ()) for role in ("key", "column")}
+    tied |= {k for rule in rules.get("derived", ()) for k in (rule["column"], *rule["keys"])}
+    are_rarest = []
+    for member in _members(sampler):
+        for child, parents in enumerate(member.get("parents_", ())):
+            tied |= {child, *parents} if parents else set()
+        encoding = member.get("encoding_", {})
+        tied |= {
+            twin[role] for twin in encoding.get("twins", ()) for role in ("leader", "follower")
+        }
+        for encoded in encoding.get("columns", ()):
+            if encoded["position"] == column and "buckets" in encoded:
+                are_rarest.append(_are_rarest(encoded["buckets"]))
+    if column in tied or len(set(map(len, are_rarest))) != 1:
+        return np.zeros(0, dtype=np.intp)
+    return np.flatnonzero(np.all(are_rarest, axis=0))
+
+
+def _members(sampler: State) -> Iterator[State]:
+    """Give the attributes of a sampler and of all the samplers inside it."""
+    yield sampler
+    for member in [*sampler.get("members_", {}).values(), sampler.get("starter_")]:
+        if member is not None:
+            yield from _members(vars(member))
+
+
+def _are_rarest(buckets: State) -> np.ndarray:
+    """Mark the levels that share the last one's bucket and weight, or that were never seen."""
+    bucket_of = buckets["bucket_of"][:-1]
+    share = np.zeros(len(bucket_of))
+    share[buckets["members"]] = np.diff(buckets["cumulative"], prepend=0)
+    last = buckets["members"].max()
+    return (bucket_of < 0) | ((bucket_of == bucket_of[last]) & np.isclose(share, share[last]))

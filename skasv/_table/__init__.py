@@ -1,10 +1,19 @@
-"""The only place that knows frames and dtypes: columns to numeric codes, and back."""
+"""The only place that knows frames and dtypes: columns to numeric codes, and back.
 
+``Table`` is what training showed of each column. ``Rows`` are rows to explain in the dtypes of
+that table; they give their codes to samplers, and build the model's input from drawn codes.
+"""
+
+from ._as_passed import (
+    call_unlabelled,
+    check_index_unread,
+    check_training_index,
+    check_zones_unread,
+)
 from ._gate import as_frame, check_container, check_labels, check_same_names, check_weights
-from ._index import call_unlabelled, check_index_unread, check_training_index
 from ._libraries import as_given, is_missing, is_record_batch
 from ._rows import Rows
-from ._schema import Table, upgrade_table
+from ._schema import Table
 from ._times import utc_offsets
 
 __all__ = [
@@ -19,8 +28,15 @@ __all__ = [
     "check_same_names",
     "check_training_index",
     "check_weights",
+    "check_zones_unread",
     "is_missing",
     "is_record_batch",
-    "upgrade_table",
     "utc_offsets",
 ]
+
+
+def upgrade_table(state: dict | None) -> dict | None:
+    """Until the samplers call ``sampler_to_format_4``."""
+    from .._storage._tables import _to_format_4
+
+    return state and _to_format_4(state)

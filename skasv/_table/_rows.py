@@ -1,12 +1,17 @@
-"""Rows to explain, and their completions with drawn cells."""
+"""Rows to explain, and their completions with drawn cells.
 
-from dataclasses import dataclass
+To estimate v(S), a row keeps the cells in S and gets drawn ones for the rest. Codes cannot describe
+every cell (all new levels have the code -1), so a known cell is copied from the row itself unless
+decoding its code would give just that cell.
+"""
+
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ._columns import cast_safely
+from ._alignment import cast_safely
 from ._decoding import decode
 from ._libraries import EXACT_INTEGERS
 from ._schema import Table
@@ -20,15 +25,25 @@ class Rows:
     """Aligned columns of some rows. The caller's data is only ever read.
 
     ``labels`` is the index of a pandas frame, unless that only counts the rows.
+    ``in_other_zones`` has the columns that were moved to the training time zone, as they came.
     """
 
     table: Table
     columns: list[Any]
     labels: Any = None
+    in_other_zones: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
     def read(cls, table: Table, X: Any) -> Self:
-        return cls(table, table.align(X), table.labels_of(X))
+        """Match a checked table to the training table."""
+        given = table.split(X)
+        columns = table.align(given)
+        in_other_zones = {
+            k: given[k]
+            for k, zone in table.dates.items()
+            if given[k] is not columns[k] and table.ops.export(given[k]).zone not in (None, zone)
+        }
+        return cls(table, columns, table.labels_of(X), in_other_zones)
 
     @classmethod
     def from_codes(cls, table: Table, codes: np.ndarray) -> Self:
@@ -40,9 +55,11 @@ class Rows:
 
     def __getitem__(self, index: slice | np.ndarray) -> Self:
         positions = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
-        columns = [self.table.ops.take(column, positions) for column in self.columns]
+        take = self.table.ops.take
+        columns = [take(column, positions) for column in self.columns]
+        in_other_zones = {k: take(column, positions) for k, column in self.in_other_zones.items()}
         labels = None if self.labels is None else self.labels[positions]
-        return type(self)(self.table, columns, labels)
+        return type(self)(self.table, columns, labels, in_other_zones)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -71,7 +88,8 @@ class Rows:
         ``index`` has shape (n,), ``known`` (n, n_masks, 1, n_columns) and ``draws``
         (n, n_masks, n_draws, n_columns). The result has one row per draw.
         """
-        own_row, table = index[:, None, None], self.table
+        table = self.table
+        own_row = index[:, None, None]
         if self._array_dtype is not None:
             if self._array_dtype.kind != "f":
                 draws = np.rint(draws)
@@ -105,57 +123,66 @@ class Rows:
         return self.table.join([self._column(k, own_row, codes) for k, codes in enumerate(cells.T)])
 
     def _column(self, k: int, own_row: np.ndarray, codes: np.ndarray) -> Any:
-        table, ops = self.table, self.table.ops
-        if self._told_by_codes[k]:
-            return decode(table, k, codes)
+        if self._columns_given_by_codes[k]:
+            return decode(self.table, k, codes)
         # Known cells are taken from the column itself, so no conversion can touch them.
-        own = codes.view(np.uint64) == _OWN_CELL
-        if table.n_levels[k]:
-            pool, position = self._level_pools[k], np.where(own, 0, codes).astype(np.intp)
+        is_own = codes.view(np.uint64) == _OWN_CELL
+        if k in self._level_pools:
+            pool = self._level_pools[k]
+            position = np.where(is_own, 0, codes).astype(np.intp)
         else:
-            pool, position = self._append(k, decode(table, k, codes[~own])), np.cumsum(~own) - 1
-        return ops.take(pool, np.where(own, own_row, len(self) + position))
+            pool = self._append(k, decode(self.table, k, codes[~is_own]))
+            position = np.cumsum(~is_own) - 1
+        return self.table.ops.take(pool, np.where(is_own, own_row, len(self) + position))
 
     def _append(self, k: int, cells: Any) -> Any:
         """Append cells of the training dtype to a column, which may have needed a wider one."""
-        ops, own = self.table.ops, self.columns[k]
+        ops = self.table.ops
+        column = self.columns[k]
         if not len(cells):
-            return own
-        cast = None if ops.same_dtype(own, cells) else cast_safely(ops, cells, own)
-        return ops.concat(own, cells if cast is None else cast)
+            return column
+        cast = None if ops.same_dtype(column, cells) else cast_safely(ops, cells, column)
+        return ops.concat(column, cells if cast is None else cast)
 
     @cached_property
     def _level_pools(self) -> dict[int, Any]:
         """For each column of levels that needs them: its own cells, and then training's."""
-        needed = np.flatnonzero((self.table.n_levels > 0) & ~self._told_by_codes).tolist()
-        return {k: self._append(k, self.table.columns[k]["support"]) for k in needed}
+        return {
+            k: self._append(k, schema["support"])
+            for k, schema in enumerate(self.table.columns)
+            if schema["decoding"] == "levels" and not self._columns_given_by_codes[k]
+        }
 
     @cached_property
-    def _told(self) -> np.ndarray:
+    def _given_by_codes(self) -> np.ndarray:
         """Mark the cells that are just what a drawn cell with the same code would be."""
-        ops, told = self.table.ops, np.zeros(self.codes.shape, dtype=bool)
-        for k, (column, learned) in enumerate(zip(self.columns, self.table.columns, strict=True)):
-            if learned["decoding"] == "nearest" or not ops.same_dtype(column, learned["support"]):
+        ops = self.table.ops
+        is_given = np.zeros(self.codes.shape, dtype=bool)
+        for k, (column, schema) in enumerate(zip(self.columns, self.table.columns, strict=True)):
+            if schema["decoding"] in ("seen", "nearest"):
                 continue
-            codes, kind = self.codes[:, k], ops.kind(column)
-            if kind == "object":  # True and 1 have one code, as have None and NaN
-                plain = str if learned["decoding"] == "levels" else float
-                told[:, k] = [type(cell) is plain for cell in ops.values(column)]
-            elif learned["decoding"] == "levels":
-                told[:, k] = kind != "float"
+            if not ops.same_dtype(column, schema["support"]):
+                continue
+            codes = self.codes[:, k]
+            kind = ops.kind(column)
+            if kind == "object":  # True and 1 have one code, as have None and pandas' NA
+                plain = str if schema["decoding"] == "levels" else float
+                is_given[:, k] = [type(cell) is plain for cell in ops.values(column)]
+            elif schema["decoding"] == "levels":  # a missing cell may be of another kind
+                is_given[:, k] = kind != "float"
             elif kind == "integer":
-                told[:, k] = np.abs(codes) < EXACT_INTEGERS
+                is_given[:, k] = np.abs(codes) < EXACT_INTEGERS
             else:  # only numpy has a single way to say that a float is missing
-                told[:, k] = isinstance(ops.dtype(column), np.dtype) | ~np.isnan(codes)
-        return told & ((self.table.n_levels == 0) | (self.codes >= 0))
+                is_given[:, k] = isinstance(ops.dtype(column), np.dtype) | ~np.isnan(codes)
+        return is_given & ((self.table.n_levels == 0) | (self.codes >= 0))
 
     @cached_property
-    def _told_by_codes(self) -> np.ndarray:
-        return np.asarray(self._told.all(axis=0))
+    def _columns_given_by_codes(self) -> np.ndarray:
+        return np.asarray(self._given_by_codes.all(axis=0))
 
     @cached_property
     def _own_codes(self) -> np.ndarray:
-        return np.where(self._told, self.codes, _OWN_CELL.view(float))
+        return np.where(self._given_by_codes, self.codes, _OWN_CELL.view(float))
 
     @cached_property
     def _array_dtype(self) -> np.dtype | None:
@@ -163,4 +190,5 @@ class Rows:
         first = self.table.columns[0]["support"]
         if self.table.library != "numpy" or first.dtype.kind not in "fiu":
             return None
-        return first.dtype if not self.table.n_levels.any() and self._told.all() else None
+        is_plain = not self.table.n_levels.any() and self._given_by_codes.all()
+        return first.dtype if is_plain else None

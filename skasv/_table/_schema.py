@@ -1,4 +1,8 @@
-"""What the training table looked like, and the check of every later table against it."""
+"""What the training table looked like, and the check of every later table against it.
+
+``Table`` is the one bridge between the user's frame and the float64 codes that samplers and games
+work on. It is learned once in ``fit``, and holds a schema for each column but no row.
+"""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -7,23 +11,22 @@ from typing import Any, Self
 
 import numpy as np
 
+from ._alignment import align_column, check_sort
 from ._columns import (
     TIMES,
-    align_column,
-    check_sort,
+    ColumnSchema,
+    codes_of_cells,
+    encode_labels,
+    encode_numbers,
+    holds_dates_as_text,
     learn_column,
     restore_column,
     store_column,
 )
 from ._gate import check_same_names
 from ._libraries import library_of, operations
-from ._text import MARK, read_cells
+from ._text import check_convention
 from ._times import TimeGrid, zone_name
-
-
-def upgrade_table(state: dict[str, Any] | None) -> dict[str, Any] | None:
-    """Return ``Table.state`` in today's format, given it in any; None stays None."""
-    return state and Table(**state).state
 
 
 class Table:
@@ -36,15 +39,17 @@ class Table:
     def __init__(
         self, library: str, shape: tuple[int, ...], names: list[Any] | None, columns: Iterable[Any]
     ):
-        self.library, self.shape, self.names = library, shape, names
+        self.library = library
+        self.shape = shape
+        self.names = names
         self.ops = operations(library)
-        self.columns = [restore_column(self.ops, column) for column in columns]
+        self.columns: list[ColumnSchema] = [restore_column(self.ops, state) for state in columns]
 
     @classmethod
     def learn(cls, X: Any, categorical: np.ndarray | None = None, read_text: bool = True) -> Self:
         """Describe a checked table; ``categorical`` marks columns of numbers that are labels.
 
-        With ``read_text``, text that spells numbers or dates is coded as those.
+        With ``read_text``, text that holds numbers or dates is ordered by them.
         """
         library = library_of(X)
         ops = operations(library)
@@ -52,7 +57,8 @@ class Table:
         columns = []
         for k, column in enumerate(ops.split(X)):
             declared = categorical is not None and categorical[k]
-            columns.append(learn_column(ops, column, names[k] if names else k, declared, read_text))
+            schema = learn_column(ops, column, names[k] if names else k, declared, read_text)
+            columns.append(store_column(ops, schema))
         return cls(library, tuple(X.shape[1:]), names, columns)
 
     @staticmethod
@@ -90,27 +96,26 @@ class Table:
         A zone has a name such as "Europe/Oslo" or "+02:00", and is None for naive dates.
         """
         zones = {}
-        for k, c in enumerate(self.columns):
-            if "reading" in c and (spelling := c["reading"]["dates"]):
-                zones[k] = spelling["zone"]
-            elif c["decoding"] == "nearest" and c["holds"] in ("dates", "dates with a time zone"):
-                zones[k] = zone_name(self.ops.values(self.ops.take(c["support"], np.array([0])))[0])
+        for k, schema in enumerate(self.columns):
+            if holds_dates_as_text(schema):
+                zones[k] = schema["reading"]["zone"]
+            elif schema["decoding"] == "nearest" and str(schema["holds"]).startswith("dates"):
+                (earliest,) = self.ops.values(self.ops.take(schema["support"], np.array([0])))
+                zones[k] = zone_name(earliest)
         return zones
 
     @cached_property
     def time_grids(self) -> dict[int, TimeGrid]:
         """For each column of dates or durations, the resolution that training showed."""
         grids = {}
-        for k, learned in enumerate(self.columns):
-            if learned["decoding"] != "nearest" or not (
-                learned["holds"] in TIMES or k in self.dates
-            ):
+        for k, schema in enumerate(self.columns):
+            if schema["decoding"] != "nearest" or schema["holds"] not in TIMES:
                 continue
-            present = learned["keys"] < MARK
-            if self.ops.kind(learned["support"]) == "time":
-                times = self.ops.times(learned["support"])[present]
+            present = ~np.isnan(schema["keys"])
+            if self.ops.kind(schema["support"]) == "time":
+                times = self.ops.times(schema["support"])[present]
             else:
-                fraction, whole = np.modf(learned["keys"][present])
+                fraction, whole = np.modf(schema["keys"][present])
                 ticks = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
                 times = ticks.view("M8[us]" if k in self.dates else "m8[us]")
             grids[k] = TimeGrid.learn(times, self.dates.get(k))
@@ -120,60 +125,71 @@ class Table:
     def decimal_places(self) -> dict[int, int | None]:
         """For each column of number objects, the digits after the point; None if any will do."""
         places: dict[int, int | None] = {}
-        for k, learned in enumerate(self.columns):
-            if learned["decoding"] == "nearest" and learned["holds"] == "numbers":
-                cells = self.ops.distinct(learned["support"])
+        for k, schema in enumerate(self.columns):
+            if schema["decoding"] == "nearest" and schema["holds"] == "numbers":
+                cells = self.ops.distinct(schema["support"])
                 exact = [cell for cell in cells if isinstance(cell, Decimal) and cell.is_finite()]
-                whole = (np.rint(learned["keys"]) == learned["keys"]).sum() == len(cells)
+                whole = (np.rint(schema["keys"]) == schema["keys"]).sum() == len(cells)
                 digits = [max(0, -int(cell.as_tuple().exponent)) for cell in exact]
                 places[k] = max(digits, default=0 if whole else None)
         return places
 
     @cached_property
-    def _codes_of_levels(self) -> dict[int, dict[Any, int]]:
+    def _codes_of_cells(self) -> dict[int, dict[Any, float]]:
+        """For each column that is drawn only as its training cells, the code of each."""
         return {
-            k: {key: code for code, key in enumerate(self.columns[k]["keys"])}
-            for k in np.flatnonzero(self.n_levels).tolist()
+            k: codes_of_cells(self.ops, schema)
+            for k, schema in enumerate(self.columns)
+            if schema["decoding"] in ("levels", "seen")
         }
 
-    def align(self, X: Any) -> list[Any]:
-        """Return the columns of a checked table, in the training container and dtypes."""
+    def split(self, X: Any) -> list[Any]:
+        """Return the columns of a checked table, as objects of the training table's library."""
         if tuple(X.shape[1:]) != self.shape:
             raise ValueError(f"Each row of X has shape {X.shape[1:]}, but had {self.shape} in fit.")
         library = library_of(X)
-        theirs = operations(library)
-        check_same_names(theirs.names(X), self.names)
-        columns = theirs.split(X)
+        given_ops = operations(library)
+        check_same_names(given_ops.names(X), self.names)
+        columns = given_ops.split(X)
         if library != self.library:
-            for k, learned in enumerate(self.columns):
-                check_sort(theirs, columns[k], learned)
-                columns[k] = self.ops.receive(theirs.export(columns[k]), learned["support"])
-        return [align_column(self.ops, *pair) for pair in zip(columns, self.columns, strict=True)]
+            for k, schema in enumerate(self.columns):
+                check_sort(given_ops, columns[k], schema, self.ops)
+                columns[k] = self.ops.receive(given_ops.export(columns[k]), schema["support"])
+        return columns
+
+    def align(self, columns: list[Any]) -> list[Any]:
+        """Give the columns from ``split`` the training dtypes, or refuse them."""
+        columns = [
+            align_column(self.ops, *pair) for pair in zip(columns, self.columns, strict=True)
+        ]
+        for k, schema in enumerate(self.columns):
+            if "reading" in schema:
+                seen = self._codes_of_cells[k]
+                unseen = [str(cell) for cell in self.ops.distinct(columns[k]) if cell not in seen]
+                check_convention(schema["reading"], unseen, schema["name"])
+        return columns
 
     def encode(self, columns: list[Any]) -> np.ndarray:
         """Return aligned columns as float64 codes, with -1 for a level not seen in training."""
         codes = np.empty((len(columns[0]), len(columns)))
-        for k, column in enumerate(columns):
-            if self.n_levels[k]:
-                code_of = self._codes_of_levels[k]
-                codes[:, k] = [code_of.get(value, -1) for value in self.ops.values(column)]
-            elif reading := self.columns[k].get("reading"):
-                codes[:, k] = read_cells(reading, self.ops.values(column))
+        for k, (column, schema) in enumerate(zip(columns, self.columns, strict=True)):
+            if code_of := self._codes_of_cells.get(k):
+                codes[:, k] = encode_labels(schema, code_of, self.ops.labels(column))
             else:
-                codes[:, k] = self.ops.numbers(column)
+                codes[:, k] = encode_numbers(self.ops, schema, column)
         return codes
 
     def check_draws(self, codes: np.ndarray) -> np.ndarray:
         """Refuse level codes from a user's sampler that mean nothing, and round its integers."""
-        for k, learned in enumerate(self.columns):
+        for k, schema in enumerate(self.columns):
             drawn = codes[..., k]
             if self.n_levels[k]:
                 if not ((drawn >= 0) & (drawn < self.n_levels[k]) & (drawn % 1 == 0)).all():
                     raise ValueError(
-                        f"The sampler drew a code for column {learned['name']!r} that is not one "
+                        f"The sampler drew a code for column {schema['name']!r} that is not one "
                         f"of 0 to {self.n_levels[k] - 1}."
                     )
-            elif self.ops.kind(learned["support"]) == "integer":
+            elif schema["decoding"] == "cast" and self.ops.kind(schema["support"]) == "integer":
                 np.rint(drawn, out=drawn)
         return codes
 
@@ -181,9 +197,10 @@ class Table:
     def limits(self) -> np.ndarray:
         """The least and the greatest code that each column's dtype can hold, in two rows."""
         limits = np.tile([[-np.inf], [np.inf]], len(self.columns))
-        for k, learned in enumerate(self.columns):
-            if not self.n_levels[k] and self.ops.kind(learned["support"]) in ("integer", "object"):
-                limits[:, k] = self.ops.limits(learned["support"])
+        for k, schema in enumerate(self.columns):
+            may_be_new = schema["decoding"] in ("cast", "nearest")
+            if may_be_new and self.ops.kind(schema["support"]) in ("integer", "object"):
+                limits[:, k] = self.ops.limits(schema["support"])
         return limits
 
     def clip(self, codes: np.ndarray) -> np.ndarray:
@@ -200,4 +217,6 @@ class Table:
         if (self.library, self.shape, self.names) != (other.library, other.shape, other.names):
             return False
         pairs = zip(self.columns, other.columns, strict=True)
-        return all(self.ops.same_dtype(own["support"], theirs["support"]) for own, theirs in pairs)
+        return all(
+            self.ops.same_dtype(first["support"], second["support"]) for first, second in pairs
+        )

@@ -1,127 +1,176 @@
-"""A column of text that means numbers or dates, as a reader leaves it after one stray cell."""
+"""Whether a column of text holds numbers or dates, and by which convention.
+
+Amounts such as "USD 5120.50" seldom repeat, so as unordered levels they would teach a sampler
+nothing. A *reading* gives each cell a number to be ordered by. It serves learning alone: the model
+gets the cells themselves, so a wrong guess here can cost precision but never makes up a cell.
+"""
 
 import warnings
 from collections import Counter
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from ._spelling import Dates, Numbers, date_spellings, number_spellings, read_dates, read_numbers
+from ._parsing import read_date, read_moment, read_number, split_number, unit_of
+from ._times import zone_name
 
-NEARLY_ALL = 0.9  # of the rows, or of the distinct cells
+NEARLY_ALL = 0.9  # of the rows or of the distinct cells; the rest are stray cells, such as "?"
 FEW_VALUES = 12  # as levels, so few cost no more to learn than a curve does
-ROWS_PER_LABEL = 10  # with so many rows for each, a code loses little by having no order
-N_SCREENED = 64  # distinct cells, which rule out nearly every spelling
-# A mark such as "?" has a code that no amount reaches, and that samplers draw only as itself.
-# The first mark of a column with no empty cell is NaN.
-MARK, MAX_MARKS = 1e200, 16
+ROWS_PER_LABEL = 10  # with so many rows for each, a label loses little by having no order
+MAX_UNITS = 3  # with more, as in "A12" to "Z99", the letters say more than the number
+N_SCREENED = 64  # distinct cells, which show at little cost that most columns are plain text
 
 
 class Reading(TypedDict):
-    """How a column's text is read: as ``numbers`` or as ``dates``, but for its ``marks``.
+    """How the cells of a text column are turned into numbers.
 
-    If it is ``closed``, its numbers may be labels, so no new text is ever written.
+    Attributes
+    ----------
+    of : "numbers" or "dates"
+    convention : int
+        0 for a decimal point or the month first, and 1 for a decimal comma or the day first.
+    is_settled : bool
+        Whether some training cell ruled the other convention out.
+    units : list of str
+        What may stand around a number. A cell with other text is not read.
+    zone : str or None
+        The offset from UTC that the dates state.
     """
 
-    numbers: Numbers | None
-    dates: Dates | None
-    marks: dict[Any, float]
-    closed: bool
+    of: Literal["numbers", "dates"]
+    convention: int
+    is_settled: bool
+    units: list[str]
+    zone: str | None
 
 
-def learn_reading(cells: list[Any], name: Any) -> Reading | None:
-    """Return None if the cells are levels. Missing ones are None."""
-    counts = Counter(cells)
-    has_empty = counts.pop(None, 0)
-    texts, rows = [str(cell) for cell in counts], np.array(list(counts.values()))
-    if len(texts) <= FEW_VALUES or not (readings := _likely_readings(texts)):
+def learn_reading(
+    texts: list[str], counts: np.ndarray, name: Any
+) -> tuple[Reading, np.ndarray] | None:
+    """Return the reading of distinct texts and their numbers, or None if they are levels.
+
+    ``counts`` has the number of rows of each text. A text that holds no number gets NaN.
+    """
+    if len(texts) <= FEW_VALUES or (reading := _propose(texts, counts)) is None:
         return None
-    parsed = [_parse(reading, texts) for reading in readings]
-    n_read = [np.isfinite(codes).sum() for codes in parsed]
-    reading, codes = readings[best := int(np.argmax(n_read))], parsed[best]
-    is_read = np.isfinite(codes)
-    bare = [text for text, own in zip(texts, is_read, strict=True) if own and text.isdigit()]
-    reading["closed"] = len(bare) == is_read.sum() and len(bare) <= rows[is_read].sum() / 2
-    # A reader would have made numbers of bare digits, so whoever kept them as text meant labels.
-    is_code = len(bare) == len(texts) and rows.mean() >= ROWS_PER_LABEL
-    is_padded = any(text[0] == "0" for text in bare) and len(set(map(len, bare))) == 1
-    if is_read.sum() <= FEW_VALUES or is_code or (is_padded and len(bare) == is_read.sum()):
+    both = _read_both_ways(reading, texts)
+    n_read = np.isfinite(both).sum(axis=0)
+    reading["convention"] = int(n_read.argmax())
+    reading["is_settled"] = bool(n_read[0] != n_read[1])
+    numbers = both[:, reading["convention"]]
+    is_read = np.isfinite(numbers)
+    if is_read.sum() <= FEW_VALUES:
         return None
-    if max(is_read.mean(), np.average(is_read, weights=rows)) < NEARLY_ALL:
+    if max(is_read.mean(), np.average(is_read, weights=counts)) < NEARLY_ALL:
         if is_read.mean() > 0.5:
-            _warn_of_mixture(name, texts[is_read.argmax()], texts[is_read.argmin()])
+            _warn(
+                f"Column {name!r} mixes numbers or dates such as {texts[is_read.argmax()]!r} with "
+                f"much other text, such as {texts[is_read.argmin()]!r}, so each spelling counts "
+                "as a level of its own. Parse it, or name it in categorical_features if they are "
+                "labels."
+            )
         return None
-    for other, n in zip(parsed, n_read, strict=True):
-        if n == n_read[best] and (differs := is_read & (other != codes)).any():
-            at = differs.argmax()
-            _warn_of_ambiguity(name, texts[at], np.r_[codes[at], other[at]], reading)
-            break
-    marks = [cell for cell, own in zip(counts, is_read, strict=True) if not own]
-    for place, mark in enumerate(sorted(marks, key=counts.__getitem__, reverse=True)):
-        reading["marks"][mark] = MARK * min(place + bool(has_empty), MAX_MARKS) or np.nan
-    return reading
+    if len(reading["units"]) > 1:
+        _warn(
+            f"Column {name!r} holds numbers beside {' and '.join(map(repr, reading['units']))}, "
+            "and is ordered by the numbers alone. If those are different units, convert them to "
+            "one; if the cells are labels, name the column in categorical_features."
+        )
+    if not reading["is_settled"] and (doubt := _ambiguity(reading, texts, both)):
+        _warn(f"Column {name!r} is ambiguous, since no cell settles {doubt}")
+    return reading, numbers
 
 
-def _likely_readings(texts: list[str]) -> list[Reading]:
+def read_texts(reading: Reading, texts: list[str]) -> np.ndarray:
+    """Return the number that each text holds, or NaN."""
+    return _read_both_ways(reading, texts)[:, reading["convention"]]
+
+
+def check_convention(reading: Reading, texts: list[str], name: Any) -> None:
+    """Refuse new texts that follow the other convention, by which some of them would be misread."""
+    both = _read_both_ways(reading, texts)
+    if not (doubt := _ambiguity(reading, texts, both)):
+        return
+    is_read = np.isfinite(both)
+    by_ours, by_other = is_read[:, reading["convention"]], is_read[:, 1 - reading["convention"]]
+    if by_other.sum() > by_ours.sum():
+        raise ValueError(
+            f"Column {name!r} holds {texts[(by_other & ~by_ours).argmax()]!r}, so it is not spelt "
+            f"as in fit. That confuses {doubt}"
+        )
+    if not reading["is_settled"] and by_other.sum() == by_ours.sum():
+        _warn(f"Column {name!r} is ambiguous, since no cell settles {doubt}")
+
+
+def _propose(texts: list[str], counts: np.ndarray) -> Reading | None:
+    """Tell dates from numbers from labels. The convention is still to be chosen."""
     screened = texts[:: 1 + len(texts) // N_SCREENED]
-
-    def likely(numbers: list[Numbers], dates: list[Dates]) -> list[Reading]:
-        pairs = [(own, None) for own in numbers] + [(None, own) for own in dates]
-        found = [Reading(numbers=a, dates=b, marks={}, closed=False) for a, b in pairs]
-        return [own for own in found if np.isfinite(_parse(own, screened)).mean() > 0.25]
-
-    if likely(list(number_spellings(screened)), []):  # a rare comma may be missing from the sample
-        return likely(list(number_spellings(texts)), [])
-    return likely([], list(date_spellings(screened)))
-
-
-def _parse(reading: Reading, texts: list[str]) -> np.ndarray:
-    if reading["dates"]:
-        return read_dates(reading["dates"], texts)
-    assert reading["numbers"]
-    return read_numbers(reading["numbers"], texts)
+    moments = [moment for text in screened if (moment := read_moment(text))]
+    if len(moments) > len(screened) / 2:
+        zone = zone_name(moments[0])
+        return Reading(of="dates", convention=0, is_settled=False, units=[], zone=zone)
+    if not any(split_number(text)[1] for text in screened):
+        return None
+    cells_of_unit = Counter(unit_of(text) for text in texts if split_number(text)[1])
+    del cells_of_unit[""]  # a bare number is always read
+    units = [unit for unit, n in cells_of_unit.most_common(MAX_UNITS) if n > FEW_VALUES]
+    if _are_labels(texts, counts, units):
+        return None
+    return Reading(of="numbers", convention=0, is_settled=False, units=sorted(units), zone=None)
 
 
-def read_cells(reading: Reading, cells: list[Any]) -> np.ndarray:
-    """Return the cells' codes. A mark that training did not show counts as missing."""
-    distinct = list(dict.fromkeys(cells))
-    code_of = dict(zip(distinct, _parse(reading, [str(cell) for cell in distinct]), strict=True))
-    code_of |= reading["marks"]
-    return np.array([code_of[cell] for cell in cells], dtype=float)
+def _are_labels(texts: list[str], counts: np.ndarray, units: list[str]) -> bool:
+    """Recognise codes such as "007", and recurring ones such as "17", "Store 17" or "E11.9"."""
+    parts = [(before, digits) for before, digits, _ in map(split_number, texts) if digits]
+    are_whole = all(digits.isdigit() for _, digits in parts)
+    same_width = len({len(digits) for _, digits in parts}) == 1
+    if are_whole and same_width and any(digits[0] == "0" for _, digits in parts):
+        return True
+    if counts.mean() < ROWS_PER_LABEL:
+        return False
+    are_named = np.mean([before[:1].isalpha() for before, _ in parts]) > 0.5
+    # A reader would have made numbers of bare digits, so whoever kept them as text meant labels.
+    are_bare = all(text.isdigit() for text in texts)
+    return bool(are_bare or (are_named and (are_whole or len(units) != 1)))
+
+
+def _read_both_ways(reading: Reading, texts: list[str]) -> np.ndarray:
+    """Return an array of shape (n_texts, 2), with a column for each convention."""
+    if reading["of"] == "dates":
+        return np.reshape([read_date(text) for text in texts], (-1, 2))
+    units, unread = {"", *reading["units"]}, (np.nan, np.nan)
+    return np.reshape([read_number(t) if unit_of(t) in units else unread for t in texts], (-1, 2))
+
+
+def _ambiguity(reading: Reading, texts: list[str], both: np.ndarray) -> str | None:
+    """Describe a text that the two conventions read differently, if there is one."""
+    differs = np.isfinite(both).all(axis=1) & (both[:, 0] != both[:, 1])
+    if not differs.any():
+        return None
+    first = differs.argmax()
+    values, doubt = both[first], "the marks for thousands and decimals"
+    if reading["of"] == "dates":
+        values, doubt = values.astype("M8[s]").astype("M8[D]"), "day and month"
+    return (
+        f"{doubt}: {texts[first]!r} is read as {values[reading['convention']]}, but may mean "
+        f"{values[1 - reading['convention']]}. Parse the column yourself to settle it."
+    )
 
 
 def warn_of_lost_thousands(numbers: np.ndarray, name: Any) -> None:
     """A reader takes 1.234 for a fraction, which puts the largest cells below the whole ones."""
     values = np.unique(numbers)
     values = values[np.isfinite(values) & (values != 0)]
-    whole, parted = np.abs(values[values % 1 == 0]), np.abs(values[values % 1 != 0])
-    if min(len(whole), len(parted)) <= FEW_VALUES or whole.max() >= 1000 or parted.min() < 1:
+    whole = np.abs(values[values % 1 == 0])
+    fractions = np.abs(values[values % 1 != 0])
+    if min(len(whole), len(fractions)) <= FEW_VALUES or whole.max() >= 1000 or fractions.min() < 1:
         return
-    if np.median(whole) > parted.max() and (parted.round(3) == parted).all():
-        warnings.warn(
+    if np.median(whole) > fractions.max() and (fractions.round(3) == fractions).all():
+        _warn(
             f"Column {name!r} holds whole numbers up to {whole.max():g} beside small ones such as "
-            f"{parted[0]:.3f}. If that point marks thousands, read the file again and say so.",
-            UserWarning,
-            stacklevel=2,
+            f"{fractions[0]:.3f}. If that point marks thousands, read the file again and say so."
         )
 
 
-def _warn_of_mixture(name: Any, read: str, unread: str) -> None:
-    warnings.warn(
-        f"Column {name!r} mixes numbers or dates such as {read!r} with much other text, such as "
-        f"{unread!r}, so each spelling counts as a level of its own. Parse it, or name it in "
-        "categorical_features if they are labels.",
-        UserWarning,
-        stacklevel=2,
-    )
-
-
-def _warn_of_ambiguity(name: Any, text: str, codes: np.ndarray, reading: Reading) -> None:
-    taken, other = codes.astype("M8[s]").astype("M8[D]") if reading["dates"] else codes
-    doubt = "day and month" if reading["dates"] else "the marks for thousands and decimals"
-    warnings.warn(
-        f"Column {name!r} is ambiguous, since no cell tells {doubt} apart: {text!r} is read as "
-        f"{taken}, but may mean {other}. Parse the column yourself to settle it.",
-        UserWarning,
-        stacklevel=2,
-    )
+def _warn(message: str) -> None:
+    warnings.warn(message, UserWarning, stacklevel=3)

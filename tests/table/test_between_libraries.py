@@ -11,13 +11,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from fixtures.frames import make_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from spies import Spy, explainer, people, person_score
 
-from skasv._table import Rows, Table, upgrade_table
+from skasv._table import Rows, Table
 
 OSLO = ZoneInfo("Europe/Oslo")
 LEVELS = pa.dictionary(pa.int32(), pa.string())
@@ -139,10 +138,33 @@ def test_a_missing_float_from_pandas_is_marked_as_in_training(make, mark):
         assert cells(found["a"]) == ["nan", "None"]
 
 
-@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
-def test_nulls_beside_nan_get_a_warning(make):
-    with pytest.warns(UserWarning, match="'a' holds both nulls and NaN"):
-        Table.learn(make({"a": [1.5, None, np.nan]}))
+@pytest.mark.parametrize(
+    "X",
+    [
+        pl.DataFrame({"a": [1.5, None, np.nan, 4.0]}),
+        pa.table({"a": pa.array([1.5, None, np.nan, 4.0], pa.float32())}),
+        pd.DataFrame({"a": ["x", None, np.nan, "y"]}, dtype=object),
+    ],
+    ids=["polars", "pyarrow", "objects"],
+)
+def test_null_and_nan_keep_their_own_codes(X):
+    table = Table.learn(X)
+    assert cells(Rows.from_codes(table, Rows.read(table, X).codes).native()["a"]) == cells(X["a"])
+
+
+@pytest.mark.parametrize("sampler", ["auto", "marginal"])
+def test_null_and_nan_are_each_drawn_at_their_own_rate(sampler):
+    rng = np.random.default_rng(0)
+    sort = rng.permutation(np.repeat([0, 1, 2], [60, 180, 360]))
+    x = pa.array(np.where(sort == 1, np.nan, rng.normal(size=600)), mask=sort == 0)
+    X = pa.table({"unread": rng.normal(size=600), "x": x})
+
+    def model(X):
+        return np.column_stack([X["x"].is_null(), X["x"].is_nan().fill_null(False)]) @ [4.0, 1.0]
+
+    fitted = explainer(model, sampler, max_evals=4000).fit(X)
+    # Drawing only nulls would give 1.6, and only NaN 0.4.
+    assert fitted.coalition_value(X[:20], ["unread"]).mean() == pytest.approx(0.7, abs=0.15)
 
 
 def test_arrow_categories_keep_their_training_codes_across_chunks():
@@ -214,19 +236,6 @@ def test_a_stored_table_names_no_frame_library_and_comes_back_the_same():
         found = Rows.from_codes(restored, codes).native()
         assert layout(found) == layout(X)
         assert cells(found["a"]) == cells(X["a"])
-
-
-@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
-def test_the_state_of_format_1_is_upgraded(library):
-    X = make_frame(library)[0]
-    table = Table.learn(X)
-    old = table.state | {"columns": [dict(column) for column in table.columns]}
-    for column in old["columns"] if library == "pyarrow" else []:
-        column["support"] = pa.chunked_array([column["support"]])
-    upgraded = Table(**WithoutFrames(io.BytesIO(pickle.dumps(upgrade_table(old)))).load())
-    assert upgraded.same_layout(table)
-    assert_array_equal(Rows.read(upgraded, X).codes, Rows.read(table, X).codes)
-    assert upgrade_table(None) is None
 
 
 @pytest.mark.filterwarnings("error:X (has|does not have valid) feature names")

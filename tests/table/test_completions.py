@@ -41,10 +41,10 @@ def test_each_distinct_completion_is_built_once_from_draws_of_any_strides(seed, 
     ("cells", "codes", "right"),
     [
         ([Decimal("1.25"), Decimal("3.50")], [1.25, 2.004, -7.777], ["1.25", "2.00", "-7.78"]),
-        ([2**60 + 1, 3], [2**60, 40.4, 2**62], [2**60 + 1, 40, 2**62]),
+        ([2**60 + 1, 3], [2**60, 40.4, 2**62], [2**60 + 1, 3, 2**60 + 1]),
     ],
 )
-def test_drawn_decimals_and_huge_integers_are_rounded_and_not_snapped(make, cells, codes, right):
+def test_a_drawn_decimal_may_be_new_but_a_huge_integer_may_not(make, cells, codes, right):
     table = Table.learn(make({"a": cells}))
     (found,) = Rows.from_codes(table, np.array(codes, float)[:, None]).columns
     assert list(map(str, table.ops.values(found))) == list(map(str, right))

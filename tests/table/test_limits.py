@@ -59,7 +59,7 @@ def test_groups_bring_the_widest_table_within_the_limit():
 
 def test_too_many_levels_are_refused_by_the_name_of_the_column(monkeypatch):
     monkeypatch.setattr(_columns, "MAX_LEVELS", 20)
-    X = pd.DataFrame({"x": 0.0, "id": [f"n{k}" for k in range(21)]})
+    X = pd.DataFrame({"x": 0.0, "id": [f"n{k:02}" for k in range(21)]})
     check_refused(X, "'id' has 21 levels, and the limit is 20")
     assert explainer(Spy()).fit(X[:20]).n_features_in_ == 2
 

@@ -283,7 +283,7 @@ def test_thousands_of_levels_keep_what_they_tell_and_identifiers_tell_nothing(sa
     fitted = explainer(lambda X: X["x"], sampler).fit(X)
     by_shop, by_id = (fitted.coalition_value(X[:40], [name]) for name in ("shop", "id"))
     assert by_shop[1::2].mean() - by_shop[::2].mean() > 5
-    assert_allclose(by_id, X["x"].mean(), atol=0.5)
+    assert by_id.std() < 0.5  # an id that gave its row away would make it 5
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])

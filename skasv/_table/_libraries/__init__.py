@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ._arrow import ArrowColumns, BatchColumns
 from ._frames import FrameColumns, PolarsColumns
-from ._numpy import EXACT_INTEGERS, ArrayColumns, is_missing
+from ._numpy import EXACT_INTEGERS, ArrayColumns, Plain, is_missing
 from ._pandas import PandasColumns
 from ._sparse import PREFIX, Densified, SparseColumns, as_given, densify
 
@@ -17,6 +17,7 @@ __all__ = [
     "EXACT_INTEGERS",
     "ArrayColumns",
     "Densified",
+    "Plain",
     "as_given",
     "densify",
     "is_arrow_table",

@@ -38,9 +38,6 @@ class ArrowColumns(ArrayColumns):
             whole = self.concat(whole, chunk)
         return whole
 
-    def upgrade(self, column: Any) -> Any:
-        return self.whole(column)
-
     def kind(self, column: Any) -> str:
         return self.kind_of_type(column.type)
 

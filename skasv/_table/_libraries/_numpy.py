@@ -100,8 +100,20 @@ class ArrayColumns:
 
     def values(self, column: Any) -> list[Any]:
         """Return plain values, with None for every spelling of a missing one."""
-        listed = self._listed(column)
-        return [own if type(own) is str or not is_missing(own) else None for own in listed]
+        cells = self._listed(column)
+        return [cell if type(cell) is str or not is_missing(cell) else None for cell in cells]
+
+    def labels(self, column: Any) -> list[Any]:
+        """As ``values``, but NaN stays apart from None, as encoders keep it.
+
+        Every NaN becomes the one object ``np.nan``, which a dict can find again.
+        """
+        return [
+            cell
+            if type(cell) is str or not is_missing(cell)
+            else (np.nan if isinstance(cell, float | np.floating) else None)
+            for cell in self._listed(column)
+        ]
 
     def distinct(self, column: Any) -> list[Any]:
         """Return the values that are present, each once."""
@@ -209,7 +221,3 @@ class ArrayColumns:
     def restore(self, stored: dict[str, Any]) -> Any:
         values = stored["values"]
         return unpack_cells(values) if values.dtype == object else values
-
-    def upgrade(self, column: Any) -> Any:
-        """Return a column that format 1 stored as the library's own object."""
-        return column

@@ -1,10 +1,13 @@
-"""Refuse a model that reads the index of a pandas frame.
+"""Refuse rows on which the model's own predictions differ from those that would be explained.
+
+The model gets its rows as it was trained on them: without the index of a pandas frame, and in the
+time zones of training. For most models that changes nothing, and these checks confirm it.
 
 The index is no feature. Were it passed on with each row, its effect would be credited to whichever
 feature comes first, and without it the model would be explained on other predictions than its own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -35,13 +38,13 @@ def check_index_unread(model: Predict, rows: Rows, outputs: np.ndarray | None = 
     """Check that no row's label changes its output. ``outputs`` are those without the labels."""
     if rows.labels is None:
         return
-    for part in batches(len(rows), min(MOST_ROWS, BATCH_CELLS // len(rows.columns))):
-        some = rows[part]
-        if (own := _with_labels(model, some)) is None:
+    for batch in _batches_of(rows):
+        some = rows[batch]
+        if (labelled := _with_labels(model, some)) is None:
             return
-        ours = call_unlabelled(model, some) if outputs is None else outputs[part]
-        if not _same(own, ours) and all(
-            _same(own, _with_labels(model, some)) and _same(ours, model(some.native()))
+        unlabelled = call_unlabelled(model, some) if outputs is None else outputs[batch]
+        if not _same(labelled, unlabelled) and all(
+            _same(labelled, _with_labels(model, some)) and _same(unlabelled, model(some.native()))
             for _ in range(N_CONFIRMATIONS)
         ):
             raise _reads_index()
@@ -58,6 +61,31 @@ def check_training_index(model: Predict, rows: Rows, outputs: np.ndarray | None)
     moved = replace(rows[backwards], labels=backwards)
     if not _same(in_place[::-1], model(moved.native())):
         check_index_unread(model, moved)
+
+
+def check_zones_unread(model: Predict, rows: Rows) -> None:
+    """Check that moving dates to the time zones of training changes no output."""
+    if not rows.in_other_zones:
+        return
+    for batch in _batches_of(rows):
+        some = rows[batch]
+        as_passed = [some.in_other_zones.get(k, column) for k, column in enumerate(some.columns)]
+        outputs = model(some.native())
+        try:
+            outputs_as_passed = model(Rows(rows.table, as_passed).native())
+        except Exception:  # it takes only the zones of training, so it has no other prediction
+            return
+        if not _same(outputs, outputs_as_passed) and _same(outputs, model(some.native())):
+            k = next(iter(rows.in_other_zones))
+            raise ValueError(
+                f"Column {rows.table.columns[k]['name']!r} has another time zone than in fit "
+                f"({rows.table.dates[k]}), and the model's predictions depend on that. Convert the "
+                "column to the zone of fit, both to predict and to explain."
+            )
+
+
+def _batches_of(rows: Rows) -> Iterable[slice]:
+    return batches(len(rows), min(MOST_ROWS, BATCH_CELLS // len(rows.columns)))
 
 
 def _with_labels(model: Predict, rows: Rows) -> np.ndarray | None:
