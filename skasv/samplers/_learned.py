@@ -1,4 +1,4 @@
-"""Base of the samplers that learn from the table, and keep to its rules."""
+"""The base of the samplers that learn from the table, and keep to its rules."""
 
 from typing import Any, Self
 
@@ -28,9 +28,16 @@ class LearnedSampler(BaseSampler):
         """Return what ``sample_path`` does, as a new array."""
         raise NotImplementedError
 
+    def _keep_rules_of(self, fitted: Any) -> None:
+        """Have the next ``fit``, to a part of a table, try only the rules of the whole table."""
+        self._rules_to_refit = getattr(fitted, "rules_", None)
+
+    def _learn_rules(self, training: Training, add_helpers: bool) -> Rules:
+        return learn_rules(training, add_helpers, like=vars(self).pop("_rules_to_refit", None))
+
     def _fit(self, training: Training) -> dict[str, Any]:
         # A sampler that reads columns in their order has no place for helper columns.
-        rules = learn_rules(training, add_helpers=not self.__sampler_tags__().prefixes_only)
+        rules = self._learn_rules(training, add_helpers=not self.__sampler_tags__().prefixes_only)
         fitted = self._fit_columns(with_helper_columns(rules, training))
         return fitted | {"rules_": rules, "n_noise_": fitted["n_noise_"] + rules["n_noise"]}
 
@@ -48,5 +55,4 @@ class LearnedSampler(BaseSampler):
         return draw_within_rules(self.rules_, self._draw_columns, X, steps, n_steps, noise)
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        state = super()._migrate(state, version)
-        return upgrade_learned_sampler(state) if version < 3 else state
+        return upgrade_learned_sampler(super()._migrate(state, version), version)

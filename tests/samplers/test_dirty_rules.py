@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 from skasv import AsymmetricShapleyExplainer
 from skasv._fit._rule_variance import rule_variance
 from skasv.samplers import GaussianSampler
-from skasv.samplers._rules._chance import threshold
-from skasv.samplers._rules._lookups import _longest_rise
+from skasv.samplers._rules._evidence import threshold
+from skasv.samplers._rules._lookups import longest_rise
 
 N_ROWS, N_NEW = 1500, 200
 TABLE = np.random.default_rng(1).integers(5, size=(12, 8))
@@ -109,7 +109,7 @@ def test_a_matter_of_chance_is_given_no_rule():
     noise = np.random.default_rng(2).logistic(size=N_ROWS)
     X = table(lambda a, b, c, g, h: a - b > noise)
     sampler = GaussianSampler(random_state=0).fit(X)
-    assert not sampler.rules_["derived"] + sampler.rules_["lookups"]
+    assert not sampler.rules_["functions"]
 
 
 @pytest.mark.parametrize("known", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 0, 0)])
@@ -167,7 +167,7 @@ def test_a_threshold_parts_its_two_sides(sides):
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=9))
 def test_no_longer_subsequence_rises(series):
-    kept = np.array(series)[_longest_rise(np.array(series))]
+    kept = np.array(series)[longest_rise(np.array(series))]
     subsets = (
         [x for k, x in enumerate(series) if mask >> k & 1] for mask in range(2 ** len(series))
     )

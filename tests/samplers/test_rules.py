@@ -152,4 +152,4 @@ def test_unrelated_columns_are_given_no_rule(n_rows, n_values, seed):
     rng = np.random.default_rng(seed)
     X = np.c_[rng.integers(n_values, size=(n_rows, 3)), rng.lognormal(size=(n_rows, 3))]
     rules = GaussianSampler(random_state=0).fit(X).rules_
-    assert not [*rules["lookups"], *rules["formulas"], *rules["orders"], *rules["derived"]]
+    assert not [*rules["functions"], *rules["orders"]]

@@ -1,178 +1,135 @@
-"""Draw rows, and make them obey the table's rules."""
+"""Draw rows from a sampler that knows no rules, and mend them until they obey the table's.
 
-from collections.abc import Callable, Iterator
+There are four steps. Cells that known ones fix are filled in and count as known. The sampler draws
+the rest, which are called *free*. Free sources are then moved to suit the columns that are known.
+Last, each free column that has a rule is set by it.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ._calendar import CYCLES, calendar_part
-from ._chance import same
-from ._derived import Derived, derive
-from ._exceptions import Exceptions, dirty_cells, is_covered
-from ._formulas import compute, meet_total
+from ._evidence import same
+from ._exceptions import dirty_cells
+from ._formulas import meet_total
+from ._kinds import apply_rule, imply_cells
 from ._learn import Rules, helper_columns
-from ._lookups import Lookup, keys_giving, look_up
-from ._pairs import keep_orders
-from ._range import Limits, excess_of, follow, has_amounts, pull_inside, settle
+from ._lookups import keys_giving
+from ._pairs import close_gaps, keep_orders
+from ._range import excess_of, follow, has_amounts, pull_inside, settle
+from ._rule import Exceptions
+from ._smooth import meet_surface
 
-Draw = Callable[[np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]
-KINDS = ("lookups", "formulas", "orders", "gaps", "calendar", "derived")
+Draw = Callable[[np.ndarray, np.ndarray, int, np.ndarray], np.ndarray]  # as ``sample_path``
 GOLDEN = (np.sqrt(5) - 1) / 2  # its multiples stay apart, so each rule is broken in other draws
+SOLVERS: dict[str, Callable[..., None]] = {"formula": meet_total, "smooth": meet_surface}
 
 
-def draw_within_rules(
+def draw_and_mend(
     rules: Rules, draw: Draw, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
 ) -> np.ndarray:
-    """Return what ``sample_path`` does, from the draws of a sampler that knows no rules."""
-    n_columns, limits, stated = X.shape[1], rules["limits"], steps
-    has_rules = any(rules.get(kind) for kind in KINDS)
-    if has_rules:
-        X, steps = _with_implied_cells(rules, X, steps)
-    own = X[:, :n_columns]
-    inside = pull_inside(limits, own, steps[:, :n_columns] < n_steps)
-    shown = np.hstack([inside, X[:, n_columns:]]) if has_rules else inside
-    drawn = draw(shown, steps, n_steps, noise[..., : noise.shape[2] - rules["n_noise"]])
+    """Return what ``sample_path`` does."""
+    n_columns = X.shape[1]
+    limits = rules["limits"]
+    has_rules = rules["functions"] or rules["orders"] or rules["gaps"] or rules["calendar"]
+    wide, wide_steps = with_implied_cells(rules, X, steps) if has_rules else (X, steps)
+    cells = wide[:, :n_columns]
+    inside = pull_inside(limits, cells, wide_steps[:, :n_columns] < n_steps)
+    shown = np.hstack([inside, wide[:, n_columns:]]) if has_rules else inside
+    drawn = draw(shown, wide_steps, n_steps, noise[..., : noise.shape[2] - rules["n_noise"]])
     columns = np.moveaxis(drawn, -1, 0)
-    if inside is not own:
-        follow(limits, columns, excess_of(limits, own, inside), steps)
+    if inside is not cells:
+        follow(limits, columns, excess_of(limits, cells, inside), wide_steps)
     if has_rules:
-        free, hidden = (
-            (own.T[:, :, None] > np.arange(n_steps))[..., None] for own in (steps, stated)
-        )
-        np.copyto(columns, X.T[:, :, None, None], where=~free)
+        free = (wide_steps.T[:, :, None] > np.arange(n_steps))[..., None]
+        hidden = (steps.T[:, :, None] > np.arange(n_steps))[..., None]
+        np.copyto(columns, wide.T[:, :, None, None], where=~free)
         with np.errstate(invalid="ignore", over="ignore"):
-            _suit_causes(rules, columns, free, noise[:, None, :, -1])
-            _set_effects(rules, columns, free, hidden, noise[:, None, :, -2:][..., 0])
+            _suit_sources(rules, columns, free, noise[:, None, :, -1])
+            _set_columns(rules, columns, free, hidden, noise[:, None, :, -2:][..., 0])
     return drawn[..., :n_columns]
 
 
-def keyed_rules(rules: Rules) -> Iterator[tuple[Lookup | Derived, list[int]]]:
-    """Give the rules that set a column from its keys, with those keys, in an order to apply."""
-    derived = {rule["column"] for rule in rules["derived"]}
-    yield from ((rule, [rule["key"]]) for rule in rules["lookups"])
-    yield from ((rule, rule["keys"]) for rule in rules["derived"])
-    yield from ((rule, [rule["key"]]) for rule in rules["lookups"] if rule["key"] in derived)
-
-
-def value_by(rule: Any, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return what a lookup or a derived column gives, and the rows in which it applies."""
-    value, defined = look_up(rule, columns) if "key" in rule else derive(rule, columns)
-    unless = rule["exceptions"]["unless"]
-    return value, defined & is_covered(unless, columns) if unless else defined
-
-
-def _with_implied_cells(
+def with_implied_cells(
     rules: Rules, X: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add the helper columns, and make a cell known as soon as known cells fix it."""
-    helper_steps = [steps[:, rule["date"]] for rule in rules["calendar"]]
-    helper_steps += [
-        steps[:, [rule["start"], rule["column"]]].max(axis=1) for rule in rules["gaps"]
-    ]
-    X, steps = (
-        np.column_stack([X, *helper_columns(rules, X)]),
-        np.column_stack([steps, *helper_steps]),
-    )
-    for rule, keys in keyed_rules(rules):
-        column, read = rule["column"], keys + [k for k, _, _ in rule["exceptions"]["unless"]]
-        (value, defined), step = value_by(rule, X.T), steps[:, read].max(axis=1)
-        sooner = defined & (step < steps[:, column])
-        X[sooner, column], steps[sooner, column] = value[sooner], step[sooner]
-    return X, steps
+    helper_steps = [steps[:, part["date"]] for part in rules["calendar"]]
+    helper_steps += [steps[:, [gap["start"], gap["column"]]].max(axis=1) for gap in rules["gaps"]]
+    wide = np.column_stack([X, *helper_columns(rules, X)])
+    wide_steps = np.column_stack([steps, *helper_steps])
+    imply_cells(rules["functions"], wide, wide_steps)
+    for block in rules["blocks"]:
+        last = wide_steps[:, block].max(axis=1, keepdims=True)
+        wide_steps[:, block] = np.minimum(steps[:, block], last)
+    return wide, wide_steps
 
 
-def _suit_causes(rules: Rules, columns: np.ndarray, free: np.ndarray, noise: np.ndarray) -> None:
-    """Change ``free`` cells in place, so that causes suit their known effects and each other."""
+def _suit_sources(rules: Rules, columns: np.ndarray, free: np.ndarray, noise: np.ndarray) -> None:
+    """Change ``free`` cells in place, so that they suit the known columns and each other."""
     limits = rules["limits"]
     for part in (part for part in rules["calendar"] if part["part"] in CYCLES):
         # The other cells were drawn to suit the helper, so the count takes its place in the cycle.
-        k, period, wanted = part["date"], CYCLES[part["part"]], columns[part["helper"]]
+        k = part["date"]
+        period = CYCLES[part["part"]]
+        wanted = columns[part["helper"]]
         moved = columns[k] + (wanted - columns[k] + period // 2) % period - period // 2
         fits = (moved >= limits["ends"][0, k]) & (moved <= limits["ends"][1, k]) & (wanted < period)
         np.copyto(columns[k], settle(limits, k, moved), where=free[k] & fits)
-    for rule in rules["lookups"][::-1]:
-        key, column = rule["key"], rule["column"]
-        guides = free[key] & (rule["leads"] | ~free[column])
-        if guides.any():
-            value, defined = value_by(rule, columns)
-            wrong = guides & defined & ~same(value, columns[column])
-            own_noise = np.broadcast_to(noise, wrong.shape)[wrong]
-            columns[key][wrong] = keys_giving(
-                rule, columns[column][wrong], columns[key][wrong], own_noise
-            )
-    _close_gaps(rules, columns, free)
+    backward: list[Any] = rules["functions"][::-1]
+    for rule in backward:
+        if rule["kind"] == "lookup" and len(rule["sources"]) == 1:
+            _suit_key(rule, columns, free, noise)
+    close_gaps(rules["gaps"], limits, columns, free)
     keep_orders(rules["orders"], limits, columns, free)
-    for formula in rules["formulas"][::-1]:
-        meet_total(formula, columns, free, limits)
+    for rule in backward:
+        if rule["kind"] in SOLVERS and (free[rule["sources"]] & ~free[rule["column"]]).any():
+            SOLVERS[rule["kind"]](rule, columns, free, limits)
 
 
-def _set_effects(
+def _suit_key(rule: Any, columns: np.ndarray, free: np.ndarray, noise: np.ndarray) -> None:
+    keys = columns[rule["sources"][0]]
+    wanted = columns[rule["column"]]
+    follows = free[rule["sources"][0]] & (rule["leads"] | ~free[rule["column"]])
+    if follows.any():
+        value, applies = apply_rule(rule, columns)
+        wrong = follows & applies & ~same(value, wanted)
+        uniforms = np.broadcast_to(noise, wrong.shape)[wrong]
+        keys[wrong] = keys_giving(rule, wanted[wrong], keys[wrong], uniforms)
+
+
+def _set_columns(
     rules: Rules, columns: np.ndarray, free: np.ndarray, hidden: np.ndarray, noise: np.ndarray
 ) -> None:
     """Set ``free`` cells in place. Any ``hidden`` one, even if it is implied, may be dirty."""
     limits = rules["limits"]
 
-    def put(k: int, value: np.ndarray, defined: np.ndarray, exceptions: Exceptions) -> None:
-        np.copyto(columns[k], value, where=free[k] & defined)
+    def uniform(k: int) -> np.ndarray:
+        return (noise + k * GOLDEN) % 1
+
+    def put(k: int, value: np.ndarray, applies: np.ndarray, exceptions: Exceptions) -> None:
+        np.copyto(columns[k], value, where=free[k] & applies)
         if exceptions["rate"] and k < len(hidden):
-            dirty, where = dirty_cells(exceptions, value, (noise + k * GOLDEN) % 1)
+            dirty, is_dirty = dirty_cells(exceptions, value, uniform(k))
             if exceptions["are_misses"]:
-                low, high = (
-                    np.fmin(value, limits["ends"][0, k]),
-                    np.fmax(value, limits["ends"][1, k]),
-                )
-                dirty = dirty.clip(low, high)
-            np.copyto(columns[k], dirty, where=hidden[k] & defined & where)
+                low, high = limits["ends"][:, k]
+                dirty = dirty.clip(np.fmin(value, low), np.fmax(value, high))
+            np.copyto(columns[k], dirty, where=hidden[k] & applies & is_dirty)
 
-    for pair, order in rules["orders"].items():
-        if order["exceptions"]["rate"]:
-            from_low = order["exceptions"]["are_misses"]
-            breaks = (noise + pair[1] * GOLDEN) % 1 < order["exceptions"]["rate"]
-            put(
-                pair[1],
-                columns[pair[not from_low]],
-                breaks & has_amounts(limits, [*pair], columns),
-                order["exceptions"],
+    def refresh_calendar(dates: list[int]) -> None:
+        for part in rules["calendar"]:
+            if part["date"] in dates:
+                columns[part["helper"]] = calendar_part(part, columns[part["date"]])
+
+    for (low, high), order in rules["orders"].items():
+        if (exceptions := order["exceptions"])["rate"]:
+            breaks = (uniform(high) < exceptions["rate"]) & has_amounts(
+                limits, [low, high], columns
             )
-    for formula in rules["formulas"]:
-        value, column = compute(formula, columns), formula["column"]
-        defined = np.isfinite(value) & has_amounts(limits, [column, *formula["parts"]], columns)
-        defined &= is_covered(formula["exceptions"]["unless"], columns)
-        put(
-            column,
-            np.rint(value) if limits["whole"][column] else value,
-            defined,
-            formula["exceptions"],
-        )
-    for part in rules["calendar"]:
-        columns[part["helper"]] = calendar_part(part, columns[part["date"]])
-    for rule, _ in keyed_rules(rules):
-        put(rule["column"], *value_by(rule, columns), rule["exceptions"])
-
-
-def _close_gaps(rules: Rules, columns: np.ndarray, free: np.ndarray) -> None:
-    """Set each column from its partner and their drawn gap, working outward from known cells."""
-    fixed, limits = ~free, rules["limits"]
-    for rule in rules["gaps"][::-1]:
-        start, end = rule["start"], rule["column"]
-        wanted = fixed[end] & ~fixed[start]
-        _put(limits, columns, start, columns[end] - columns[rule["helper"]], wanted, end)
-        fixed[start] |= wanted
-    for rule in rules["gaps"]:
-        start, end = rule["start"], rule["column"]
-        _put(limits, columns, end, columns[start] + columns[rule["helper"]], ~fixed[end], start)
-
-
-def _put(
-    limits: Limits, columns: np.ndarray, k: int, value: np.ndarray, where: np.ndarray, partner: int
-) -> None:
-    """Replace drawn amounts, which leave the training range only if their partner has left its."""
-    inside = (columns[partner] >= limits["ends"][0, partner]) & (
-        columns[partner] <= limits["ends"][1, partner]
-    )
-    value = np.where(inside, value.clip(limits["ends"][0, k], limits["ends"][1, k]), value)
-    value = (np.rint(value) if limits["whole"][k] else value).clip(
-        limits["floor"][k], limits["ceiling"][k]
-    )
-    is_amount = np.isfinite(columns[k]) & ~np.isin(columns[k], limits["codes"][k])
-    np.copyto(columns[k], value, where=where & is_amount & np.isfinite(value))
+            put(high, columns[low if exceptions["are_misses"] else high], breaks, exceptions)
+    refresh_calendar([part["date"] for part in rules["calendar"]])
+    for rule in rules["functions"]:
+        put(rule["column"], *apply_rule(rule, columns), rule["exceptions"])
+        refresh_calendar([rule["column"]])

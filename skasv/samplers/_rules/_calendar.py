@@ -1,4 +1,9 @@
-"""The parts of a date that other columns follow, such as its weekday, and a day number's week."""
+"""The parts of a date that other columns follow, such as its weekday or its month.
+
+No smooth function of a timestamp shows a weekly pattern. So each part that matters is given to the
+sampler as a categorical helper column. A column that counts days, months or hours gets its place in
+the week, the year or the day in the same way.
+"""
 
 from typing import TypedDict
 
@@ -7,7 +12,7 @@ from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 from ..._table import utc_offsets
-from ._chance import FALSE_RULE
+from ._evidence import FALSE_RULE
 
 DAY = 86_400
 # Coarse parts come first, since a move to the right weekday seldom leaves the month.
@@ -19,6 +24,8 @@ LAST_SECOND = 2.5e11  # near the year 9999, where Python's calendar ends
 
 
 class CalendarPart(TypedDict):
+    """The ``helper`` column holds a ``part`` of the ``date`` column, in its time ``zone``."""
+
     date: int
     part: str
     zone: str | None
@@ -51,10 +58,13 @@ def learn_calendar(
     ``counters`` are other columns of whole numbers.
     """
     others = np.array([k for k in range(X.shape[1]) if k not in dates], dtype=np.intp)
+    counters = [
+        k for k in counters if len(np.unique(X[:, k])) >= LEAST_TURNS * min(CYCLES.values())
+    ]
     if not (dates or counters) or not len(others):
         return []
     ranks = _standardised(rankdata(np.nan_to_num(X[:, others], nan=np.inf), axis=0))
-    found: list[CalendarPart] = []
+    kept: list[CalendarPart] = []
 
     def chance(rule: CalendarPart, x: np.ndarray, scores: np.ndarray, evidence: float) -> float:
         part = np.unique(calendar_part(rule, x), return_inverse=True)[1]
@@ -64,11 +74,11 @@ def learn_calendar(
         return chdtrc(len(counts) - 1, statistic) if len(counts) > 1 else 1.0
 
     for column, zone in dates.items():
-        rules = (CalendarPart(date=column, part=name, zone=zone, helper=0) for name in DATE_PARTS)
-        found += [
-            own
-            for own in rules
-            if chance(own, X[:, column], ranks, n_rows) < FALSE_RULE / len(others)
+        parts = (CalendarPart(date=column, part=name, zone=zone, helper=0) for name in DATE_PARTS)
+        kept += [
+            part
+            for part in parts
+            if chance(part, X[:, column], ranks, n_rows) < FALSE_RULE / len(others)
         ]
     for column in counters:
         present = np.flatnonzero(np.isfinite(X[:, column]))
@@ -80,8 +90,10 @@ def learn_calendar(
         cycles = [CalendarPart(date=column, part=name, zone=None, helper=0) for name in names]
         chances = [chance(rule, x, means, n_rows) for rule in cycles]
         if min(chances, default=1) < FALSE_RULE / len(others):
-            found.append(cycles[int(np.argmin(chances))])
-    return found
+            kept.append(cycles[int(np.argmin(chances))])
+    for place, part in enumerate(kept):
+        part["helper"] = X.shape[1] + place
+    return kept
 
 
 def _standardised(cells: np.ndarray) -> np.ndarray:

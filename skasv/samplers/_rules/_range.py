@@ -13,6 +13,8 @@ from ..._statistics._range import is_skewed, open_ends
 from ..._statistics._special import marks_among, special_values
 from ..._utils._batches import BATCH_CELLS, batches
 from .._mixtures._sparse import sparse_covariance
+from ._evidence import RankedRows
+from ._rule import Region
 
 TAIL = 0.05  # a far cell is pulled back to this quantile, where rows are no longer scarce
 FARTHEST = 1e6  # standard deviations, or times a logged amount, which keeps the arithmetic finite
@@ -117,6 +119,18 @@ def has_amounts(limits: Limits, among: list[int], columns: Any) -> np.ndarray:
         for mark in limits["marks"].get(k, ()):
             found &= columns[k] != mark
     return found
+
+
+def non_amounts(rows: RankedRows, column: int, sources: list[int]) -> list[Region]:
+    """Return the regions in which arithmetic must leave a rule's columns alone.
+
+    A missing source needs no region, since it gives a missing result.
+    """
+    regions = [(column, np.nan, np.nan)] if np.isnan(rows.values[column][-1]) else []
+    for k in (column, *sources):
+        huge = rows.values[k][np.abs(rows.values[k]) >= MAX_AMOUNT]
+        regions += [(k, float(x), float(x)) for x in (*rows.sentinels.get(k, ()), *huge)]
+    return regions
 
 
 @np.errstate(all="ignore")
