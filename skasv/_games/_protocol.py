@@ -192,5 +192,15 @@ class Game(Protocol):
 
 
 def background_weights(game: Game) -> np.ndarray | None:
-    """Return the weights of the background rows, if the game's draws are nothing but those."""
+    """Return the weights of the draws whose mean is exactly v(S), if a game has such a list.
+
+    They are those of its background rows, or a single one if it has no noise.
+    """
+    if not game.is_noisy:
+        return np.ones(1)
     return None if game.marginal is None else game.marginal.weights
+
+
+def draws_empty(game: Game) -> bool:
+    """Tell whether v(none) is to be drawn like the other coalitions; ``Marginal`` says why."""
+    return game.is_noisy and game.marginal is not None

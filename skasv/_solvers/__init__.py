@@ -9,8 +9,9 @@ from ._budget import (
     unit_for_tol,
 )
 from ._coalitions import solve_coalitions
+from ._designs import mean_of_replicates
 from ._protocol import Solver
-from ._solve import Solution, rounds, solve
+from ._solve import Solution, map_pieces, rounds, solve
 
 __all__ = [
     "ALGORITHMS",
@@ -18,6 +19,8 @@ __all__ = [
     "Solution",
     "Solver",
     "check_feasible",
+    "map_pieces",
+    "mean_of_replicates",
     "plan_global",
     "plan_local",
     "rounds",

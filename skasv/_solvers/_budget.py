@@ -19,7 +19,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._games._protocol import Game, background_weights
+from .._games._protocol import Game, background_weights, draws_empty
 from ..ordering._lattice import Lattice
 from ..ordering._orders import Orders
 from ._closed_form import ClosedFormSolver, ControlledSolver
@@ -78,7 +78,7 @@ def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOB
         lattice := orders.lattice(budget // len(weights) + 1)
     ):
         return _whole_background(lattice, weights)
-    return PermutationSolver(orders, _replicates(game, 1), n_orders, _draws_empty(game))
+    return PermutationSolver(orders, _replicates(game, 1), n_orders, draws_empty(game))
 
 
 def noiseless_budget(n_features: int) -> int:
@@ -112,7 +112,7 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, draw_empty: b
 def _plan_evaluations(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
-    check_feasible(orders, algorithm, max_evals, _draws_empty(game))
+    check_feasible(orders, algorithm, max_evals, draws_empty(game))
     if max_evals != "auto":
         budget = sampling_budget = int(max_evals) - 1
     elif not game.is_noisy:
@@ -141,7 +141,7 @@ def _plan_exact(request: Request) -> Solver | None:
     """Plan a visit to every valid coalition, if that is asked for or each gets enough draws."""
     game, orders, _, budget, sampling_budget, stop_early = request
     weights = background_weights(game)
-    draw_empty = _draws_empty(game)
+    draw_empty = draws_empty(game)
     if weights is not None:
         fewest_draws = len(weights)
     else:  # if rows may stop early, the first check must leave something to save
@@ -201,11 +201,11 @@ def _plan_permutations(request: Request) -> PermutationSolver:
     order_cost = _order_cost(game, orders)
     n_orders = budget // order_cost
     if n_orders < FEWEST_DRAWS:
-        return PermutationSolver(orders, _replicates(game, max(1, n_orders)), 1, _draws_empty(game))
+        return PermutationSolver(orders, _replicates(game, max(1, n_orders)), 1, draws_empty(game))
     for_stopping = max(2, stop_early // (2 * order_cost)) if stop_early else None
     most_pairs = MAX_REPLICATE_EVALS // (2 * order_cost)
     n_units, n_pairs = _split(n_orders // 2, 1, most_pairs, for_stopping)
-    return PermutationSolver(orders, _replicates(game, n_units), 2 * n_pairs, _draws_empty(game))
+    return PermutationSolver(orders, _replicates(game, n_units), 2 * n_pairs, draws_empty(game))
 
 
 # In order of preference. Each returns a solver if it applies, and the last always does.
@@ -217,11 +217,6 @@ PLANNERS: list[Callable[[Request], Solver | None]] = [
 ]
 
 
-def _draws_empty(game: Game) -> bool:
-    """Tell whether v(none) is drawn like the other coalitions; ``Marginal`` says why."""
-    return game.is_noisy and game.marginal is not None
-
-
 def _replicates(game: Game, n_units: int) -> Replicates:
     marginal = game.marginal if game.is_noisy else None
     return Replicates(n_units, None if marginal is None else marginal.influence)
@@ -229,7 +224,7 @@ def _replicates(game: Game, n_units: int) -> Replicates:
 
 def _order_cost(game: Game, orders: Orders) -> int:
     """Return the draws of v(S) along one order."""
-    return max(1, orders.n_features - 1 + _draws_empty(game))
+    return max(1, orders.n_features - 1 + draws_empty(game))
 
 
 def _whole_background(lattice: Lattice, weights: Any) -> ExactSolver:

@@ -17,7 +17,7 @@ def solve_coalitions(
     Each is the mean of ``n_draws``, unless fewer are exact: one evaluation of a noiseless game, or
     all the rows of a small background.
     """
-    weights = background_weights(game) if game.is_noisy else np.ones(1)
+    weights = background_weights(game)
     if weights is not None and len(weights) <= n_draws:
         n_draws = len(weights)
     else:

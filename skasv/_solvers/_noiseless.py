@@ -62,7 +62,8 @@ class SharedOrdersSolver:
         noise = balanced_uniforms(keys, per_replicate, n_features).reshape(-1, n_features)
         positions = orders.draw(noise, derive(~keys[:, None], np.arange(per_replicate)).ravel())
         self.positions = positions.reshape(n_replicates, per_replicate, n_features)
-        self.design: Design = Replicates(n_replicates, None)
+        # No row stops early, since it would then have other orders than the rest.
+        self.design: Design = Replicates(n_replicates, None, first_stop=n_replicates)
         self.unit_cost = max(1, per_replicate * (n_features - 1))
 
     def estimate(

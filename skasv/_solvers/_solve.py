@@ -14,7 +14,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from .._games._protocol import Cases, Game, Play
-from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches, join_rows
 from .._utils._parallel import Workers
 from ._protocol import ArraySolver, Solver
 
@@ -144,8 +144,7 @@ def _solve_piece(
     if len(misread) < len(cases):
         tasks.append((every_row[~play.misread], solver))
     results = [_add_replicates(play, index, chosen, enough, workers) for index, chosen in tasks]
-    in_order = np.argsort(np.concatenate([index for index, _ in tasks]))
-    values, errors = (np.concatenate(arrays)[in_order] for arrays in zip(*results, strict=True))
+    values, errors = join_rows([index for index, _ in tasks], results)
     return Solution(values, errors, play.empty, play.full, play.outputs)
 
 

@@ -101,6 +101,11 @@ def _valid_orders(before: bytes, n_features: int) -> ValidOrders:
     return ValidOrders(np.frombuffer(before, dtype=bool).reshape(n_features, n_features))
 
 
+def any_order(n_features: int) -> ValidOrders:
+    """Return the orders of ordinary Shapley values, which all have the same weight."""
+    return _valid_orders(bytes(n_features**2), n_features)
+
+
 def load_orders(state: dict[str, np.ndarray]) -> Orders:
     """Turn the stored arrays of an ordering into the object that solvers use."""
     if "positions" in state:

@@ -113,7 +113,8 @@ def test_any_small_game_is_enumerated(n, seed):
     game = table_model(np.random.default_rng(seed).normal(size=2**n))
     found = interactions(game, np.zeros((1, n)), np.ones((1, n)))
     assert_allclose(found.values[0], true_tables(game, n), atol=1e-12)
-    assert not found.std_errors.any()
+    assert not found.uncertainty.any()
+    assert found.settings["values"] == "exact"
 
 
 def test_sampling_is_unbiased_for_any_game():
@@ -189,13 +190,55 @@ def test_a_drawn_background_is_counted_in_the_uncertainty(is_read):
     )
     worth = marginal_worth(tree.predict, X[:30], X)
     misses = np.abs(found.values - true_tables(worth, 3))
-    assert found.settings["values"] == ("exact" if is_read else "sampled")
+    assert found.settings["values"] == "sampled"  # even where it is exact for the drawn rows
     assert (misses <= 2.5 * found.uncertainty + 1e-12).mean() > 0.85
     assert found.uncertainty.mean() < 0.03
     assert_allclose(found.base_values, tree.predict(X).mean())
     assert_allclose(found.base_values + found.values.sum(axis=(1, 2)), tree.predict(X[:30]))
     shapley = brute_force(worth, list(permutations(range(3))))
     assert (np.abs(found.marginal.values - shapley) < 4 * found.marginal.uncertainty).all()
+
+
+def rare_table():
+    """Two faults are each rare, and come together in 3 of 1,500 rows. So do two hot readings."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 10)).clip(-2.5, 2.5)
+    X[:, :2] = rng.random((1500, 2)) < 0.004
+    X[:3, :2] = 1
+    X[3:6, 2:4] = 4
+    return X
+
+
+RARE_EVENTS = {
+    "flags": (lambda X: 500 * X[:, 0] * X[:, 1] + X[:, 4], 0, 1),
+    "tails": (lambda X: 500.0 * ((X[:, 2] > 3) & (X[:, 3] > 3)) + X[:, 4], 2, 3),
+    "hidden by the spread": (lambda X: X[:, 0] * (1 - X[:, 1]) + 9 * X[:, 4], 0, 1),
+}
+
+
+@pytest.mark.parametrize(
+    ("event", "sampler"),
+    [(event, "marginal") for event in RARE_EVENTS] + [("flags", "gaussian")],
+)
+def test_an_event_that_the_draws_miss_is_not_taken_to_be_impossible(event, sampler):
+    (model, i, j), X = RARE_EVENTS[event], rare_table()
+    rows = X[X[:, :2].sum(axis=1) == 0][10:22]
+    found = interactions(model, X, rows, sampler=sampler)
+    worth = marginal_worth(model, rows, X)
+    both, first, second, neither = (
+        worth(np.isin(np.arange(10), known)) for known in ([i, j], [i], [j], [])
+    )
+    truth = (both - first - second + neither) / 2
+    assert (truth != 0).all()
+    assert (found.values[:, i, j] == 0).any()  # the draws did miss it
+    assert (np.abs(found.values[:, i, j] - truth) <= 2 * found.uncertainty[:, i, j]).all()
+    assert not off_diagonal(found.uncertainty[:, 4:, 4:]).any()
+
+
+def test_the_floor_for_rare_events_leaves_common_interactions_their_errors():
+    X = np.random.default_rng(0).normal(size=(1000, 8))
+    found = interactions(rough_model, X, X[:10])
+    assert np.linalg.norm(found.uncertainty) < 1.05 * np.linalg.norm(found.std_errors)
 
 
 def test_pairs_are_ranked_at_fifty_features_for_the_cost_of_a_few_explanations():
@@ -205,7 +248,8 @@ def test_pairs_are_ranked_at_fifty_features_for_the_cost_of_a_few_explanations()
     model.n_evals = 0
     top = explainer.explain_interactions(X[:8]).top(5)
     assert top[["feature", "other"]].values.tolist() == [["x4", "x40"], ["x2", "x9"]]
-    assert model.n_evals < 8 * 4 * 16_000
+    for_rare_events = 32 * (50**2 + 50 + 2)  # once in a call
+    assert model.n_evals < 8 * 4 * 16_000 + for_rare_events
 
 
 def test_a_row_is_the_same_alone_and_holds_no_other():

@@ -20,7 +20,10 @@ from sklearn.linear_model import LogisticRegression
 from spies import Spy, explainer, people, person_score
 
 from skasv import AsymmetricShapleyExplainer
+from skasv._analyses._marginal import rough_marginal_values
 from skasv._analyses.paths._balance import balance
+from skasv._games._protocol import Cases
+from skasv._table import Rows
 
 WEIGHTS = np.array([0.0, 2.0, -1.0])
 FORK = np.array([[1, 0.8, -0.5], [0.8, 1, -0.4], [-0.5, -0.4, 1]])
@@ -196,3 +199,17 @@ def test_balancing_moves_only_the_noisy_entries():
     totals = np.array([[[2.5], [1.5]]])
     moved, _ = balance(table, noise, noise, totals, 0 * totals)
     assert_allclose(moved[0, ..., 0], [[1, 1.5], [1, 0.5]])
+
+
+def test_rough_marginal_values_are_unbiased_and_leave_an_unread_input_at_zero():
+    def model(X):
+        return 1 / (1 + np.exp(-X[:, 1:].sum(axis=1)))
+
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    engine = fitted(model, X, sampler=TrueGaussian())._engine()
+    rough = rough_marginal_values(engine.game, Cases(Rows.read(engine.table, X), None), 2**14)
+    errors = rough[..., 0] - brute_force(marginal_worth(model, X, X), valid_orders(4))
+    assert not rough[:, 0].any()
+    assert (np.abs(errors.mean(axis=0)) <= 4 * errors.std(axis=0) / np.sqrt(len(X)) + 1e-12).all()
+    # A row gets 27 orders, whose plain mean would be off by about 1 / sqrt(27).
+    assert np.linalg.norm(errors) < 0.2 * np.linalg.norm(rough)

@@ -9,27 +9,26 @@ adding the Shapley values there gives shap's layout.
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import beta
 
-from ..._games._output import OutputPlay
 from ..._games._protocol import Play
 from ..._solvers import Solver
-from ..._solvers._designs import Design, EveryBackgroundRow, Replicates
+from ..._solvers._designs import NOTHING_DRAWN, Design, Replicates
 from ..._trees._exact import BLOCK_ROWS
 from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._utils._rounding import without_rounding
 
-ROUNDING = 64 * np.finfo(float).eps  # of the largest output: all that is left of an additive model
 # From inputs to each pair's index, of shape (n_rows, n_features, n_features, n_scores).
 PairIndices = Callable[[np.ndarray], np.ndarray]
 
 
-def n_coalitions(n_features: int, every_coalition: bool = False) -> int:
-    """Return the model evaluations in one draw of all the pairs."""
-    every = 2**n_features
-    return every if every_coalition else min(every, n_features * (n_features + 1) + 2)
+def coalitions_in_a_draw(n_features: int) -> int:
+    """Return the fewest model evaluations that give one draw of all the pairs."""
+    return min(2**n_features, n_features * (n_features + 1) + 2)
 
 
 @lru_cache(maxsize=4)
@@ -64,8 +63,9 @@ def _second_differences(n_features: int, size: int) -> tuple[np.ndarray, sparse.
 
 def _as_tables(indices: np.ndarray) -> np.ndarray:
     """Lay out the pairs' indices, which are on the second and third axes, as tables."""
-    tables, own = indices / 2, np.arange(indices.shape[1])
-    tables[:, own, own] = -tables.sum(axis=2)
+    tables = indices / 2
+    diagonal = np.arange(indices.shape[1])
+    tables[:, diagonal, diagonal] = -tables.sum(axis=2)
     return tables
 
 
@@ -73,27 +73,31 @@ class SampledPairs:
     """Each replicate sets a row against one background row, with the features shuffled anew.
 
     Only real second differences enter, so features that the model keeps apart get exactly zero.
+    A replicate evaluates ``n_coalitions`` coalitions.
     """
 
     name = "sampled"
 
-    def __init__(self, n_features: int, size: int, design: Design):
-        self.n_features, self.unit_cost, self.design = n_features, size, design
+    def __init__(self, n_features: int, n_coalitions: int, design: Design):
+        self.n_features = n_features
+        self.unit_cost = n_coalitions
+        self.design = design
 
     def estimate(
         self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each replicate's table, flattened, and a guess at its variance."""
-        n, n_noise = self.n_features, play.n_noise
+        n = self.n_features
+        n_noise = play.n_noise
         coalitions, weights = _second_differences(n, self.unit_cost)
         noise = self.design.noise(play.keys[index], replicates, 1, n_noise + n)
         noise = noise.reshape(-1, 1, n_noise + n)
         role = noise[:, 0, n_noise:].argsort(axis=1)
-        worth = play.shuffled(index.repeat(len(replicates)), coalitions, role, noise[..., :n_noise])
-        n_draws, _, n_targets = worth.shape
-        guesses = weights @ worth.swapaxes(0, 1).reshape(len(coalitions), -1)
+        drawn = play.shuffled(index.repeat(len(replicates)), coalitions, role, noise[..., :n_noise])
+        n_draws, _, n_targets = drawn.shape
+        guesses = weights @ drawn.swapaxes(0, 1).reshape(len(coalitions), -1)
         guesses = guesses.reshape(2, -1, n_draws, n_targets)
-        guesses[np.abs(guesses) <= ROUNDING * np.abs(worth).max(axis=1)] = 0
+        guesses = without_rounding(guesses, np.abs(drawn).max(axis=1))
 
         by_role = np.zeros((2, n, n, n_draws, n_targets))
         by_role[:, *np.triu_indices(n, 1)] = guesses
@@ -104,32 +108,34 @@ class SampledPairs:
 
 
 class ExactPairs:
-    """Each replicate gives the exact table against its own part of the background."""
+    """Each replicate gives the exact table against its own part of the background.
+
+    It serves the plays of an ``OutputGame`` whose output is the raw score of trees or of a linear
+    model.
+    """
 
     name = "exact"
 
     def __init__(
         self, parts: Sequence[PairIndices], n_features: int, fallback: Callable[[], Solver]
     ):
-        self.parts, self.fallback = parts, fallback
-        self.design: Design = Replicates(len(parts), None)
-        if len(parts) == 1:
-            self.design = EveryBackgroundRow(1, np.ones(1), False)
+        self.parts = parts
+        self.fallback = fallback
+        self.design: Design = NOTHING_DRAWN if len(parts) == 1 else Replicates(len(parts), None)
         # Nothing is drawn; this sets the rows in a piece.
-        block = max(1, min(BLOCK_ROWS * len(parts), 4 * BATCH_CELLS // n_features**2))
-        self.unit_cost = PIECE_EVALS // block
+        n_rows = max(1, min(BLOCK_ROWS * len(parts), 4 * BATCH_CELLS // n_features**2))
+        self.unit_cost = PIECE_EVALS // n_rows
 
     def estimate(
-        self, play: Play, index: np.ndarray, replicates: np.ndarray
+        self, play: Any, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each replicate's table, flattened, which has no variance."""
-        assert isinstance(play, OutputPlay) and play.fast is not None
-        found = []
-        for part in batches(len(index), play.fast.shortcut.batch_rows):
-            inputs = play.fast.inputs(index[part])
-            found.append(np.stack([_as_tables(self.parts[k](inputs)) for k in replicates], axis=1))
-        tables = np.concatenate(found).reshape(len(index), len(replicates), -1, found[0].shape[-1])
-        if tables.shape[3] < play.game.model.n_outputs:  # two classes share one score
-            tables = np.concatenate([0 - tables, tables], axis=3)
-        tables = np.take_along_axis(tables, play.outputs[index, None, None], axis=3)
+        by_batch = []
+        for batch in batches(len(index), play.fast.shortcut.batch_rows):
+            inputs = play.fast.inputs(index[batch])
+            by_score = np.stack([_as_tables(self.parts[k](inputs)) for k in replicates], axis=1)
+            by_batch.append(play.of_targets(index[batch], by_score))
+        tables = np.concatenate(by_batch).reshape(
+            len(index), len(replicates), -1, play.full.shape[1]
+        )
         return tables, np.zeros_like(tables)
