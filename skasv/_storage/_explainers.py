@@ -22,7 +22,8 @@ def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
     # Format 1 drew every intervention stage by stage. Later ones draw all hidden cells at once
     # where that is the same in theory, but an imperfect sampler gives other values that way.
     engine = state["_state_"] | {"always_intervenes": version == 1}
-    for part in (_tables, _readings, _samplers, _variances):
+    engine = _tables.engine_to_format_4(engine, state["sampler_"])
+    for part in (_readings, _samplers, _variances):
         engine = part.engine_to_format_4(engine)
     return state | {"_state_": engine}
 
