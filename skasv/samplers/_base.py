@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._statistics._groups import canonical_order, effective_rows, find_groups
+from .._statistics._groups import canonical_order, effective_rows, find_groups, groups_for_learning
 from .._storage._variances import without_old_halves
 from .._storage._versioned import Versioned
 from .._table import Rows, Table, check_container, check_weights, upgrade_table
@@ -170,6 +170,7 @@ class BaseSampler(Versioned, BaseEstimator):
         if not weights.all():
             X, weights, entities = (array[weights > 0] for array in (X, weights, entities))
         order, entities = canonical_order(X, entities)
+        entities = groups_for_learning(X[order], n_levels, entities)
         training = Training(
             X=X[order],
             n_levels=n_levels,

@@ -97,7 +97,7 @@ class BlendedSampler(LearnedSampler):
             return vars(blend) | {"scores_": {}}
         with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
             shares, scores, halves = self._compare(candidates, rules, training, bar)
-            members = self._final_members(candidates, shares, halves, wide)
+            members = _final_members(candidates, shares, halves[0], wide)
             bar.update()
         # The fits that chose the shares also show the blend's error, so none is made twice.
         copies = [self._drawing_from(rules, half, shares) for half in halves]
@@ -125,23 +125,6 @@ class BlendedSampler(LearnedSampler):
         errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
         shares = dict(zip(members, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
         return shares, dict(zip(members, (-errors).tolist(), strict=True)), halves
-
-    def _final_members(
-        self, candidates: Members, shares: dict[str, float], halves: list[Members], wide: Training
-    ) -> Members:
-        """Fit the main members to all the rows.
-
-        A mixture in the minority is one that suits the table badly, and its fits then differ much
-        by chance. Its two halves together are steadier than a third fit, and were already judged.
-        """
-        major = {name: own for name, own in candidates.items() if shares[name] >= WORTH_REFITTING}
-        bagged = {}
-        for name, own in major.items() if len(wide.X) <= 2 * MAX_FOLD_ROWS else ():
-            if isinstance(own, MixtureSampler) and shares[name] < 0.5:
-                both = {f"half {k + 1}": members[name] for k, members in enumerate(halves)}
-                bagged[name] = BlendedSampler()._drawing_from(None, both, dict.fromkeys(both, 0.5))
-        refitted = {name: own for name, own in major.items() if name not in bagged}
-        return halves[0] | _fit_members(refitted, wide, halves[0]) | bagged
 
     def _drawing_from(
         self, rules: Rules | None, members: Members, shares: dict[str, float]
@@ -189,6 +172,28 @@ def _usual_members(training: Training, series: bool) -> Members:
     if series and n_steps >= MIN_STEPS_FOR_SEQUENCE and len(training.X) >= MIN_ROWS_FOR_SEQUENCE:
         members["sequence"] = SequenceSampler()
     return members
+
+
+def _final_members(
+    candidates: Members, shares: dict[str, float], on_half: Members, training: Training
+) -> Members:
+    """Fit the members to all the rows, unless their fit to half of them serves as well.
+
+    It does for a member with a small share, once the table is large. In a small table even a
+    mixture with no share is fitted again, since the graph's draws start from it.
+    """
+    refitted = {
+        name: candidate
+        for name, candidate in candidates.items()
+        if shares[name] >= WORTH_REFITTING
+        or (len(training.X) <= MAX_FOLD_ROWS and (shares[name] or _starts_graph(name, shares)))
+    }
+    return on_half | _fit_members(refitted, training, on_half)
+
+
+def _starts_graph(name: str, shares: dict[str, float]) -> bool:
+    starter = "mixture" if "mixture" in shares else "gaussian"
+    return name == starter and shares.get("graph", 0) > 0
 
 
 def _checked(weights: dict[str, float], members: Members) -> dict[str, float]:

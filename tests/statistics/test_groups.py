@@ -76,8 +76,8 @@ def test_heaps_of_zeros_and_rounded_functions_are_no_groups():
 
 def test_a_heap_beside_real_repeats_stays_apart():
     people = np.random.default_rng(0).lognormal(size=(300, 2)).repeat(5, axis=0)
-    X = np.random.default_rng(1).permutation(np.vstack([people, np.zeros((500, 2))]))
-    assert n_groups(X.T, [0, 0]) == 300 + 500
+    X = np.random.default_rng(1).permutation(np.vstack([people, np.zeros((498, 2))]))
+    assert n_groups(X.T, [0, 0]) == 300 + 498
 
 
 def test_evidence_is_counted_for_each_pair_of_columns():
