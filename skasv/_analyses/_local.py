@@ -12,9 +12,10 @@ from .._fit._rule_variance import rule_variance
 from .._fit._settings import Settings
 from .._fit._variance import extrapolation_variance, is_settled, variance_of
 from .._games._output import OutputGame
-from .._games._protocol import Cases
+from .._games._protocol import Cases, Game
 from .._results import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
+from .._solvers._solve import Enough
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._surrogate._serve import LearnedValues, serve
 from .._table import Rows
@@ -29,18 +30,24 @@ MARGINAL = "The values take the background rows as given."
 ESTIMATED = "The uncertainty is itself an estimate, and takes the ordering as given."
 
 
-def _stops_by_default(engine: Engine, settings: Settings) -> bool:
-    """Without a budget or a bound from the user, a row gets only as many draws as are of use."""
-    is_default = settings.max_evals == "auto" and settings.algorithm == "auto"
-    return is_default and caveat_of(engine) == ESTIMATED
+def stopping_rule(engine: Engine, settings: Settings) -> tuple[int, Enough | None]:
+    """Return the solver's ``stop_early``, and what is accurate enough if ``tol`` does not say.
 
-
-def plan(engine: Engine, settings: Settings) -> Solver:
-    stop_early = DEFAULT_UNIT_EVALS * _stops_by_default(engine, settings)
+    Without a budget or a bound from the user, a row gets only as many draws as are of use.
+    """
     if settings.tol is not None:
-        stop_early = unit_for_tol(settings.max_evals)
+        return unit_for_tol(settings.max_evals), None
+    is_default = settings.max_evals == "auto" and settings.algorithm == "auto"
+    if is_default and engine.variance and caveat_of(engine) == ESTIMATED:
+        return DEFAULT_UNIT_EVALS, partial(is_settled, engine.variance)
+    return 0, None
+
+
+def plan(engine: Engine, settings: Settings, game: Game | None = None) -> Solver:
+    """Return the solver for ``game``, which is by default the engine's own."""
+    stop_early, _ = stopping_rule(engine, settings)
     return plan_local(
-        engine.game, engine.orders, settings.algorithm, settings.max_evals, stop_early
+        game or engine.game, engine.orders, settings.algorithm, settings.max_evals, stop_early
     )
 
 
@@ -66,12 +73,11 @@ def why_not_exact(engine: Engine, settings: Settings) -> str:
     return f"The values are not exact, since {cause}."
 
 
-def sample_values(engine: Engine, settings: Settings, game: OutputGame, cases: Cases) -> Solution:
-    enough = None
-    if engine.variance and _stops_by_default(engine, settings):
-        enough = partial(is_settled, engine.variance)
+def sample_values(engine: Engine, settings: Settings, game: Game, cases: Cases) -> Solution:
+    solver = plan(engine, settings, game)
+    _, enough = stopping_rule(engine, settings)
     running: dict[str, Any] = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
-    found = solve(game, plan(engine, settings), cases, tol=settings.tol, enough=enough, **running)
+    found = solve(game, solver, cases, tol=settings.tol, enough=enough, **running)
     warn_of_unmet_tol(found.std_errors, settings.tol)
     return found
 
@@ -109,7 +115,7 @@ def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarr
     return np.sqrt(
         solution.std_errors**2
         + variance_of(variance, values, outputs)
-        + rule_variance(engine.sampler, engine.summary["n_rows"], rows[1], rows[2], values)
+        + rule_variance(engine.sampler, engine.summary["n_rows"], rows[1], rows[2], values, rows[3])
         + extrapolation_variance(variance, *rows, values, outputs)
     )
 

@@ -9,7 +9,7 @@ from scipy.special import ndtri, stdtrit
 from .._games._corrected import LevelTable
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
-from .._solvers._coalitions import coalition_values
+from .._solvers import solve_coalitions
 from .._table import Rows
 from ..ordering._orders import Orders
 from ._trainer import SamplerTrainer
@@ -34,7 +34,7 @@ def learn_group_means(
     for column, own in examples.items():
         cases = for_outputs(rows[own], np.arange(outputs.shape[1]))
         known = np.arange(orders.n_features) == of_column[column]
-        sampled = coalition_values(game, cases, known[None], int(n_draws))[0]
+        sampled = solve_coalitions(game, cases, known[None], int(n_draws))[0]
         levels = rows.codes[own, column]
         means, variances = _group_by(trainer, outputs, rows.codes[:, column], levels)
         # Breiman's (1995) garrote: a miss within chance stays, and a clear one goes almost whole.

@@ -13,6 +13,7 @@ from .._statistics._groups import Fold, two_folds
 from .._table import Rows
 from .._table._features import Features
 from ..samplers import get_sampler_tags
+from ..samplers._learned import LearnedSampler
 from ._choice import SAMPLERS
 from ._estimator import is_fitted
 
@@ -62,6 +63,8 @@ class SamplerTrainer:
         for number, fold in enumerate(self.folds):
             form = sampler.same_form() if hasattr(sampler, "same_form") else None
             form = clone(sampler, safe=False) if form is None else form
+            if isinstance(form, LearnedSampler):
+                form._keep_rules_of(sampler)
             if hasattr(form, "random_state"):
                 form.random_state = self.seed + number + 1
             copies.append(quiet[fold.train]._fit(form))

@@ -11,9 +11,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._statistics._groups import canonical_order, effective_rows, find_groups, groups_for_learning
+from .._storage._tables import sampler_to_format_4
 from .._storage._variances import without_old_halves
 from .._storage._versioned import Versioned
-from .._table import Rows, Table, check_container, check_weights, upgrade_table
+from .._table import Rows, Table, check_container, check_weights
 from ._tags import SamplerTags
 
 
@@ -188,8 +189,7 @@ class BaseSampler(Versioned, BaseEstimator):
         return self
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        state = without_old_halves(state)
-        return state | {"table_": upgrade_table(state["table_"])} if "table_" in state else state
+        return sampler_to_format_4(without_old_halves(state))
 
     def __sampler_tags__(self) -> SamplerTags:
         return SamplerTags(draws_paths=True)

@@ -15,7 +15,7 @@ from ._base import Training
 from ._graph import GraphSampler
 from ._learned import LearnedSampler
 from ._mixture import GaussianSampler, MixtureSampler
-from ._rules import Rules, learn_rules, with_helper_columns
+from ._rules import Rules, with_helper_columns
 from ._sequence import SequenceSampler
 from ._tags import SamplerTags
 
@@ -89,7 +89,7 @@ class BlendedSampler(LearnedSampler):
         candidates = self.members or _usual_members(training, self.series)
         # A sampler that reads columns in their order has no place for helper columns.
         reads_in_order = any(own.__sampler_tags__().prefixes_only for own in candidates.values())
-        rules = learn_rules(training, add_helpers=not reads_in_order)
+        rules = self._learn_rules(training, add_helpers=not reads_in_order)
         wide = with_helper_columns(rules, training)
         if self.weights is not None:
             shares = _checked(self.weights, candidates)
