@@ -20,8 +20,11 @@ class RankedRows:
 
     Attributes
     ----------
-    X, n_levels, weights, before, entities
+    X, n_levels, weights, before
         As in ``Training``.
+    row_groups : int ndarray of shape (n_rows,)
+        Rows that belong together share a number. The numbers are shuffled, so that sorting or
+        splitting by them is as good as doing so at random.
     sentinels : dict of int to ndarray
         The numbers that stand for no amount in each column, such as -999.
     empty : bool ndarray of shape (n_columns, n_rows)
@@ -37,7 +40,8 @@ class RankedRows:
         self.n_levels = training.n_levels[:n_columns]
         self.before = training.before[:n_columns, :n_columns]
         self.weights = training.weights
-        self.entities = training.entities
+        shuffled = np.random.default_rng(0).permutation(training.entities.max() + 1)
+        self.row_groups = shuffled[training.entities]
         self.sentinels = sentinels
         self.empty = np.isnan(self.X.T)
         for k, numbers in sentinels.items():
@@ -62,8 +66,7 @@ class RankedRows:
 
     def folds(self, n_folds: int) -> np.ndarray:
         """Return each row's fold for cross-validation. Rows that belong together share one."""
-        shuffled = np.random.default_rng(0).permutation(self.entities.max() + 1)
-        return shuffled[self.entities] % n_folds
+        return self.row_groups % n_folds
 
 
 def in_bins(ranks: np.ndarray, n_bins: int) -> np.ndarray:

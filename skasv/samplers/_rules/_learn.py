@@ -85,9 +85,10 @@ def learn_rules(training: Training, add_helpers: bool, like: Rules | None = None
         rows = RankedRows(wide, n_columns + len(rules["calendar"]), limits["marks"])
 
     allowed = _ties(like, len(rows.sizes), ["lookup", "piecewise", "smooth"])
+    for_lookups = allowed.copy()
     for formula in formulas:  # which also holds between a lookup's keys, and past them
-        allowed[formula["sources"], formula["column"]] &= len(formula["sources"]) > 1
-    functions: list[Rule] = [*formulas, *learn_lookups(rows, allowed)]
+        for_lookups[formula["sources"], formula["column"]] &= len(formula["sources"]) > 1
+    functions: list[Rule] = [*formulas, *learn_lookups(rows, for_lookups)]
     allowed[:, [rule["column"] for rule in functions if _settles(rule, rows)]] = False
     allowed[:, n_columns:] = False
     functions += learn_derived(rows, limits, allowed)
@@ -113,8 +114,7 @@ def _ties(like: Rules | None, n_columns: int, kinds: Iterable[str]) -> np.ndarra
 def _settles(rule: Rule, rows: RankedRows) -> bool:
     """Tell whether a rule says all there is to say of its column, so that no other is sought."""
     runs_backward = rows.before[rule["column"], rule["sources"]].any()
-    has_holes = bool(rule["exceptions"]["unless"]) and rule["kind"] != "formula"
-    return not (runs_backward or has_holes)
+    return not (runs_backward or rule["exceptions"]["unless"])
 
 
 def _needs_rejection(rule: Any, n_columns: int) -> bool:

@@ -156,9 +156,9 @@ def _screen(rows: RankedRows, ranks: np.ndarray, by_chance: np.ndarray, source: 
     Mark the columns that may follow it by repeats, in bands, and steadily. ``by_chance`` is how
     often each differs between two random rows.
     """
-    order = np.lexsort((rows.entities, rows.ranks[source]))
+    order = np.lexsort((rows.row_groups, rows.ranks[source]))
     steps = np.diff(ranks[source, order])
-    tied = (steps == 0) & (np.diff(rows.entities[order]) != 0)
+    tied = (steps == 0) & (np.diff(rows.row_groups[order]) != 0)
     size = rows.sizes[source]
     # Dirt can add values to a column, so it may have somewhat more than its source.
     possible = rows.sizes <= size + rows.empty[source].sum() + len(order) // 10
@@ -195,7 +195,7 @@ def by_repeats(rows: RankedRows, column: int, sources: list[int]) -> Lookup | No
     ranks = rows.ranks[column]
     typical = _typical_rows(key, ranks, rows.empty[column])
     # Rows that belong together are one witness of a key.
-    witnesses = np.unique(rows.entities * len(key) + key, return_index=True)[1]
+    witnesses = np.unique(rows.row_groups * len(key) + key, return_index=True)[1]
     repeated = np.bincount(key[witnesses])[key] > 1
     exceptions = find_exceptions(rows, column, sources, rows.X[typical[key], column], repeated)
     if exceptions is None:

@@ -77,7 +77,7 @@ def find_pieces(
 
 def _heaps(rows: RankedRows, column: int, amounts: list[int], sample: np.ndarray) -> list[Piece]:
     """A piece shows as a heap among the cells, their differences from a source, or their ratios."""
-    sample = sample[np.unique(rows.entities[sample], return_index=True)[1]]
+    sample = sample[np.unique(rows.row_groups[sample], return_index=True)[1]]
     columns = rows.X[sample].T
     y = np.where(rows.empty[column, sample], np.nan, columns[column])
     options = np.vstack([y, y - columns[amounts], np.where(y == 0, np.nan, y / columns[amounts])])

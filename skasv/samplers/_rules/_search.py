@@ -121,7 +121,7 @@ def _alike(
     cell = (bins[a] * (bins[b].max() + 1) + bins[b]).astype(np.uint16)  # which sorts quickly
     order = np.argsort(cell, kind="stable")
     ordered = sample[order]
-    alike = np.flatnonzero((np.diff(cell[order]) == 0) & (np.diff(rows.entities[ordered]) != 0))
+    alike = np.flatnonzero((np.diff(cell[order]) == 0) & (np.diff(rows.row_groups[ordered]) != 0))
     alike = alike[:: 1 + len(alike) // N_SCREENED]
     pairs = np.full((2, N_SCREENED), -1, dtype=np.int32)
     pairs[:, : len(alike)] = ordered[[alike, alike + 1]]
