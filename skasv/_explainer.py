@@ -1,4 +1,9 @@
-"""The explainer: validate, assemble, call, label."""
+"""The explainer, which is the public face of a fitted ``Engine``.
+
+It computes nothing itself. ``fit`` checks its input and has ``_fit`` assemble the engine: the
+table's codes, the model, the sampler and the orders. Every other method checks its rows, calls a
+function of ``_analyses`` with that engine, and labels the result.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
@@ -12,6 +17,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from ._analyses import _local
+from ._analyses._coalition import coalition_value
 from ._analyses._cross_fitting import cross_fitted_values, needs_cross_fitting
 from ._analyses._diagnose import diagnose
 from ._analyses._global import explain_global_by_row, importances, subset_accuracy
@@ -34,7 +40,7 @@ from ._games._goals import (
 )
 from ._games._measure import NoMeasureError
 from ._games._output import OutputGame
-from ._games._protocol import Cases, background_weights
+from ._games._protocol import Cases
 from ._models._changes import check_unchanged
 from ._results import (
     Bounds,
@@ -45,16 +51,16 @@ from ._results import (
     OrderingComparison,
     PathExplanation,
 )
-from ._solvers import DEFAULT_EVALS, Solution, solve_coalitions
+from ._solvers import Solution
 from ._storage._explainers import upgrade_explainer
-from ._storage._fitted_parameters import move_importances
+from ._storage._fitted_parameters import attributes_to_format_4
 from ._surrogate._learn import learn_values
 from ._surrogate._network import Network, NetworkState
 from ._surrogate._serve import LearnedValues
-from ._table import Rows, check_index_unread
+from ._table import Rows, check_index_unread, check_zones_unread
 from .samplers import get_sampler_tags
 
-COALITION_DRAWS = 4096  # their noise is then 2% of the spread of the output, or less
+# The settings that a fitted explainer reads afresh in each call, and which may be changed on it.
 READ_AFTER_FIT = {"target", "algorithm", "max_evals", "tol", "surrogate", "n_jobs", "verbose"}
 
 
@@ -69,7 +75,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     estimator : estimator or callable
         A classifier, regressor, Pipeline or skorch net, or a function from a table to
         predictions. A fitted one is never changed, even through ``clone``. An unfitted one is
-        cloned and trained in ``fit``.
+        cloned and trained in ``fit``. A bound method, such as ``model.predict_proba``, stands for
+        its model with that ``response_method``.
     causal_ordering : list, dict, DiGraph, "sequential", WeightedOrderings or None, default=None
         Layers with causes first, such as ``[["age", "sex"], "education", ...]``, where ``...``
         holds the rest; a dict from parent to children; or column order. Features that are not
@@ -125,6 +132,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     Attributes
     ----------
     estimator_ : estimator or callable
+        The model that is explained: the one passed in, or its trained clone.
     sampler_ : sampler
     sampler_scores_ : dict of str to float
         The held-out ``score`` of each candidate that "auto" compared; otherwise empty. Their
@@ -225,6 +233,16 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> from sklearn.linear_model import LinearRegression
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(LinearRegression(), sampler="marginal")
+        >>> explainer.fit(X, 4 * X[:, 0] + 2 * X[:, 1]).transform([[1.0, 0.0]]).round(6)
+        array([[ 2., -1.]])
         """
         with self._fitting():
             self._fit(self._check_table(X, reset=True), y, sample_weight, groups)
@@ -233,7 +251,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> np.ndarray:
-        """Fit, and return the ASVs of the training rows, fit for a later step to learn from.
+        """Fit, and return the training rows' ASVs, from which a later step can safely learn.
 
         If the model is trained here, each row is explained by a copy that was trained without it
         (see ``cv``). The result then differs from ``fit(X, y).transform(X)``, as it does for
@@ -248,6 +266,20 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         ndarray of shape (n_rows, n_features * n_targets)
             If the other folds lack a class, a row's values for that class are zero.
+
+        Examples
+        --------
+        A tree fits noise perfectly, and only its in-sample values give ``y`` away:
+
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> X, y = np.split(np.random.default_rng(0).normal(size=(200, 3)), [2], axis=1)
+        >>> explainer = AsymmetricShapleyExplainer(DecisionTreeRegressor(), sampler="marginal")
+        >>> cross_fitted = explainer.fit_transform(X, y.ravel()).sum(axis=1)
+        >>> in_sample = explainer.transform(X).sum(axis=1)
+        >>> [round(np.corrcoef(sums, y.ravel())[0, 1]) for sums in (cross_fitted, in_sample)]
+        [0, 1]
         """
         if self.cv is None or not needs_cross_fitting(self.estimator):
             return self.fit(X, y, sample_weight, groups).transform(X)
@@ -300,7 +332,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     @property
     def value_path_(self) -> str:
-        engine, settings = self._engine(), self._settings()
+        engine = self._engine()
+        settings = self._settings()
         if self._learned(engine, settings):
             return "learned"
         return "exact" if _local.is_exact(engine, settings) else "sampled"
@@ -309,7 +342,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def value_path_reason_(self) -> str:
         if self.value_path_ == "exact":
             return "The values are computed in full on the marginal background."
-        engine, settings = self._engine(), self._settings()
+        engine = self._engine()
+        settings = self._settings()
         reason = getattr(self, "_surrogate_reason_", "Sampling was asked for when fit was called.")
         if settings.against_learning:
             reason = f"{settings.against_learning} rules out learned values."
@@ -328,6 +362,15 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         ndarray of shape (n_rows, n_features * n_targets)
             With a list of targets, one block of columns per class.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> explainer.fit(X).transform([[1.0, 1.0]])
+        array([[0.375, 0.375]])
         """
         engine, rows = self._read(X)
         solution, _ = self._solve(engine, engine.game, self._targeted(engine, rows))
@@ -345,6 +388,16 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         Explanation
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> result = explainer.fit(X).explain([[1.0, 1.0]])
+        >>> result.base_values, result.values, result.predictions
+        (array([0.25]), array([[0.375, 0.375]]), array([1.]))
         """
         engine, rows = self._read(X)
         game = engine.game if y is None else as_classifier(engine.game, y)
@@ -367,6 +420,20 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         PathExplanation
+
+        Examples
+        --------
+        The cause earns all the credit, and earns it through the one input that the model reads:
+
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> cause = np.linspace(-1, 1, 101)
+        >>> X = np.column_stack([cause, 2 * cause])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 1], causal_ordering=[0, 1])
+        >>> paths = explainer.fit(X).explain_paths([[0.5, 1.0]])
+        >>> paths.values[0].round(1) + 0
+        array([[0., 1.],
+               [0., 0.]])
         """
         engine, rows = self._read(X)
         cases = self._targeted(engine, rows)
@@ -389,6 +456,17 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         OrderingComparison
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> orderings = {"forward": [0, 1], "backward": [1, 0]}
+        >>> comparison = explainer.fit(X).compare_orderings([[1.0, 1.0]], orderings)
+        >>> [comparison.explanations[name].values for name in orderings]
+        [array([[0.25, 0.5 ]]), array([[0.5 , 0.25]])]
         """
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
@@ -408,6 +486,16 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         Bounds
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> bounds = explainer.fit(X).explain_bounds([[1.0, 1.0]])
+        >>> bounds.low, bounds.high
+        (array([[0.25, 0.25]]), array([[0.5, 0.5]]))
         """
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
@@ -426,6 +514,18 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         InteractionExplanation
+
+        Examples
+        --------
+        Main effects lie on the diagonal, and each pair's effect is split between its two cells:
+
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> explainer.fit(X).explain_interactions([[1.0, 1.0]]).values[0].round(6)
+        array([[0.25 , 0.125],
+               [0.125, 0.25 ]])
         """
         engine, rows = self._read(X)
         return explain_interactions(engine, self._settings(), self._targeted(engine, rows), X)
@@ -452,6 +552,18 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         GlobalExplanation
             With a loss, ``baseline`` and ``total`` are minus the loss with no and all features.
+
+        Examples
+        --------
+        Two features share the accuracy gained over a guess:
+
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> result = explainer.fit(X).explain_global(X, [0, 0, 0, 1])
+        >>> result.baseline, result.values, result.total
+        (0.625, array([0.1875, 0.1875]), 1.0)
         """
         engine, rows = self._read(X)
         settings = self._settings()
@@ -471,6 +583,17 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         Diagnosis
             It prints as a short report.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(400, 1)) + 0.5 * rng.normal(size=(400, 2))
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 1], sampler="gaussian")
+        >>> diagnosis = explainer.fit(X[:380]).diagnose(X[380:])
+        >>> bool(diagnosis.error < 0.25)
+        True
         """
         engine, rows = self._read(X)
         return diagnose(engine, self._settings(), rows, self.explain)
@@ -486,19 +609,20 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         Returns
         -------
         ndarray of shape (n_rows,), or (n_rows, n_targets) with a list of targets
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> explainer.fit(X).coalition_value(X, [0])
+        array([0. , 0. , 0.5, 0.5])
         """
         engine, rows = self._read(X)
-        known, weights = engine.features.mask(features, "features"), background_weights(engine.game)
-        budget = DEFAULT_EVALS if self.max_evals == "auto" else int(self.max_evals)
-        enumerable = weights is not None and len(weights) < budget
-        n_draws = max(1, budget - 1) if enumerable or self.max_evals != "auto" else COALITION_DRAWS
-        values = solve_coalitions(
-            engine.game_of_any_coalition,
-            self._targeted(engine, rows),
-            known[None],
-            n_draws,
-            self.n_jobs,
-        )[0]
+        known = engine.features.mask(features, "features")
+        cases = self._targeted(engine, rows)
+        values = coalition_value(engine.game_of_any_coalition, self._settings(), cases, known)
         return values if is_list(self.target) else values[:, 0]
 
     def subset_accuracy(self, X: Any, y: Any, features: Any, sample_weight: Any = None) -> float:
@@ -516,6 +640,15 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         float
             The mean probability of the true class. For a regressor, minus the loss that
             :meth:`explain_global` takes by default.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> explainer.fit(X).subset_accuracy(X, [0, 0, 0, 1], [0])
+        0.75
         """
         engine, rows = self._read(X)
         known = engine.features.mask(features, "features")
@@ -534,6 +667,21 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         float
             Minus the mean of (f(x) - v(S))^2 over the rows and the ordering's coalitions.
+
+        Examples
+        --------
+        The columns depend on each other, which the marginal sampler ignores:
+
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(400, 1)) + 0.5 * rng.normal(size=(400, 2))
+        >>> gaussian, marginal = (
+        ...     AsymmetricShapleyExplainer(lambda X: X[:, 1], sampler=name).fit(X[:300])
+        ...     for name in ("gaussian", "marginal")
+        ... )
+        >>> gaussian.score(X[300:]) > marginal.score(X[300:])
+        True
         """
         engine, rows = self._read(X)
         cases = self._targeted(engine, rows).salted()
@@ -551,21 +699,29 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         -------
         ndarray of str objects
             With a list of targets, ``"{feature}_{class}"``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from skasv import AsymmetricShapleyExplainer
+        >>> X = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]])
+        >>> explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0] * X[:, 1], sampler="marginal")
+        >>> explainer.fit(X).get_feature_names_out(["rain", "cold"])
+        array(['rain', 'cold'], dtype=object)
         """
         features = self._engine().features
         names = np.array(features.names, dtype=object)
         if input_features is not None:
-            alone = ~np.isin(features.of_label, list(features.group_names.values()))
+            is_ungrouped = ~np.isin(features.of_label, list(features.group_names.values()))
             given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-            names[features.of_label[alone]] = given[alone]
-        if is_list(self.target):
-            model = self._engine().model
-            labels = (
-                [0] if model.classes is None else model.classes[target_columns(model, self.target)]
-            )
-            labels = labels if isinstance(self.target, str) else self.target
-            return np.array([f"{name}_{label}" for label in labels for name in names], dtype=object)
-        return names
+            names[features.of_label[is_ungrouped]] = given[is_ungrouped]
+        if not is_list(self.target):
+            return names
+        labels = self.target
+        if isinstance(labels, str):  # "all"
+            classes = self._engine().model.classes
+            labels = [0] if classes is None else classes
+        return np.array([f"{name}_{label}" for label in labels for name in names], dtype=object)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -581,7 +737,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         if "_state_" not in state:
             return state
-        state = move_importances(state)
+        state = attributes_to_format_4(state)
         return upgrade_explainer(state, version, get_sampler_tags(state["sampler_"]).marginal)
 
     def _settings(self) -> Settings:
@@ -590,21 +746,21 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
 
     def _publish(self, engine: Engine, settings: Settings) -> None:
         """Set the fitted attributes."""
-        self._engine_, self.estimator_, self.sampler_ = (
-            engine,
-            engine.model.estimator,
-            engine.sampler,
-        )
+        self._engine_ = engine
+        self.estimator_ = engine.model.estimator
+        self.sampler_ = engine.sampler
         self.sampler_scores_ = dict(getattr(engine.sampler, "scores_", {}))
         self.response_method_ = engine.model.method
         self.algorithm_ = _local.plan(engine, settings).name
-        columns, base = target_columns(engine.model, self.target), engine.game.base
+        columns = target_columns(engine.model, self.target)
+        base = engine.game.base
         if columns is None:
             self.expected_value_: Any = base.copy()
         else:
             self.expected_value_ = base[columns] if is_list(self.target) else base[columns].item()
 
     def _engine(self) -> Engine:
+        """Return the engine, with ``estimator_`` and ``sampler_`` even if they were reassigned."""
         check_is_fitted(self)
         engine = self._engine_
         if engine.model.estimator is self.estimator_ and engine.sampler is self.sampler_:
@@ -612,9 +768,12 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         return Engine.restore(engine.state(), self.estimator_, self.sampler_)
 
     def _read(self, X: Any) -> tuple[Engine, Rows]:
+        """Check the parameters, the table and the model, and return the table's rows."""
         self._settings()
-        X, engine = self._check_table(X), self._engine()
+        X = self._check_table(X)
+        engine = self._engine()
         rows = Rows.read(engine.table, X)
+        check_zones_unread(engine.model, rows)
         if engine.conditional_game.shortcut is None:  # or else each play checks the model itself
             check_unchanged(engine.model)
             check_index_unread(engine.model, rows)

@@ -168,6 +168,19 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         Returns
         -------
         self
+
+        Examples
+        --------
+        Nine tenths of the weight lies on rows in which the second column decides:
+
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> from skasv import AsymmetricShapleySelector
+        >>> X = np.random.default_rng(0).normal(size=(160, 2))
+        >>> y = np.r_[X[:80, 0], X[80:, 1]]
+        >>> selector = AsymmetricShapleySelector(LinearRegression(), random_state=0)
+        >>> selector.fit(X, y, sample_weight=np.repeat([1, 9], 80)).ranking_
+        array([2, 1])
         """
         with self._fitting():
             X = self._check_table(X, reset=True)
@@ -226,6 +239,16 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         Returns
         -------
         table of shape (n_rows, n_selected_columns)
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sklearn.linear_model import LinearRegression
+        >>> from skasv import AsymmetricShapleySelector
+        >>> X = np.random.default_rng(0).normal(size=(100, 3))
+        >>> selector = AsymmetricShapleySelector(LinearRegression()).fit(X, X[:, 1])
+        >>> selector.transform([[10.0, 20.0, 30.0]])
+        array([[20.]])
         """
         X = self._check_table(X)
         check_same_names(Table.names_of(X), self._names_)

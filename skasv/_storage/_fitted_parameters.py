@@ -12,7 +12,16 @@ def restore_fitted_parameters(estimator: Any) -> None:
         estimator._fitted_with_.pop(state.get("_changed_", ""), None)
 
 
-def move_importances(state: dict[str, Any]) -> dict[str, Any]:
-    """Up to format 3, an explainer's ``feature_importances_`` was a plain attribute."""
-    renamed = {"feature_importances_": "_importances_"}
-    return {renamed.get(name, name): value for name, value in state.items()}
+def attributes_to_format_4(state: dict[str, Any]) -> dict[str, Any]:
+    """Convert a fitted explainer's importances, and the name of its model's response."""
+    state = dict(state)
+    if "feature_importances_" in state:  # it was a plain attribute
+        state["_importances_"] = state.pop("feature_importances_")
+
+    # The "predict" of a classifier from ``catboost.train`` meant raw scores, and now labels.
+    model = state["_state_"]["model"]
+    is_native = type(state["estimator_"]).__name__ == "CatBoost"
+    if is_native and len(state["estimator_"].classes_) and model["method"] == "predict":
+        state["response_method_"] = "decision_function"
+        state["_state_"] = state["_state_"] | {"model": model | {"method": "decision_function"}}
+    return state
