@@ -1,4 +1,9 @@
-"""How far an explainer's values can be trusted on some rows, and what would help."""
+"""How far an explainer's values can be trusted on some rows, and what would help.
+
+``diagnose`` gathers four things: the size and the sources of the error, dependences that the user's
+graph denies, rows unlike the training rows, and how much the ordering changes the values. The
+``Diagnosis`` that it returns puts them into words.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -33,12 +38,14 @@ def diagnose(
 ) -> Diagnosis:
     """Examine the rows, and explain a few of them."""
     chosen = np.random.default_rng(engine.game.seed).permutation(len(rows))[:MOST_EXPLAINED]
-    some = rows[np.sort(chosen)]
+    sample = rows[np.sort(chosen)]
     with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):  # it is reported
-        result = explain(some.native())
-        ordering_effect = _ordering_effect(engine, settings, some, result)
-    names, (strange, blamed) = engine.features.names, _strange_rows(engine, rows)
-    errors, sizes = _norms(result.uncertainty), _norms(result.values)
+        result = explain(sample.native())
+        ordering_effect = _ordering_effect(engine, settings, sample, result)
+    names = engine.features.names
+    strange, blamed = _strange_rows(engine, rows)
+    errors = _norms(result.uncertainty)
+    sizes = _norms(result.values)
     return Diagnosis(
         feature_names=list(names),
         error=float(_ratio(np.linalg.norm(errors), np.linalg.norm(sizes))),
@@ -51,7 +58,7 @@ def diagnose(
         },
         ordering_effect=ordering_effect,
         n_rows=len(rows),
-        n_explained=len(some),
+        n_explained=len(sample),
         few_rows=too_few_rows(engine),
         graph=None if engine.edges is None else "complete" if engine.stages else "order",
         has_training_rows=engine.summary["n_rows"] > 0,
@@ -107,7 +114,8 @@ def _strange_rows(engine: Engine, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         strange[rest], cells[rest] = unusual_combinations(
             rows.codes[rest], engine.table.n_levels, usual
         )
-    of_column, features = engine.features.of_column, range(len(engine.features))
+    of_column = engine.features.of_column
+    features = range(len(engine.features))
     return strange, np.array([cells[:, of_column == k].any(axis=1).sum() for k in features])
 
 
@@ -115,24 +123,26 @@ def _ordering_effect(
     engine: Engine, settings: Settings, rows: Rows, result: Explanation
 ) -> np.ndarray:
     """Return the mean absolute values with the ordering, without it, and with it reversed."""
-    n_features, ordering = len(engine.features), engine.ordering
+    n_features = len(engine.features)
     effect = np.full((n_features, 3), np.nan)
     effect[:, 0] = _mean_sizes(result.values, noise_of(result))
     if engine.orders.is_symmetric:
         return effect[:, [0, 0, 0]]
     if get_sampler_tags(engine.sampler).prefixes_only and not engine.stages:
         return effect
-    game, reverse = engine.game_of_any_coalition, reverse_orders(ordering)
+    game = engine.game_of_any_coalition
     cases = for_outputs(rows, target_columns(engine.model, settings.target))
     allowed = DEFAULT_EVALS if settings.max_evals == "auto" else int(settings.max_evals)
     budget = min(allowed, ROUGH_PATHS * n_features)
-    for k, state in enumerate([{"before": np.zeros((n_features,) * 2, dtype=bool)}, reverse], 1):
-        plan = plan_local(game, load_orders(state), "auto", budget, False)
-        found = solve(game, plan, cases, n_jobs=settings.n_jobs, verbose=settings.verbose)
-        effect[:, k] = _mean_sizes(found.values, found.std_errors)
+    unordered = {"before": np.zeros((n_features, n_features), dtype=bool)}
+    for k, ordering in enumerate([unordered, reverse_orders(engine.ordering)], start=1):
+        plan = plan_local(game, load_orders(ordering), "auto", budget, False)
+        solution = solve(game, plan, cases, n_jobs=settings.n_jobs, verbose=settings.verbose)
+        effect[:, k] = _mean_sizes(solution.values, solution.std_errors)
     return effect
 
 
 def _mean_sizes(values: np.ndarray, std_errors: np.ndarray) -> np.ndarray:
-    values, std_errors = np.atleast_3d(values), np.atleast_3d(std_errors)
-    return mean_absolute(values, std_errors, std_errors)[0].mean(axis=1)
+    """Return each feature's mean absolute value, over rows and then over classes."""
+    std_errors = np.atleast_3d(std_errors)
+    return mean_absolute(np.atleast_3d(values), std_errors, std_errors)[0].mean(axis=1)

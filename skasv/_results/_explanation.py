@@ -1,22 +1,21 @@
 """The result of explaining rows one by one."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from ._base import POOLED, Estimates, check_level, error_meaning, noise_of, require, shown_errors
+from . import _explanation_frames as _frames
+from ._base import POOLED, Estimates, error_meaning, noise_of, require, shown_errors
 from ._explanation_tables import page_tables, printed_table
 from .display._names import count, format_value, shorten
 from .display._page import DRAWN_ROWS, Chart, Page
 from .rows import _indexing, _joining
 from .rows._axis_values import AxisValues, declared_levels, read_cells
-from .rows._means import group_means, mean_absolute
+from .rows._means import mean_absolute
 from .rows._own_rows import OwnRows, untrimmed_data
-from .rows._reasons import Wording, by_target, find_reasons, words_for
+from .rows._reasons import Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -256,15 +255,7 @@ class Explanation(Estimates):
             ``target`` (for a classifier), ``feature``, ``feature_value``, ``value``,
             ``std_error``, ``uncertainty``, ``base_value`` and ``prediction``.
         """
-        pandas = require("pandas", "to_frame")
-        if long:
-            row, target, feature = np.indices(by_target(self.values).shape).reshape(3, -1)
-            return pandas.DataFrame(self._long_columns(row, target, feature))
-        names = self.feature_names
-        if self.values.ndim == 3:
-            names = [f"{name}_{label}" for label in self._classes() for name in names]
-        values = by_target(self.values).reshape(len(self), len(names))
-        return pandas.DataFrame(values, index=self.index, columns=names, copy=True)
+        return _frames.values_frame(self, long)
 
     def top(
         self,
@@ -300,26 +291,7 @@ class Explanation(Estimates):
             starts at 1. ``tied_with_next`` is true if the lead over the reason that ranks next,
             within ``k`` or not, cannot be told from zero at ``level``.
         """
-        pandas = require("pandas", "top")
-        errors = shown_errors(self)
-        reasons = find_reasons(self.values, errors, self.base_values, k, by, check_level(level))
-        lines = self._long_columns(reasons.row, reasons.target, reasons.feature)
-        if np.isnan(np.fmax(lines["std_error"], lines["uncertainty"])).any():
-            warnings.warn(
-                "Some of these reasons have unknown errors, and may be noise. Raise max_evals.",
-                stacklevel=2,
-            )
-        ahead_of = {
-            "feature": {"rank": reasons.rank + 1},
-            "base_value": {"tied_with_next": reasons.is_tied},
-        }
-        if wording is not None:
-            words = words_for(self.feature_names, wording, has_all_features=not self.n_omitted)
-            ahead_of["feature"]["reason"] = words[reasons.feature, (lines["value"] < 0).astype(int)]
-        columns: dict[str, Any] = {}
-        for name, cells in lines.items():  # inserting into a frame would take longer than the rest
-            columns |= ahead_of.get(name, {}) | {name: cells}
-        return pandas.DataFrame(columns, copy=False)
+        return _frames.reasons_frame(self, k, by, level, wording)
 
     def by_group(
         self, labels: Any, *, reference: Any = None, level: float = 0.95
@@ -347,37 +319,7 @@ class Explanation(Estimates):
             ``uncertainty``, the ``difference`` from the reference, and that difference's interval,
             ``low`` to ``high``. A group of one row has NaN for its errors.
         """
-        pandas = require("pandas", "by_group")
-        check_level(level)
-        if self.values.ndim == 2 and self.targets is not None and len(set(self.targets)) > 1:
-            raise ValueError(
-                "These rows explain different classes, whose values cannot be averaged. Explain "
-                'them with one class as `target`, or with target="all".'
-            )
-        labels = self._group_labels(labels, pandas)
-        group_of_row, groups = pandas.factorize(labels, sort=True, use_na_sentinel=False)
-        names = list(groups)
-        if reference is not None and reference not in names:
-            raise ValueError(
-                f"reference must be one of {shorten(repr(names), 200)}; got {reference!r}."
-            )
-        arrays = [by_target(array) for array in (self.values, noise_of(self), shown_errors(self))]
-        position = 0 if reference is None else names.index(reference)
-        summary = group_means(arrays, group_of_row, position, level)
-
-        group, target, feature = np.indices(summary.means.shape).reshape(3, -1)
-        columns = {"group": groups.take(group), "rows": np.bincount(group_of_row)[group]}
-        if self.targets is not None:
-            columns["target"] = self.targets[target]
-        columns |= {
-            "feature": np.array(self.feature_names, dtype=object)[feature],
-            "mean": summary.means.ravel(),
-            "uncertainty": summary.errors.ravel(),
-            "difference": summary.differences.ravel(),
-            "low": (summary.differences - summary.margins).ravel(),
-            "high": (summary.differences + summary.margins).ravel(),
-        }
-        return pandas.DataFrame(columns)
+        return _frames.groups_frame(self, labels, reference, level)
 
     def to_shap(self) -> "shap.Explanation":
         """Convert to the result type of the shap package, for use in its plots.
@@ -485,40 +427,6 @@ class Explanation(Estimates):
             labels["target"] = target if self.targets is None else self.targets[target]
         elif self.targets is not None:
             labels["target"] = self.targets[row]
-        return labels
-
-    def _long_columns(
-        self, row: np.ndarray, target: np.ndarray, feature: np.ndarray
-    ) -> dict[str, Any]:
-        output = (row, target)[: self.predictions.ndim]
-        return self._line_labels(row, target) | {
-            "feature": np.array(self.feature_names, dtype=object)[feature],
-            "feature_value": self.feature_values[row, feature],
-            "value": by_target(self.values)[row, target, feature],
-            "std_error": by_target(self.std_errors)[row, target, feature],
-            "uncertainty": by_target(self.uncertainty)[row, target, feature],
-            "base_value": self.base_values[output],
-            "prediction": self.predictions[output],
-        }
-
-    def _group_labels(self, labels: Any, pandas: Any) -> "pd.Series":
-        """Read the ``labels`` of ``by_group``."""
-        if not len(self):
-            raise ValueError("There is no mean of no rows. Explain at least one row.")
-        if isinstance(labels, str | Integral):
-            labels = self.feature_values[:, self._find(labels)]
-        if np.shape(labels) != (len(self),):
-            raise ValueError(
-                f"labels must be a feature's name, or one label for each of the {len(self):,} "
-                f"rows; got the shape {np.shape(labels)}."
-            )
-        if not isinstance(labels, pandas.Series):
-            return pandas.Series(labels if isinstance(labels, pandas.Categorical) else list(labels))
-        if self.index is not None and _indexing.is_reordered(labels.index, self.index):
-            raise ValueError(
-                "labels lists the rows in another order than the explanation. Reorder it with "
-                "labels.loc[explanation.index]."
-            )
         return labels
 
 

@@ -15,8 +15,9 @@ from .display._numbers import format_number
 from .display._page import Chart, Page, PageTable
 
 MOST_FRAME_ROWS = 1000  # a longer table is data to send beside the page, rather than to read in it
-# In the results' own frames, these columns are estimates whose error is the line's `uncertainty`.
-_ESTIMATES = {"value", "mean", "strength", "difference", "low", "high", "std_error", "uncertainty"}
+# In the results' own frames, these columns are rounded by the line's `uncertainty`.
+_ESTIMATES = {"value", "mean", "strength", "difference", "low", "high", "base_value", "prediction"}
+_ERRORS = {"std_error", "uncertainty"}
 
 
 def report(
@@ -144,9 +145,14 @@ def _table_of(item: Any) -> PageTable | None:
 def _format_line(header: list[str], cells: Sequence[Any]) -> list[str]:
     """Round estimates by their error, as a result does, and write other cells as they are."""
     error = dict(zip(header, cells, strict=True)).get("uncertainty")
-    return [
-        format_number(cell, float(error))
-        if name in _ESTIMATES and isinstance(cell, float) and isinstance(error, Real)
-        else format_value(cell)
-        for name, cell in zip(header, cells, strict=True)
-    ]
+    if not isinstance(error, Real):
+        return list(map(format_value, cells))
+    texts = []
+    for name, cell in zip(header, cells, strict=True):
+        if isinstance(cell, float) and name in _ESTIMATES:
+            texts.append(format_number(cell, float(error)))
+        elif isinstance(cell, float) and name in _ERRORS:
+            texts.append(format_number(cell, cell))
+        else:
+            texts.append(format_value(cell))
+    return texts

@@ -114,7 +114,7 @@ def waterfall(
 
     size = min(_matplotlib.font_size("small"), panel_size(ax)[0] / 36)
     labels = [
-        BarLabel(text, *sorted(edges[k : k + 2]), y[k], size)
+        BarLabel(text, min(edges[k : k + 2]), max(edges[k : k + 2]), y[k], size)
         for k, text in enumerate(format_estimates(values, errors))
     ]
     numbers = [format_number(x, resolution_of(values, errors)) for x in x_of_marks]
@@ -199,6 +199,6 @@ def _captions(names: list[str], band_of_feature: np.ndarray, n_letters: int) -> 
     for band in range(band_of_feature.max()):
         added = [names[j] for j in np.flatnonzero(band_of_feature == band)]
         start = "knowing also" if band else "knowing only"
-        so_far = count(np.count_nonzero(band_of_feature <= band), "feature")
+        so_far = count(int((band_of_feature <= band).sum()), "feature")
         captions.append(fitting(f"{start} {join_names(added, 4)}", f"knowing {so_far}", so_far))
     return [*captions, fitting("prediction, knowing everything", "prediction")]

@@ -235,7 +235,7 @@ def test_shap_draws_the_converted_explanation(shap, mixed, classes):
 
 def test_shap_draws_a_real_explanation_of_a_mixed_frame(shap):
     X, _ = people()
-    converted = explainer(person_score).fit(X).explain(X[:12]).to_shap()
+    converted = explainer(person_score, sampler="marginal").fit(X[:30]).explain(X[:12]).to_shap()
     assert_allclose(converted.base_values + converted.values.sum(axis=1), person_score(X[:12]))
     shap.plots.waterfall(converted[0], show=False)
     assert f"{X['city'].iloc[0]} = city" in tick_labels("get_yticklabels")

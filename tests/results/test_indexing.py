@@ -128,7 +128,7 @@ def test_batches_join_to_the_explanation_of_all_rows(library):
     if library != "pandas":
         X = pytest.importorskip("pyarrow").table(X.reset_index(drop=True))
         X = pytest.importorskip("polars").from_arrow(X) if library == "polars" else X
-    fitted = explainer(person_score).fit(X)
+    fitted = explainer(person_score, sampler="marginal").fit(X[:30])
     joined = Explanation.concat([fitted.explain(X[:2]), fitted.explain(X[2:5])])
     assert_allclose(joined.values, fitted.transform(X[:5]), atol=1e-12)
     assert joined[1:4].data.equals(X[1:4])

@@ -139,7 +139,7 @@ def test_report_takes_frames_whose_text_stays_text(convert):
 
 def test_report_rounds_a_results_frames_by_their_errors_and_keeps_their_labels():
     result = replace(overall(), values=np.full(3, 1.23456), uncertainty=np.full(3, 0.0345))
-    assert f"{NAMES[1]}1.2350.1250.035" in Parsed(report(None, result.to_frame())).text
+    assert f"{NAMES[1]}1.2350.120.035" in Parsed(report(None, result.to_frame())).text
     reasons = local(3).top(1)
     assert Parsed(report(None, reasons)).text.count("<img src=x>") == len(reasons) > 0
 
