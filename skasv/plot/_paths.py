@@ -30,45 +30,43 @@ def paths(
 ) -> Axes:
     """Draw how much of each feature's ASV reaches the model through each of its inputs.
 
-        A line is a feature and a column an input. Outlined cells are what a feature does directly.
-        The ASVs stand on the right and the marginal Shapley values below. Each number has its
-        uncertainty under it, and is pale if it lies within two of those of zero.
+    A line is a feature and a column an input. Outlined cells are what a feature does directly.
+    The ASVs stand on the right and the marginal Shapley values below. Each number has its
+    uncertainty under it, and is pale if it lies within two of those of zero.
 
-        Parameters
-        ----------
-        explanation : PathExplanation
-            Of several classes, the one with the highest prediction is drawn; ``for_target`` picks
-            another.
-        row : int, optional
-            The position of one row. None draws the mean over all rows.
-        signed : bool, default=False
-            Whether that mean keeps the signs, which suits a group of similar rows. Over typical rows
-            the signs cancel, so the default is the mean size. Sizes do not add up to the totals.
-        max_features : int or None, default=10
-            How many features to name. The others share one line and one column, without errors.
-            A small panel names only as many as leave its numbers legible.
-        footnote : bool, default=True
-            Whether to say under the plot what the errors cover.
-        ax : matplotlib.axes.Axes, optional
-            Where to draw.
+    Parameters
+    ----------
+    explanation : PathExplanation
+        Of several classes, the one with the highest prediction is drawn; ``for_target`` picks
+        another.
+    row : int, optional
+        The position of one row. None draws the mean over all rows.
+    signed : bool, default=False
+        Whether that mean keeps the signs, which suits a group of similar rows. Over typical rows
+        the signs cancel, so the default is the mean size. Sizes do not add up to the totals.
+    max_features : int or None, default=10
+        How many features to name. The others share one line and one column, without errors.
+        A small panel names only as many as leave its numbers legible.
+    footnote : bool, default=True
+        Whether to say under the plot what the errors cover.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
 
-        Returns
-        -------
-        matplotlib.axes.Axes
+    Returns
+    -------
+    matplotlib.axes.Axes
 
-        Examples
-        --------
-        >>> from itertools import product
-
-    import numpy as np
-        >>> from skasv import AsymmetricShapleyExplainer, plot
-        >>> X = np.random.default_rng(0).normal(size=(200, 2)).cumsum(axis=1)  # x0 causes x1
-        >>> explainer = AsymmetricShapleyExplainer(
-        ...     lambda X: X[:, 1], causal_ordering=["x0", "x1"], sampler="gaussian", random_state=0
-        ... ).fit(X)
-        >>> ax = plot.paths(explainer.explain_paths(X[:5]))
-        >>> ax.get_title()
-        'Mean size of the paths of 5 rows'
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, plot
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)).cumsum(axis=1)  # x0 causes x1
+    >>> explainer = AsymmetricShapleyExplainer(
+    ...     lambda X: X[:, 1], causal_ordering=["x0", "x1"], sampler="gaussian", random_state=0
+    ... ).fit(X)
+    >>> ax = plot.paths(explainer.explain_paths(X[:5]))
+    >>> ax.get_title()
+    'Mean size of the paths of 5 rows'
     """
     explanation = one_class(explanation, PathExplanation, "explain_paths(X)", row)
     one_row = len(explanation) == 1
