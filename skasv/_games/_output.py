@@ -73,10 +73,6 @@ class OutputGame(Game):
         return Marginal(self.gap_shares, weights, self.reads_all)
 
     @property
-    def background_weights(self) -> np.ndarray | None:
-        return get_sampler_tags(self.sampler).background_weights
-
-    @property
     def n_features(self) -> int:
         return int(self.feature_of_column.max()) + 1
 

@@ -168,8 +168,7 @@ class Game(Protocol):
     @property
     def marginal(self) -> Marginal | None:
         """None for a conditional game, in which the hidden cells depend on the known ones."""
-        shares = getattr(self, "gap_shares", None)
-        return None if shares is None else Marginal(shares)
+        return None
 
     @property
     def n_noise(self) -> int:

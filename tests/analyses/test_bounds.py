@@ -131,6 +131,22 @@ def test_noise_does_not_widen_the_bounds_and_their_intervals_hold():
     assert (found.explanation.values <= found.high).all()
 
 
+def test_intervals_hold_when_each_of_a_thousand_coalitions_gets_few_draws():
+    def model(X):
+        return np.tanh(X[:, :5].sum(axis=1)) * X[:, 5] + np.abs(X[:, 6:].sum(axis=1) - X[:, 0])
+
+    X = np.random.default_rng(1).normal(size=(300, 10))
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", random_state=0)
+    found = explainer.fit(X).explain_bounds(X[:16])
+    masks = (np.arange(2**10)[:, None] >> np.arange(10) & 1).astype(bool)
+    values = np.array(list(map(marginal_worth(model, X[:16], X), masks)))
+    steps = np.array([values[masks[:, i]] - values[~masks[:, i]] for i in range(10)])
+    low, high = steps.min(axis=1).T, steps.max(axis=1).T
+    assert found.is_exhaustive
+    assert share_covered(found, low, high) > 0.85
+    assert 0.92 < (found.high - found.low).sum() / (high - low).sum() < 1.08
+
+
 def test_a_chain_has_nothing_to_bound():
     X = gaussian_rows(chain_covariance(3, 0.5), 200)
     explainer = AsymmetricShapleyExplainer(

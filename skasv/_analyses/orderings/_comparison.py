@@ -1,7 +1,13 @@
-"""Several orderings on the same rows and the same noise, so that their differences are precise."""
+"""Explain the same rows under several orderings, and say how sure each difference is.
 
-from collections.abc import Hashable, Mapping, Sequence
+The error of a difference is less than that of its two ends, for two reasons. All orderings get the
+same random draws, whose noise then cancels (``_paired.py``). And the sampler errs alike in the
+steps that two orderings both take.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,50 +18,105 @@ from ..._fit._settings import Settings
 from ..._games._protocol import Cases
 from ..._results import OrderingComparison
 from ..._solvers import Solution
+from ..._statistics._means import mean_and_error
+from ..._table import Rows
+from ..._utils._batches import MAX_RESULT_CELLS
 from .. import _local
+from .._global import explain_global_by_row
 from .._labelled import Labeller
-from ._paired import solve_together
+from ._paired import Paired, solve_paired
 from ._reordered import disagreement, reordered, same_causes
+from ._substitute import Substitute, by_game, describe_values, own_game
 
 MAX_ORDERINGS = 16  # every pair keeps its errors, so memory grows as the square of this
-MAX_CELLS = 2**27  # a gigabyte for each kind of error
 
 
 def compare_orderings(
-    engine: Engine, settings: Settings, cases: Cases, X: Any, orderings: Mapping[Hashable, Any]
+    engine: Engine,
+    settings: Settings,
+    cases: Cases,
+    X: Any,
+    orderings: Mapping[Hashable, Any],
+    substitute: Substitute | None = None,
 ) -> OrderingComparison:
     """Explain ``cases``, whose rows were read from ``X``, under each of the named orderings."""
-    _check_request(orderings, cases, len(engine.features))
-    if settings.direction == "symmetric" and not engine.stages:
-        raise ValueError(
-            "direction='symmetric' ignores every ordering, so all would give the same values. Fit "
-            "with direction='distal', and name None as one of the orderings."
+    engines = _reordered_engines(engine, settings, orderings)
+    _check_size(len(cases), len(engines), len(engine.features) * cases.n_targets)
+    paired = Paired(*by_game(substitute, cases, partial(solve_paired, engines, settings)))
+
+    explanations = {}
+    for k, (name, ordering) in enumerate(orderings.items()):
+        rival = engines[k]
+        solution = Solution(
+            paired.values[:, k], paired.std_errors[:, k], paired.empty, paired.full, paired.outputs
         )
-    engines = [_candidate(engine, settings, *named) for named in orderings.items()]
-    found, paired_noise = _solve(engines, settings, cases)
-
-    explanations, by_sampler = {}, []
-    for (name, ordering), own, solution in zip(orderings.items(), engines, found, strict=True):
-        uncertainty = _local.uncertainty_of(own, cases, solution)
-        by_sampler.append((uncertainty**2 - solution.std_errors**2).clip(0))
-        label = Labeller(own, replace(settings, causal_ordering=ordering), cases.rows, X)
-        how = {"values": "sampled" if solution.std_errors.any() else "exact"}
-        explanations[name] = label(solution, uncertainty, how, _local.caveats_on(own, cases.rows))
-
-    uncertainties = []
-    for (a, b), noise in zip(combinations(range(len(engines)), 2), paired_noise, strict=True):
-        # The sampler errs alike in the steps that both orderings take, and that error cancels.
-        apart = disagreement(engines[a].orders, engines[b].orders).max(axis=1, keepdims=True)
-        apart = np.where(same_causes(engines[a], engines[b]), apart, 1)
-        uncertainties.append(np.sqrt(noise**2 + apart * (by_sampler[a] + by_sampler[b])))
+        label = Labeller(rival, replace(settings, causal_ordering=ordering), cases.rows, X)
+        explanations[name] = label(
+            solution,
+            _local.uncertainty_of(rival, cases, solution),
+            describe_values(substitute, rival, solution.std_errors.any()),
+            _local.caveats_on(rival, cases.rows),
+        )
+    noise = label.shaped(paired.of_differences)
+    by_sampler = _sampler_variance(engines, list(explanations.values()), feature_axis=1)
     return OrderingComparison(
         explanations=explanations,
-        paired_std_errors=label.shaped(np.stack(paired_noise, axis=1)),
-        paired_uncertainty=label.shaped(np.stack(uncertainties, axis=1)),
+        paired_std_errors=noise,
+        paired_uncertainty=np.sqrt(noise**2 + np.stack(by_sampler, axis=1)),
     )
 
 
-def _check_request(orderings: Any, cases: Cases, n_features: int) -> None:
+def compare_global_orderings(
+    engine: Engine,
+    settings: Settings,
+    rows: Rows,
+    y: Any,
+    orderings: Mapping[Hashable, Any],
+    game_for: Callable[[Engine], Any] = own_game,
+) -> OrderingComparison:
+    """Compare the global values of the named orderings, on the same rows and the same draws.
+
+    The error of a difference comes from the spread of the rows' own differences. ``game_for`` is
+    as in ``Substitute``, and serves all the rows.
+    """
+    engines = _reordered_engines(engine, settings, orderings)
+    explanations = {}
+    by_row = []
+    for rival, (name, ordering) in zip(engines, orderings.items(), strict=True):
+        its_settings = replace(settings, causal_ordering=ordering)
+        explanations[name], values = explain_global_by_row(
+            rival, game_for(rival), its_settings, rows, y
+        )
+        by_row.append(values)
+    weights = np.ones(len(rows))
+    noise = np.array([mean_and_error(a - b, weights)[1] for a, b in combinations(by_row, 2)])
+    by_sampler = _sampler_variance(engines, list(explanations.values()), feature_axis=0)
+    return OrderingComparison(
+        explanations=explanations,
+        paired_std_errors=noise,
+        paired_uncertainty=np.sqrt(noise**2 + np.array(by_sampler)),
+    )
+
+
+def _sampler_variance(
+    engines: Sequence[Engine], explanations: Sequence[Any], feature_axis: int
+) -> list[np.ndarray]:
+    """Return the variance that the sampler's error gives each pair's difference.
+
+    The two ends' variances add up, but only as far as a feature changes places between them.
+    """
+    variances = [(e.uncertainty**2 - e.std_errors**2).clip(0) for e in explanations]
+    of_pairs = []
+    for (one, of_one), (other, of_other) in combinations(zip(engines, variances, strict=True), 2):
+        moved = disagreement(one.orders, other.orders).max(axis=1)
+        moved = np.where(same_causes(one, other), moved, 1)
+        both = np.moveaxis(of_one + of_other, feature_axis, -1)
+        of_pairs.append(np.moveaxis(moved * both, -1, feature_axis))
+    return of_pairs
+
+
+def _reordered_engines(engine: Engine, settings: Settings, orderings: Any) -> list[Engine]:
+    """Check the request, and return an engine for each ordering."""
     if not isinstance(orderings, Mapping) or not 2 <= len(orderings) <= MAX_ORDERINGS:
         got = len(orderings) if isinstance(orderings, Mapping) else f"a {type(orderings).__name__}"
         raise ValueError(
@@ -65,35 +126,24 @@ def _check_request(orderings: Any, cases: Cases, n_features: int) -> None:
         )
     if len(set(map(str, orderings))) < len(orderings):
         raise ValueError(f"The names of the orderings must differ as text; got {list(orderings)}.")
-    n_cells = len(orderings) ** 2 // 2 * n_features
-    n_cells *= 1 if cases.outputs is None else cases.outputs.shape[1]
-    if len(cases) * n_cells > MAX_CELLS:
+    if settings.direction == "symmetric" and not engine.stages:
         raise ValueError(
-            f"Comparing {len(orderings)} orderings on {len(cases):,} rows would take several "
-            f"gigabytes. Pass at most {MAX_CELLS // n_cells:,} rows in a call."
+            "direction='symmetric' ignores every ordering, so all would give the same values. Fit "
+            "with direction='distal', and name None as one of the orderings."
         )
+    engines = []
+    for name, ordering in orderings.items():
+        try:
+            engines.append(reordered(engine, settings, ordering))
+        except ValueError as error:
+            raise ValueError(f"In the ordering {name!r}: {error}") from None
+    return engines
 
 
-def _candidate(engine: Engine, settings: Settings, name: Hashable, ordering: Any) -> Engine:
-    try:
-        return reordered(engine, settings, ordering)
-    except ValueError as error:
-        raise ValueError(f"In the ordering {name!r}: {error}") from None
-
-
-def _solve(
-    engines: Sequence[Engine], settings: Settings, cases: Cases
-) -> tuple[list[Solution], list[np.ndarray]]:
-    """Return each ordering's solution, and the standard errors of each pair's difference."""
-    found, paired = {}, {}
-    for k, engine in enumerate(engines):
-        if _local.plan(engine, settings).design.is_exact:
-            found[k] = _local.sample_values(engine, settings, engine.game, cases)
-    if sampled := [k for k in range(len(engines)) if k not in found]:
-        solutions, errors = solve_together([engines[k] for k in sampled], settings, cases)
-        found |= dict(zip(sampled, solutions, strict=True))
-        paired = dict(zip(combinations(sampled, 2), errors, strict=True))
-    return [found[k] for k in range(len(engines))], [
-        paired.get((a, b), found[a].std_errors + found[b].std_errors)  # of which one is zero
-        for a, b in combinations(range(len(engines)), 2)
-    ]
+def _check_size(n_rows: int, n_orderings: int, n_values: int) -> None:
+    row_cells = n_orderings**2 // 2 * n_values
+    if n_rows * row_cells > MAX_RESULT_CELLS:
+        raise ValueError(
+            f"Comparing {n_orderings} orderings on {n_rows:,} rows would take several "
+            f"gigabytes. Pass at most {MAX_RESULT_CELLS // row_cells:,} rows in a call."
+        )

@@ -1,163 +1,178 @@
-"""Draws of single steps v(S + i) - v(S), and a race among them for each feature's extremes.
+"""Choose each feature's least and greatest step v(S + i) - v(S), and estimate those two.
 
-A *contest* is one row, feature, target and side: its least step, or its greatest. Its candidates
-are masks of shape (n_rows, n_features, n_targets, 2, n_candidates, n_features), and a candidate's
-*score* is its step, negated on the low side, so that the highest score always wins.
+A *contest* is one row, feature, target and side: the low end, or the high end. Arrays over contests
+have the leading shape (n_rows, n_features, n_targets, 2). A *candidate* is a coalition S that the
+feature can join. Its *score* is its step, negated on the low side, so the highest score wins.
+
+The highest of many noisy scores is too high. So the winners are chosen with one set of draws, and
+estimated with another. That estimate is right for the winner, which may fall short of the true
+best. How far is judged by choosing again with halves of the draws.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm
+from scipy.linalg import hadamard
 
-from ..._games._protocol import Game, Play, background_weights
-from ..._solvers._designs import MIN_UNITS_FOR_ERROR, Replicates
-from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
+from ..._games._evaluation import coalition_values
+from ..._games._protocol import Game, Play, background_weights, draws_empty
+from ..._solvers import mean_of_replicates
+from ..._solvers._designs import MIN_UNITS_FOR_ERROR
 from ..._utils._noise import background_noise, balanced_uniforms, derive
+from ..._utils._rounding import without_rounding
+from ...ordering._lattice import Lattice
 
 SIDES = np.array([-1.0, 1.0])
-ROUNDING = 64 * np.finfo(float).eps  # of v(S); a mean of many equal draws gathers this much
-MAX_DRAWS = 2048  # of one coalition in one round; more buy nothing that a user can see
-N_ROUGH_REPLICATES = 8  # in the rounds that only choose
-FEWEST_DRAWS = 2 * N_ROUGH_REPLICATES
-ROUNDS = ((4, 0.3), (2, 0.25))  # the candidates that play on, and their share of the budget
+MAX_DRAWS = 2048  # of one coalition; more buy nothing that a user can see
+N_ROUGH_REPLICATES = 8  # of the draws that only choose
+FEWEST_DRAWS = 2 * N_ROUGH_REPLICATES  # a mirrored pair in each
 
 
-class Shortlist(NamedTuple):
-    """Candidates, their ``scores`` from ``n_draws``, and what would narrow the bounds.
+class Draws(NamedTuple):
+    """Noise of shape (n_rows, n_replicates, n_draws, n_noise), for all of a row's coalitions.
+
+    If there are ``weights``, the only replicate holds every possible draw, and its mean is exact.
+    """
+
+    noise: np.ndarray
+    weights: np.ndarray | None
+
+
+class Winners(NamedTuple):
+    """Each contest's best candidate as a mask, its score, and its likely ``shortfall``.
 
     ``narrowing`` (n_rows, n_pairs, n_targets) is the share of the bounds' total width that would
     go if a pair were ordered, on average over its two directions.
     """
 
-    candidates: np.ndarray
+    masks: np.ndarray
     scores: np.ndarray
-    n_draws: int
+    shortfall: np.ndarray
     narrowing: np.ndarray
-
-
-class Extremes(NamedTuple):
-    """The least and greatest steps, and their errors, as (n_rows, n_features, n_targets, 2)."""
-
-    values: np.ndarray
-    std_errors: np.ndarray
+    is_exact: bool
 
 
 @dataclass
 class Steps:
-    """Plays coalitions in rounds. Within a round, all of a row's coalitions get the same noise."""
+    """Evaluates steps for the rows of one play."""
 
     game: Game
     play: Play
     n_rounds: int = 0
 
-    def draws_within(
-        self, budget: float, n_coalitions: int, n_replicates: int = N_ROUGH_REPLICATES
-    ) -> int:
-        """Return each coalition's draws: all of a small background, or else whole replicates."""
-        unit = 2 * n_replicates  # mirrored draws cancel much of each other's noise
-        n_draws, weights = max(int(budget // n_coalitions), unit), background_weights(self.game)
-        if weights is not None and len(weights) <= n_draws:
-            return len(weights)
-        return min(n_draws, MAX_DRAWS) // unit * unit
-
-    def is_exact(self, n_draws: int) -> bool:
+    def new_draws(self, budget: float, n_replicates: int = N_ROUGH_REPLICATES) -> Draws:
+        """Return about ``budget`` draws for each coalition, or fewer if those are exact."""
+        keys = self.play.keys
+        n_noise = self.play.n_noise
+        n_draws = max(int(budget), 2 * n_replicates)
         weights = background_weights(self.game)
-        return weights is not None and len(weights) == n_draws
-
-    def new_noise(self, n_draws: int, n_replicates: int = N_ROUGH_REPLICATES) -> np.ndarray:
-        """Return a new round's noise, of shape (n_rows, n_replicates, n_points, n_noise)."""
-        keys, weights = self.play.keys, background_weights(self.game)
-        if weights is not None and self.is_exact(n_draws):
-            shape = len(keys), 1, n_draws, self.play.n_noise
-            return np.broadcast_to(background_noise(weights)[:, None], shape)
+        if weights is not None and len(weights) <= n_draws:
+            shape = len(keys), 1, len(weights), n_noise
+            return Draws(np.broadcast_to(background_noise(weights)[:, None], shape), weights)
         self.n_rounds += 1
         # Inverted keys, so that no round shares its noise with the row's ordinary explanation.
         keys = derive(derive(~keys, self.n_rounds)[:, None], np.arange(n_replicates))
-        return balanced_uniforms(keys, n_draws // n_replicates, self.play.n_noise)
+        n_pairs = min(n_draws, MAX_DRAWS) // (2 * n_replicates)
+        return Draws(balanced_uniforms(keys, 2 * n_pairs, n_noise), None)
 
-    def worth(self, row: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return v(S) of each row and mask, as (n, n_replicates, n_targets)."""
-        play, (_, n_replicates, n_points, n_noise) = self.play, noise.shape
-        is_full = np.asarray(known.all(axis=1))
-        found = np.empty((len(row), n_replicates, play.full.shape[1]))
-        found[:] = np.where(is_full[:, None], play.full[row], play.empty[row])[:, None]
-        # Where draws leave an unread feature's step at exactly zero, v(none) must be drawn too.
-        played = np.flatnonzero(~is_full & (known.any(axis=1) | (self.game.marginal is not None)))
-        weights = background_weights(self.game) if n_replicates == 1 else None
-        size = min(PIECE_EVALS, BATCH_CELLS // n_noise) // (n_replicates * n_points)
-        for part in (played[part] for part in batches(len(played), size)):
-            drawn = play.at(
-                row[part], known[part], noise[row[part]].reshape(len(part), -1, n_noise)
-            )
-            drawn = drawn.reshape(len(part), n_replicates, n_points, -1)
-            found[part] = np.average(drawn, axis=2, weights=weights)
-        return found
+    def values(self, masks: np.ndarray, draws: Draws, row: np.ndarray | None = None) -> np.ndarray:
+        return coalition_values(
+            self.play,
+            masks,
+            draws.noise,
+            index=row,
+            weights=draws.weights,
+            draw_empty=draws_empty(self.game),
+        )
 
-    def scores(self, candidates: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return the candidates' scores, with a last axis for the replicates."""
+    def scores(self, candidates: np.ndarray, draws: Draws) -> np.ndarray:
+        """Score masks of shape (*contests, n_candidates, n_features), once for each replicate."""
         row, feature, target, side, _ = np.indices(candidates.shape[:-1]).reshape(5, -1)
-        before = candidates.reshape(len(row), -1)
-        known = np.vstack([before, before | (feature[:, None] == np.arange(before.shape[1]))])
-        row, target = np.tile(row, 2), np.tile(target, 2)
+        without = candidates.reshape(len(row), -1)
+        masks = np.vstack([without, without | (feature[:, None] == np.arange(without.shape[1]))])
+        row = np.tile(row, 2)
         # Many contests want the same coalition. Sorted by mask, a batch also holds few masks.
-        wanted = np.c_[np.packbits(known, axis=1), row.astype(">u4")[:, None].view(np.uint8)]
+        wanted = np.c_[np.packbits(masks, axis=1), row.astype(">u4")[:, None].view(np.uint8)]
         as_bytes = np.ascontiguousarray(wanted).view(f"V{wanted.shape[1]}").ravel()
         _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-        start, end = np.split(self.worth(row[first], known[first], noise)[copy_of, :, target], 2)
-        sizes = np.where(np.abs(end - start) > ROUNDING * np.abs(end), end - start, 0)
+        values = self.values(masks[first], draws, row[first])[copy_of, :, np.tile(target, 2)]
+        start, end = np.split(values, 2)
+        sizes = without_rounding(end - start, np.abs(end))
         return (sizes * SIDES[side, None]).reshape(*candidates.shape[:-1], -1)
 
 
-def race(steps: Steps, shortlist: Shortlist, budget: float, n_coalitions: int) -> Extremes:
-    """Halve the candidates round by round, and then estimate the winners with new draws.
+def choose(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the place of the best candidate, its mean score, and its root mean square shortfall.
 
-    The highest of many noisy scores is too high. A fresh estimate is right for the winner, but that
-    may not be the true best. By how much it could fall short is added to its error.
+    ``scores`` has shape (..., n_candidates, n_replicates). The mean of half of the replicates is as
+    far from the mean of all as that is from the truth. So the winner falls short of the true best
+    by about as much as a half's winner does here (balanced half-samples; McCarthy, 1969).
     """
-    candidates, first, n_first, _ = shortlist
-    if steps.is_exact(n_first):
-        return Extremes(first.max(axis=(4, 5)) * SIDES, np.zeros(first.shape[:4]))
-
-    def play(places: np.ndarray, share: float, n_replicates: int) -> tuple[np.ndarray, int]:
-        n_draws = steps.draws_within(
-            share * budget, min(2 * places[0].size, n_coalitions), n_replicates
-        )
-        chosen = np.take_along_axis(candidates, places[..., None], axis=4)
-        return steps.scores(chosen, steps.new_noise(n_draws, n_replicates)), n_draws
-
-    # Those who play on have played the same rounds, so their sums can be compared.
-    sums, history = first * n_first, []
-    places, n_draws = np.argsort(-sums.sum(axis=5), axis=4, kind="stable"), n_first
-    for n_kept, share in ROUNDS:
-        history.append((places[..., n_kept:], sums / n_draws))
-        places = places[..., :n_kept]
-        scores, n_more = play(places, share, N_ROUGH_REPLICATES)
-        own = np.take_along_axis(sums, places[..., None], axis=4) + scores * n_more
-        np.put_along_axis(sums, places[..., None], own, axis=4)
-        ranks = np.argsort(-own.sum(axis=5), axis=4, kind="stable")
-        places, n_draws = np.take_along_axis(places, ranks, axis=4), n_draws + n_more
-    winner = places[..., :1]
-    history.append((places, sums / n_draws))
-    shortfall = np.max([_shortfall(winner, *dropped) for dropped in history], axis=0)
-
-    fresh = play(winner, 1 - sum(share for _, share in ROUNDS), MIN_UNITS_FOR_ERROR)[0][..., 0, :]
-    values, noise = fresh[..., 0], np.zeros(shortfall.shape)
-    if (n_replicates := fresh.shape[-1]) > 1:
-        design = Replicates(n_replicates, None)
-        values, noise = design.summarise(np.moveaxis(fresh, -1, 1), noise, steps.play.keys)
-    return Extremes(values * SIDES, np.hypot(noise, shortfall))
+    means = scores.mean(axis=-1)
+    best = means.max(axis=-1)
+    if scores.shape[-1] == 1:
+        return means.argmax(axis=-1), best, np.zeros_like(best)
+    signs = hadamard(scores.shape[-1])[:, 1:]
+    halves_winners = (scores @ np.hstack([signs > 0, signs < 0])).argmax(axis=-2)
+    shortfalls = best[..., None] - np.take_along_axis(means, halves_winners, axis=-1)
+    return means.argmax(axis=-1), best, np.sqrt((shortfalls**2).mean(axis=-1))
 
 
-def _shortfall(winner: np.ndarray, rivals: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Return the root mean square of what the likeliest rival truly has over the winner, if any.
+def try_every_step(lattice: Lattice, pairs: np.ndarray, budget: float, steps: Steps) -> Winners:
+    """Estimate every valid coalition with the same draws, and choose among all the steps."""
+    draws = steps.new_draws(budget / len(lattice.coalitions))
+    values = steps.values(lattice.coalitions[:, None], draws)
+    values = values.transpose(1, 3, 0, 2)  # row, target, coalition, replicate
 
-    Its true lead is taken as normal, around the one that ``scores`` show.
+    by_feature = []
+    total_width = 0.0
+    narrowing = 0.0
+    for feature in range(lattice.coalitions.shape[1]):
+        adds_it = lattice.feature == feature
+        candidates = lattice.coalitions[lattice.source[adds_it]]
+        end = values[:, :, lattice.target[adds_it]]
+        sizes = without_rounding(end - values[:, :, lattice.source[adds_it]], np.abs(end))
+        winner, score, shortfall = choose(sizes[:, :, None] * SIDES[:, None, None])
+        by_feature.append((candidates[winner], score, shortfall))
+        total_width = total_width + score.sum(axis=-1)
+        narrowing = narrowing + _narrowing(feature, candidates, sizes.mean(axis=3), pairs)
+    masks, scores, shortfall = (
+        np.stack(arrays, axis=1) for arrays in zip(*by_feature, strict=True)
+    )
+    shares = (narrowing / np.maximum(total_width, 1e-300)).swapaxes(0, 1)
+    return Winners(masks, scores, shortfall, shares, is_exact=draws.weights is not None)
+
+
+def _narrowing(
+    feature: int, candidates: np.ndarray, sizes: np.ndarray, pairs: np.ndarray
+) -> np.ndarray:
+    """Return how much of the range of a feature's steps goes with those that a pair rules out."""
+    turn = 2 * ~candidates.T  # 0 for those before the feature, 1 for itself and 2 for those after
+    turn[feature] = 1
+    width = np.ptp(sizes, axis=2)
+    lost = np.zeros((len(pairs), *width.shape))
+    for k, (i, j) in enumerate(pairs):
+        for allowed in (turn[i] <= turn[j], turn[j] <= turn[i]):
+            if allowed.any() and not allowed.all():
+                lost[k] += (width - np.ptp(sizes[:, :, allowed], axis=2)) / 2
+    return lost
+
+
+def estimate_winners(
+    steps: Steps, winners: Winners, budget: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each contest's end and its standard error, from new draws unless it is exact already.
+
+    ``budget`` is for each coalition.
     """
-    theirs, own = (np.take_along_axis(scores, k[..., None], axis=4) for k in (rivals, winner))
-    lead, error = (theirs - own).mean(axis=5), (theirs - own).std(axis=5, ddof=1)
-    error = error / np.sqrt(scores.shape[5])
-    z = np.divide(lead, error, out=np.full_like(lead, -40.0), where=error > 0)
-    squares = (lead**2 + error**2) * norm.cdf(z) + lead * error * norm.pdf(z)
-    return np.sqrt(squares.max(axis=4, initial=0))
+    if winners.is_exact:
+        return winners.scores * SIDES, winners.shortfall
+    draws = steps.new_draws(budget, MIN_UNITS_FOR_ERROR)
+    scores, noise = mean_of_replicates(
+        steps.scores(winners.masks[..., None, :], draws)[..., 0, :], -1
+    )
+    if draws.weights is not None:
+        noise = np.zeros_like(scores)
+    # A shortfall is never negative, and is often zero. Its mean is about half its typical size.
+    return (scores + winners.shortfall / 2) * SIDES, np.hypot(noise, winners.shortfall)
