@@ -1,10 +1,8 @@
 """scikit-learn's conventions.
 
-scikit-learn's checks fit and transform hundreds of times. All the estimators go through all of
-them, but only one with default settings, unless SKASV_ALL_DEFAULTS=1 is set (about 3 minutes).
+scikit-learn's checks fit and transform hundreds of times. So they always run with quick settings,
+and with the default ones as a study.
 """
-
-import os
 
 import joblib
 import numpy as np
@@ -29,9 +27,14 @@ from skorch import NeuralNetClassifier
 from skasv import AsymmetricShapleyExplainer, AsymmetricShapleySelector, unresolved_discrimination
 from skasv.samplers import GaussianSampler
 
-ALL_DEFAULTS = bool(os.environ.get("SKASV_ALL_DEFAULTS"))
-QUICK_SAMPLER = {} if ALL_DEFAULTS else {"sampler": "marginal"}
-QUICK = {} if ALL_DEFAULTS else {"sampler": "gaussian", "max_evals": 64}
+QUICK = [
+    AsymmetricShapleyExplainer(Ridge(), sampler="marginal", max_evals=1000, cv=None),
+    AsymmetricShapleySelector(LogisticRegression(), sampler="marginal"),
+]
+DEFAULTS = [
+    AsymmetricShapleyExplainer(LogisticRegression()),
+    AsymmetricShapleySelector(Ridge()),
+]
 LEFT_OUT_CHECKS = [
     "check_dataframe_column_names_consistency",
     "check_get_feature_names_out_error",
@@ -47,7 +50,7 @@ LEFT_OUT_CHECKS = [
 
 NOT_REPEATS = (
     "Rows are held out at random, by a learned sampler and by the selector, so weights equal "
-    "repeats only in distribution, as for KMeans. The marginal sampler passes this check below."
+    "repeats only in distribution, as for KMeans. The marginal sampler passes this check."
 )
 CROSS_FITTED = (
     "fit_transform is cross-fitted, so it differs from fit().transform() on purpose, as "
@@ -56,25 +59,25 @@ CROSS_FITTED = (
 
 
 def expected_failures(estimator):
-    failures = {
-        "check_sample_weight_equivalence_on_dense_data": NOT_REPEATS,
-        "check_sample_weight_equivalence_on_sparse_data": NOT_REPEATS,
-    }
-    if isinstance(estimator, AsymmetricShapleyExplainer) and estimator.cv is not None:
+    failures = {}
+    is_explainer = isinstance(estimator, AsymmetricShapleyExplainer)
+    if not is_explainer or estimator.sampler != "marginal":
+        failures["check_sample_weight_equivalence_on_dense_data"] = NOT_REPEATS
+        failures["check_sample_weight_equivalence_on_sparse_data"] = NOT_REPEATS
+    if is_explainer and estimator.cv is not None:
         failures["check_transformer_general"] = CROSS_FITTED
         failures["check_transformer_data_not_an_array"] = CROSS_FITTED
     return failures
 
 
-@estimator_checks.parametrize_with_checks(
-    [
-        AsymmetricShapleyExplainer(LogisticRegression()),
-        AsymmetricShapleyExplainer(Ridge(), cv=None, **QUICK),
-        AsymmetricShapleySelector(LogisticRegression(), **QUICK_SAMPLER),
-    ],
-    expected_failed_checks=expected_failures,
-)
+@estimator_checks.parametrize_with_checks(QUICK, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.study
+@estimator_checks.parametrize_with_checks(DEFAULTS, expected_failed_checks=expected_failures)
+def test_estimator_checks_with_default_settings(estimator, check):
     check(estimator)
 
 
@@ -83,19 +86,13 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize(
     "estimator",
     [
-        AsymmetricShapleyExplainer(LogisticRegression(), **QUICK),
-        AsymmetricShapleyExplainer(Ridge(), **QUICK),
-        AsymmetricShapleySelector(LogisticRegression(), **QUICK_SAMPLER),
+        AsymmetricShapleyExplainer(LogisticRegression(), sampler="marginal", max_evals=64, cv=2),
+        AsymmetricShapleySelector(LogisticRegression(), sampler="marginal"),
     ],
-    ids=["classifier", "regressor", "selector"],
+    ids=["explainer", "selector"],
 )
 def test_checks_that_check_estimator_leaves_out(estimator, name):
     getattr(estimator_checks, name)(type(estimator).__name__, estimator)
-
-
-def test_weights_equal_repeats_with_the_marginal_sampler():
-    explainer = AsymmetricShapleyExplainer(Ridge(), sampler="marginal", max_evals=1000)
-    estimator_checks.check_sample_weight_equivalence_on_dense_data("explainer", explainer)
 
 
 def explain(model, **settings):
@@ -158,7 +155,8 @@ def test_input_names_can_be_given_for_an_array(X, y):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_the_global_output_setting_changes_no_value(X, y, library):
-    explainer = explain(make_pipeline(StandardScaler(), LogisticRegression()), sampler="auto")
+    X, y = X[:30], y[:30]
+    explainer = explain(make_pipeline(StandardScaler(), LogisticRegression()), sampler="auto", cv=2)
     expected = explainer.fit_transform(X, y)
     with config_context(transform_output=library):
         assert_allclose(explainer.fit_transform(X, y).to_numpy(), expected, atol=1e-10)

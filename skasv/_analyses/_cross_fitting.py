@@ -34,7 +34,8 @@ def cross_fitted_values(
     settings: Settings, fitted: Fitted, cv: Any, X: Any, y: Any, groups: Any, is_weighted: bool
 ) -> np.ndarray:
     """Return the values of the training rows, of shape (n_rows, n_features, n_targets)."""
-    engine, rows = fitted.engine, fitted.rows
+    engine = fitted.engine
+    rows = fitted.rows
     columns = target_columns(engine.model, settings.target)
     values = np.zeros((len(rows), len(engine.features), 1 if columns is None else len(columns)))
     labels = _class_labels(engine, y)
@@ -66,7 +67,8 @@ def cross_fitted_values(
 
 def _class_labels(engine: Engine, y: Any) -> np.ndarray | None:
     """Return the output that stands for each row's class, or None if rows have no one class."""
-    model, labels = engine.model, np.asarray(y)
+    model = engine.model
+    labels = np.asarray(y)
     if task_of(model.estimator) != "classifier" or not model.is_classifier:
         return None
     return model.columns_of(labels.ravel(), "y") if labels.size == len(labels) else None
@@ -74,7 +76,8 @@ def _class_labels(engine: Engine, y: Any) -> np.ndarray | None:
 
 def _partition(cv: Any, fitted: Fitted, X: Any, y: Any, groups: Any, by_class: bool) -> list[Split]:
     """Return splits that hold out each row once."""
-    n_rows, seed = len(fitted.rows), fitted.trainer.seed
+    n_rows = len(fitted.rows)
+    seed = fitted.trainer.seed
     row_groups = groups_of_rows(groups, fitted.rows)
     splits = cross_validation(cv, X, np.asarray(y), groups, row_groups, by_class, seed)
     times_held_out = np.bincount(np.concatenate([held for _, held in splits]), minlength=n_rows)

@@ -1,4 +1,12 @@
-"""What you pass in fitted stays fitted; what you pass in unfitted is cloned and trained."""
+"""The base class of the explainer and the selector.
+
+It departs from scikit-learn's ``BaseEstimator`` in two ways:
+
+- A model or sampler that is passed in fitted stays fitted, even through ``clone``. One that is
+  passed in unfitted is cloned and trained, as usual.
+- A parameter that ``fit`` has used cannot be changed without a new fit. The old values would
+  otherwise be reported under the new settings.
+"""
 
 import copy
 from collections.abc import Iterator
@@ -17,6 +25,7 @@ from .._storage._fitted_parameters import restore_fitted_parameters
 from .._storage._versioned import Versioned
 from .._table import as_frame, check_container
 
+MAY_BE_FITTED = ("estimator", "sampler")
 _ABSENT = object()
 
 
@@ -29,16 +38,14 @@ class KeepsFitted(Versioned, BaseEstimator):
     _fixed_by_fit: ClassVar[frozenset[str]] = frozenset()
     _fitted_with_: dict[str, Any]
 
-    def _fitted_parameters(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in ("estimator", "sampler")}
-        return {name: value for name, value in given.items() if is_fitted(value)}
-
     def __sklearn_clone__(self) -> Self:
-        kept, rest = self._fitted_parameters(), copy.copy(self)
-        for name in kept:
-            setattr(rest, name, None)
-        twin = BaseEstimator.__sklearn_clone__(rest)
-        vars(twin).update(kept)
+        """Clone the other parameters, and share those that are fitted."""
+        fitted = {name: getattr(self, name) for name in MAY_BE_FITTED}
+        fitted = {name: value for name, value in fitted.items() if is_fitted(value)}
+        without_fitted = copy.copy(self)
+        vars(without_fitted).update(dict.fromkeys(fitted))
+        twin = BaseEstimator.__sklearn_clone__(without_fitted)
+        vars(twin).update(fitted)
         return twin
 
     def set_params(self, **params: Any) -> Self:
@@ -54,7 +61,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         -------
         self
         """
-        for owner in ("estimator", "sampler"):
+        for owner in MAY_BE_FITTED:
             held = params.get(owner, getattr(self, owner))
             nested = [key for key in params if key.startswith(f"{owner}__")]
             if not (nested and hasattr(held, "get_params") and is_fitted(held)):
@@ -67,6 +74,7 @@ class KeepsFitted(Versioned, BaseEstimator):
                         f"{key} would have no effect: the {owner} was passed in fitted and is "
                         f"never retrained. Pass an unfitted {owner} to tune it."
                     )
+        # A nested parameter changes its owner in place, so note the value that fit used.
         nested = [key for key in params if "__" in key and key.split("__")[0] in self._fixed_by_fit]
         if nested and hasattr(self, "_fitted_with_"):
             before = self.get_params()
@@ -102,6 +110,7 @@ class KeepsFitted(Versioned, BaseEstimator):
         restore_fitted_parameters(self)
 
     def __sklearn_tags__(self) -> Tags:
+        """Accept the input that the model accepts. A Pipeline may impute, whatever its tags say."""
         tags = super().__sklearn_tags__()
         model = self.estimator
         inner = get_tags(model).input_tags if hasattr(model, "__sklearn_tags__") else None
@@ -133,6 +142,7 @@ class KeepsFitted(Versioned, BaseEstimator):
             raise
 
     def _forget(self) -> None:
+        """Delete every fitted attribute."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
 

@@ -1,4 +1,8 @@
-"""The checked parameters from which every front end fits an engine."""
+"""The checked parameters from which an engine is fitted.
+
+The explainer, the selector, gaps and the audit each take some of these parameters. They all build a
+``Settings``, so each parameter is checked in one place and has one default.
+"""
 
 from dataclasses import dataclass
 from numbers import Integral, Real

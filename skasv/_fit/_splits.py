@@ -19,13 +19,13 @@ from sklearn.model_selection import (
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._models._inspect import task_of
-from .._statistics._groups import check_row_groups, effective_rows, find_groups
+from .._statistics._groups import check_row_groups, effective_rows, find_groups, groups_for_learning
 from .._table import Rows
 
 Split = tuple[np.ndarray, np.ndarray]
 
 # Of fewer groups, not even ten would be held out. They are rather kinds of row, such as shops.
-MIN_FOUND_GROUPS = 40
+MIN_GUESSED_GROUPS = 40
 ENOUGH_HELD = 500  # independent rows, which measure a gain to about the 4% that a cut may give up
 
 
@@ -33,15 +33,16 @@ def groups_of_rows(named: Any, rows: Rows) -> np.ndarray:
     """Return each row's group: as the user has named them, or else as the rows show them."""
     if named is not None:
         return check_row_groups(named, len(rows), "the groups of fit")
-    found = find_groups(rows.codes, rows.table.n_levels)
-    return found if found.max() + 1 >= MIN_FOUND_GROUPS else np.arange(len(rows))
+    guessed = find_groups(rows.codes, rows.table.n_levels)
+    guessed = groups_for_learning(rows.codes, rows.table.n_levels, guessed)
+    return guessed if guessed.max() + 1 >= MIN_GUESSED_GROUPS else np.arange(len(rows))
 
 
-def needs_every_group(rows: Rows, group_of: np.ndarray, share: float) -> bool:
+def needs_every_group(rows: Rows, row_groups: np.ndarray, share: float) -> bool:
     """Tell whether a column is nearly fixed in each group, and too few groups would judge it."""
-    if not MIN_FOUND_GROUPS <= group_of.max() + 1 < len(rows):
+    if not MIN_GUESSED_GROUPS <= row_groups.max() + 1 < len(rows):
         return False
-    evidence = effective_rows(rows.codes, rows.table.n_levels, np.ones(len(rows)), group_of).min()
+    evidence = effective_rows(rows.codes, rows.table.n_levels, np.ones(len(rows)), row_groups).min()
     return bool(evidence < min(len(rows) / 2, ENOUGH_HELD / share))
 
 
@@ -84,13 +85,13 @@ def cross_validation(
     return splits
 
 
-def hold_out(y: np.ndarray, group_of: np.ndarray, by_class: bool, share: float, seed: int) -> Split:
+def hold_out(y: np.ndarray, row_groups: np.ndarray, by_class: bool, share: float, seed: int) -> Split:
     """Hold out a share of the groups of each class, rounded down so that the model meets all."""
-    stratum = np.zeros(group_of.max() + 1, dtype=int)
+    stratum = np.zeros(row_groups.max() + 1, dtype=int)
     if by_class:  # a group counts under the rarest class among its rows
         _, class_of, sizes = np.unique(y, return_inverse=True, return_counts=True)
         rarity = np.argsort(np.argsort(-sizes, kind="stable"))
-        np.maximum.at(stratum, group_of, rarity[class_of])
+        np.maximum.at(stratum, row_groups, rarity[class_of])
     quota = (share * np.bincount(stratum)).astype(int)
     if not quota.any():
         unit = "rows" if len(stratum) == len(y) else "groups"
@@ -103,5 +104,5 @@ def hold_out(y: np.ndarray, group_of: np.ndarray, by_class: bool, share: float, 
     _, chosen = next(splitter.split(eligible, stratum[eligible]))
     # Shuffled, for models that learn from the rows in their order.
     rows = np.random.default_rng(seed).permutation(len(y))
-    held = np.isin(group_of[rows], eligible[chosen])
-    return rows[~held], rows[held]
+    is_held_out = np.isin(row_groups[rows], eligible[chosen])
+    return rows[~is_held_out], rows[is_held_out]

@@ -1,4 +1,8 @@
-"""Train a clone of an unfitted model, with sample weights wherever it takes them."""
+"""Train a clone of an unfitted model, with sample weights wherever it takes them.
+
+With metadata routing on, weights go where the user has requested them. Otherwise they go to the
+model that makes the predictions, which takes a different keyword under each kind of wrapper.
+"""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -22,7 +26,8 @@ def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
             "target y is None. Pass y, or pass a fitted model."
         )
     with _gradients_on():
-        model, X = _clone(model), as_given(X)
+        model = _clone(model)
+        X = as_given(X)
         if sample_weight is None:
             model.fit(X, y)
         elif _asks_for_weights(model):

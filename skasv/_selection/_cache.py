@@ -1,4 +1,8 @@
-"""Cache work on a model that may hold functions from a script or notebook."""
+"""The cache behind the selector's ``memory``.
+
+It is joblib's, with one difference. A model often holds functions from a script or a notebook,
+which joblib cannot store and knows only by name. Here they are hashed and stored by their contents.
+"""
 
 import pickle
 from collections.abc import Callable
@@ -18,6 +22,7 @@ class _Hasher(NumpyHasher):
 
 
 def _pickled(key: str, work: Callable[[], Any]) -> bytes:
+    """Do the work. joblib files the result under ``key``, the only argument that it looks at."""
     return cloudpickle.dumps(work())
 
 
