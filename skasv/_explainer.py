@@ -23,7 +23,7 @@ from ._analyses._diagnose import diagnose
 from ._analyses._global import explain_global_by_row, importances, subset_accuracy
 from ._analyses._labelled import Labeller
 from ._analyses.interactions import explain_interactions
-from ._analyses.orderings import compare_orderings, explain_bounds
+from ._analyses.orderings import compare_global_orderings, compare_orderings, explain_bounds
 from ._analyses.paths import trace_paths
 from ._fit import _cautions
 from ._fit._engine import Engine
@@ -441,7 +441,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             engine, cases, lambda: self.explain(X), self.max_evals, self.n_jobs, self.verbose
         )
 
-    def compare_orderings(self, X: Any, orderings: Mapping[Hashable, Any]) -> OrderingComparison:
+    def compare_orderings(
+        self, X: Any, orderings: Mapping[Hashable, Any], y: Any = None
+    ) -> OrderingComparison:
         """Explain the same rows under several orderings, to see which conclusions hold under all.
 
         Nothing is fitted again, and the orderings share their random draws. Each costs at most
@@ -452,6 +454,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         X : table with the columns seen in ``fit``
         orderings : dict of name to ordering
             From 2 to 16, each in any form that ``causal_ordering`` takes.
+        y : array-like of shape (n_rows,), optional
+            If given, the orderings' global values are compared, as :meth:`explain_global` gives
+            them.
 
         Returns
         -------
@@ -470,6 +475,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
+        if y is not None:
+            return compare_global_orderings(engine, self._settings(), rows, y, orderings)
         cases = self._targeted(engine, rows)
         return compare_orderings(engine, self._settings(), cases, X, orderings)
 

@@ -85,7 +85,9 @@ def cross_validation(
     return splits
 
 
-def hold_out(y: np.ndarray, row_groups: np.ndarray, by_class: bool, share: float, seed: int) -> Split:
+def hold_out(
+    y: np.ndarray, row_groups: np.ndarray, by_class: bool, share: float, seed: int
+) -> Split:
     """Hold out a share of the groups of each class, rounded down so that the model meets all."""
     stratum = np.zeros(row_groups.max() + 1, dtype=int)
     if by_class:  # a group counts under the rarest class among its rows
