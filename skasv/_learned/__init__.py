@@ -1,0 +1,31 @@
+"""The learned game: v(S) without sampling, from a small network and the model's own trees.
+
+Three steps give v(S) for a row and a coalition, in a few microseconds and with no noise.
+
+1. A *network of conditionals* reads the known cells, and gives each hidden column's distribution
+   over its bins (``_bins``, ``_network``). It learns from the sampler's draws and from the real
+   rows (``_examples``).
+2. A *mean-field pass* sends those probabilities down the trees, or through a linear model's terms,
+   which gives the mean and the spread of the raw scores (``_mean_field``). A model that cannot be
+   read is stood in for by trees that imitate it (``_imitation``).
+3. A *head* turns those into the mean output (``_head``).
+
+``_game`` puts them together, and finds the rows on which they cannot be trusted. ``_learn`` trains
+them in ``fit``, and ``_trial`` holds the result against sampling on real rows.
+"""
+
+from ._choice import examples_for, learn_game
+from ._game import LearnedGame, LearnedState, learned_game
+from ._learn import Conditionals, learn_for_model
+from ._saved_values import SavedValues
+
+__all__ = [
+    "Conditionals",
+    "LearnedGame",
+    "LearnedState",
+    "SavedValues",
+    "examples_for",
+    "learn_for_model",
+    "learn_game",
+    "learned_game",
+]

@@ -1,0 +1,49 @@
+"""Give coalitions that say the same thing the same form, so that exact zeros stay exact.
+
+A network would give slightly different answers for two coalitions that differ only in a column
+which tells nothing new, and that column would get a little credit. So a column that known ones fix
+by a rule counts as known, and one that can tell nothing never does.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._fit._engine import Engine
+from ..samplers._rules import list_rules
+
+
+class Closure(NamedTuple):
+    """Calling it turns masks of known columns into their standard form.
+
+    ``rules`` lists each fixed column with its sources. ``ignored`` marks the constant columns and,
+    in a marginal or causal game, those without influence.
+    """
+
+    rules: list[tuple[int, list[int]]]
+    ignored: np.ndarray
+
+    @classmethod
+    def learn(cls, engine: Engine, codes: np.ndarray) -> Self:
+        """Keep the rules that hold on all these rows. The network learns those with exceptions."""
+        ignored = ((codes == codes[0]) | (np.isnan(codes) & np.isnan(codes[0]))).all(axis=0)
+        if (marginal := engine.game.marginal) is not None:
+            return cls([], ignored | (marginal.influence == 0)[engine.features.of_column])
+        exact = [rule for rule in list_rules(engine.sampler) if rule.obeyed_by(codes).all()]
+        return cls([(rule.column, list(rule.sources)) for rule in exact], ignored)
+
+    def __call__(self, known: np.ndarray) -> np.ndarray:
+        known = known | self.ignored
+        n_known = -1
+        while self.rules and n_known < (n_known := np.count_nonzero(known)):
+            for column, sources in self.rules:
+                known[:, column] |= known[:, sources].all(axis=1)
+        return known & ~self.ignored
+
+    def broken_by(self, sampler: object, codes: np.ndarray) -> np.ndarray:
+        """Mark the rows that contradict one of the rules."""
+        broken = np.zeros(len(codes), dtype=bool)
+        for rule in list_rules(sampler) if self.rules else ():
+            if (rule.column, list(rule.sources)) in self.rules:
+                broken |= ~rule.obeyed_by(codes)
+        return broken

@@ -1,0 +1,107 @@
+"""Hold a learned game against sampling, on real rows that its network has not seen.
+
+The distance between the two is not the learned game's error, since the sampler is wrong too, and
+the network has also learned from real rows. What settles it is the model's real output on those
+rows: v(S) is its conditional mean, so the truer v(S) predicts it with the smaller squared error.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import truncnorm
+
+from .._fit._engine import Engine
+from .._fit._variance import steadied
+from .._games._evaluation import credits_of, prefix_values
+from .._games._goals import for_outputs
+from .._games._protocol import Play
+from .._solvers._noiseless import unused_noise
+from .._utils._batches import BATCH_CELLS, batches
+from .._utils._noise import balanced_uniforms, derive
+from ._examples import Examples
+from ._game import LearnedGame
+
+TRIAL_EVALS = 2**18  # as many as sampling spends on two or three dozen rows
+N_ORDERS = 4  # for each row
+FEWEST_DRAWS, MOST_DRAWS = 2, 32  # along each order, twice over
+
+
+class Trial(NamedTuple):
+    """Mean squares of shape (n_features, n_outputs), over the rows that the game serves.
+
+    ``size`` is that of the values, ``distance`` of their difference from converged sampling, and
+    ``added`` the part of that by which they are further from the truth.
+    """
+
+    size: np.ndarray
+    distance: np.ndarray
+    added: np.ndarray
+    share_unusual: float
+
+
+def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
+    """Take both games along the same few orders of each held-out row."""
+    rng = np.random.default_rng(game.seed)
+    n_features = len(engine.features)
+    cases = for_outputs(examples.held_out, np.arange(engine.model.n_outputs)).salted()
+    unusual = game.on(cases).unusual
+    served = np.flatnonzero(~unusual if not unusual.all() else unusual)
+    served = served[: max(32, TRIAL_EVALS // (2 * FEWEST_DRAWS * N_ORDERS * n_features))]
+    cases = cases[served]
+    weights = examples.held_out_weights[served] / examples.held_out_weights[served].mean()
+
+    noise = balanced_uniforms(derive(np.arange(len(cases), dtype=np.uint64), game.seed), N_ORDERS, n_features)
+    positions = noise.argsort(axis=2).argsort(axis=2)
+    if game.reach == "valid":
+        keys = rng.integers(2**63, size=len(cases) * N_ORDERS).astype(np.uint64)
+        positions = engine.orders.draw(noise.reshape(-1, n_features), keys).reshape(noise.shape)
+    play = game.on(cases)
+    learned = prefix_values(play, positions, unused_noise(play, len(cases), N_ORDERS))
+    # Two independent sets of draws, whose product leaves their noise out of a square.
+    n_draws = TRIAL_EVALS // (2 * positions.size)
+    n_draws = 2 * (int(np.clip(n_draws, FEWEST_DRAWS, MOST_DRAWS)) // 2)
+    sampled_play = engine.game.on(cases)
+    first, second = (_sample(sampled_play, positions, n_draws, salt) for salt in range(2))
+
+    values, of_first, of_second = (
+        credits_of(prefixes, positions).mean(axis=1) for prefixes in (learned, first, second)
+    )
+    size = np.average(values**2, axis=0, weights=weights)
+    distance = steadied((values - of_first) * (values - of_second) * weights[:, None, None], size)
+    share = _share_that_is_error(play.full[:, None, None], learned, first, second, weights)
+    if engine.game.marginal is not None:  # real rows do not follow a game in which cells are set
+        share = 1.0
+    return Trial(size, distance, share * distance, float(unusual.mean()))
+
+
+def _sample(play: Play, positions: np.ndarray, n_draws: int, salt: int) -> np.ndarray:
+    """Return the mean of some draws of v(S), for every prefix of each row's orders."""
+    n_rows, n_orders, n_features = positions.shape
+    n_paths = n_orders * n_draws
+    means = []
+    for batch in batches(n_rows, BATCH_CELLS // (n_paths * max(play.n_noise, n_features))):
+        noise = balanced_uniforms(derive(play.keys[batch], salt), n_paths, play.n_noise)
+        paths = positions[batch].repeat(n_draws, axis=1)
+        drawn = prefix_values(play, paths, noise, index=np.arange(n_rows)[batch])
+        means.append(drawn.reshape(len(drawn), n_orders, n_draws, n_features + 1, -1).mean(axis=2))
+    return np.concatenate(means)
+
+
+def _share_that_is_error(
+    real: np.ndarray, learned: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return how much of the squared distance from sampling is a loss in predicting the real rows.
+
+    It is 1 if sampling is right and all of the distance is the network's error, and 0 if the two
+    are equally true. A few hundred rows give only a rough figure, so this is its posterior mean
+    under a flat prior between those ends.
+    """
+    per_row = (1, 2, 3)
+    loss = weights * ((real - learned) ** 2 - (real - first) * (real - second)).mean(axis=per_row)
+    distance = np.mean(weights * ((learned - first) * (learned - second)).mean(axis=per_row))
+    if distance <= 0 or not loss.std():
+        return 0.5
+    estimate = loss.mean() / distance
+    error = loss.std() / np.sqrt(len(loss)) / distance
+    print("rho", estimate, error)
+    return float(truncnorm.mean(-estimate / error, (1 - estimate) / error, estimate, error))
