@@ -19,6 +19,7 @@ from .._solvers._solve import Enough
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._surrogate._serve import LearnedValues, serve
 from .._table import Rows
+from ._fixed import caveats_on_fixed_features
 
 DEFAULT_UNIT_EVALS = 300  # checked from 16 units on; smaller ones spread their draws less evenly
 NOT_REFITTED = (
@@ -160,7 +161,7 @@ def caveats_on(engine: Engine, rows: Rows) -> list[str]:
             f"Some rows lie outside the training range of {named(outside)}. The data cannot tell "
             "what follows from that, so the values that it affects have wide intervals."
         )
-    return caveats
+    return caveats + caveats_on_fixed_features(engine, rows)
 
 
 def as_typed(ordering: Any) -> str:
