@@ -1,25 +1,27 @@
 """Dependences that a causal graph denies and the data show.
 
 A graph implies that each feature, given its parents, is independent of all the others that are
-not its descendants (the local Markov property).
+not its descendants (the local Markov property). Each such claim gets a quick test. Those that fail
+it get a second one, with trees in the regressions, before they are reported.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from .._statistics._basis import Column, read_columns
+from .._statistics._basis import Covariate, read_covariates
+from .._statistics._clustered import Partition
 from .._statistics._groups import find_groups
-from .._statistics._regression import Partition
 from .._table import Table, utc_offsets
 from .._utils._noise import content_keys
 from ..ordering._parse import Causes
-from ._independence import Evidence, Given, functions_of
+from ._independence import Evidence, IndependenceTest, functions_of
 
 ALPHA = 0.02  # the chance of any finding for a true graph, by Bonferroni's bound
 TESTS_PER_PAIR = 30  # about as many products of functions are tried for two columns
-MOST_EDGES = 10  # that are reported
+MOST_EDGES = 10  # that are reported; a graph that misses more needs a new start
 MOST_ROWS = 2000  # enough to show a partial correlation of 0.15
 FEWEST_ROWS = 30  # fewer cannot reach the z-score that a finding needs
 FEWEST_COPIED = 20  # distinct rows, whose counts have a common factor by chance once in a million
@@ -28,6 +30,8 @@ TRIES_PER_EDGE = 6  # bounds the time spent on findings that a second look clear
 
 
 class Finding(NamedTuple):
+    """Two columns that the graph calls independent, and the evidence that they are not."""
+
     cause: int
     effect: int
     evidence: Evidence
@@ -40,80 +44,113 @@ def find_missing_edges(
     of_column: np.ndarray,
     edges: np.ndarray,
     most: int,
-    groups: np.ndarray | None = None,
+    row_groups: np.ndarray | None = None,
 ) -> list[tuple[int, int]]:
     """Return up to ``most`` pairs of features that refute the graph, the clearest first.
 
     One lost edge makes many pairs dependent, so a pair is left out if those before it explain it.
-    ``groups`` numbers the rows that belong together. With None, they are looked for.
+    ``row_groups`` numbers the rows that belong together. With None, they are looked for.
     """
-    chosen = _sample(codes, weights)
-    if len(chosen) < FEWEST_ROWS:
+    rows = _sample(codes, weights)
+    if len(rows) < FEWEST_ROWS:
         return []
-    groups = find_groups(codes, table.n_levels) if groups is None else groups
-    together = Partition(np.unique(groups[chosen], return_inverse=True)[1])
-    columns = read_columns(codes[chosen], table.n_levels, together.labels)
-    functions = [functions_of(column) for column in columns]
-    widths = np.array([own.shape[1] for own in functions])
-    varies = widths > 0
+    row_groups = find_groups(codes, table.n_levels) if row_groups is None else row_groups
+    search = _Search(codes[rows], row_groups[rows], table, of_column, edges)
+    findings = [finding for k in range(len(of_column)) for finding in search.suspects(k)[:most]]
     ancestors = Causes(edges).ancestors()
-    denied = ~(edges | ancestors.T | np.eye(len(edges), dtype=bool))[np.ix_(of_column, of_column)]
-    denied &= varies & varies[:, None]
-    if not denied.any():
-        return []
-    needed = -ndtri(ALPHA / (2 * TESTS_PER_PAIR * denied.sum()))
-
-    calendars = {k: _calendar(columns[k], zone) for k, zone in table.dates.items()}
-
-    def given(features: np.ndarray) -> Given:
-        known = np.flatnonzero(features[of_column] & varies).tolist()
-        return Given([c for k in known for c in (columns[k], *calendars.get(k, ()))], together)
-
-    every_function, owner = np.hstack(functions), np.repeat(np.arange(len(columns)), widths)
-    findings = []
-    for effect in np.flatnonzero(denied.any(axis=0)).tolist():
-        parents, causes = given(edges[:, of_column[effect]]), np.flatnonzero(denied[:, effect])
-        if len(causes) > MOST_CANDIDATES:
-            rough = np.zeros(len(columns))
-            np.maximum.at(rough, owner, _rough_scores(parents, columns[effect], every_function))
-            causes = causes[np.argsort(-rough[causes])[:MOST_CANDIDATES]]
-        tested = parents.test(columns[effect], [functions[k] for k in causes])
-        strong = [
-            Finding(int(k), effect, e) for k, e in zip(causes, tested, strict=True) if e.z > needed
-        ]
-        findings += sorted(strong, key=lambda finding: -finding.evidence.z)[:most]
 
     pairs: list[tuple[int, int]] = []
-    linked, tries = np.zeros_like(edges), TRIES_PER_EDGE * most
-    for cause, effect, evidence in sorted(findings, key=lambda finding: -finding.evidence.z):
-        a, b = int(of_column[cause]), int(of_column[effect])
-        if linked[a, b]:
+    linked = np.zeros_like(edges)
+    tries_left = TRIES_PER_EDGE * most
+    for finding in _clearest_first(findings):
+        cause = int(of_column[finding.cause])
+        effect = int(of_column[finding.effect])
+        if linked[cause, effect] or search.is_explained(finding, linked[cause] | linked[effect]):
             continue
-        if (others := linked[a] | linked[b]).any():
-            wider = given(edges[:, b] | others)
-            if wider.test(columns[effect], [functions[cause]])[0].z <= needed:
-                continue
-        if given(edges[:, b]).confirm(evidence, columns[effect], columns[cause]) > needed:
-            linked[a, b] = linked[b, a] = True
-            pairs.append((a, b) if ancestors[a, b] else (min(a, b), max(a, b)))
-        tries -= 1
-        if len(pairs) == most or not tries:
+        if search.is_confirmed(finding):
+            linked[cause, effect] = linked[effect, cause] = True
+            comes_first = ancestors[cause, effect] or cause < effect
+            pairs.append((cause, effect) if comes_first else (effect, cause))
+        tries_left -= 1
+        if len(pairs) == most or not tries_left:
             break
     return pairs
 
 
-def _calendar(date: Column, zone: str | None) -> list[Column]:
+class _Search:
+    """The tests of one graph on one sample of rows."""
+
+    def __init__(
+        self,
+        codes: np.ndarray,
+        row_groups: np.ndarray,
+        table: Table,
+        of_column: np.ndarray,
+        edges: np.ndarray,
+    ):
+        self._of_column = of_column
+        self._edges = edges
+        self._row_groups = Partition(np.unique(row_groups, return_inverse=True)[1])
+        self._columns = read_covariates(codes, table.n_levels, self._row_groups.labels)
+        self._calendars = {k: _calendar(self._columns[k], zone) for k, zone in table.dates.items()}
+        self._functions = [functions_of(column) for column in self._columns]
+        self._all_functions = np.hstack(self._functions)
+        self._n_functions = np.array([functions.shape[1] for functions in self._functions])
+        self._varies = self._n_functions > 0
+
+        # ``denied[i, j]`` says that column j should not depend on column i, given its parents.
+        allowed = edges | Causes(edges).ancestors().T | np.eye(len(edges), dtype=bool)
+        self._denied = ~allowed[np.ix_(of_column, of_column)] & np.outer(self._varies, self._varies)
+        self._z_needed = -ndtri(ALPHA / (2 * TESTS_PER_PAIR * max(1, self._denied.sum())))
+
+    def suspects(self, effect: int) -> list[Finding]:
+        """Return the denied dependences of a column that a first test shows, the clearest first."""
+        causes = np.flatnonzero(self._denied[:, effect])
+        if not len(causes):
+            return []
+        test = self._given_parents(effect)
+        if len(causes) > MOST_CANDIDATES:
+            scores = test.rough_scores(self._columns[effect], self._all_functions)
+            best = np.zeros(len(self._columns))
+            np.maximum.at(best, np.arange(len(best)).repeat(self._n_functions), scores)
+            causes = causes[np.argsort(-best[causes])[:MOST_CANDIDATES]]
+        tested = test.test(self._columns[effect], [self._functions[k] for k in causes])
+        return _clearest_first(
+            Finding(int(cause), effect, evidence)
+            for cause, evidence in zip(causes, tested, strict=True)
+            if evidence.z > self._z_needed
+        )
+
+    def is_explained(self, finding: Finding, features: np.ndarray) -> bool:
+        """Tell whether a dependence goes once some more features are given."""
+        if not features.any():
+            return False
+        test = self._given_parents(finding.effect, features)
+        (evidence,) = test.test(self._columns[finding.effect], [self._functions[finding.cause]])
+        return evidence.z <= self._z_needed
+
+    def is_confirmed(self, finding: Finding) -> bool:
+        """Tell whether a dependence outlasts a more flexible, and slower, regression."""
+        return self._given_parents(finding.effect).confirm(finding.evidence) > self._z_needed
+
+    def _given_parents(self, column: int, others: np.ndarray | bool = False) -> IndependenceTest:
+        features = self._edges[:, self._of_column[column]] | others
+        given = []
+        for k in np.flatnonzero(features[self._of_column] & self._varies).tolist():
+            given += [self._columns[k], *self._calendars.get(k, ())]
+        return IndependenceTest(given, self._row_groups)
+
+
+def _clearest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -finding.evidence.z)
+
+
+def _calendar(date: Covariate, zone: str | None) -> list[Covariate]:
     """Return the hour, weekday and month, which a date tells but no smooth curve of it does."""
     clock = (np.nan_to_num(date.cells) + utc_offsets(date.cells, zone)).astype("M8[s]")
     periods = {"h": 24, "D": 7, "M": 12}
     parts = [clock.astype(f"M8[{unit}]").astype(np.int64) % n for unit, n in periods.items()]
-    return [Column(part, True, date.groups, date.worth) for part in parts]
-
-
-def _rough_scores(parents: Given, effect: Column, functions: np.ndarray) -> np.ndarray:
-    probes, weights = parents.probes(effect)
-    left = parents.regression.residuals(probes) * weights
-    return np.abs(functions.T @ (left / (np.linalg.norm(left, axis=0) + 1e-6))).max(axis=1)
+    return [Covariate(part, True, date.row_groups, date.n_effective) for part in parts]
 
 
 def _sample(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""The paper's college admissions data."""
+"""The college admissions data of Frye, Rowat and Feige (2020), in a fair and an unfair form.
+
+Both forms have the same columns, and men are admitted more often in both. Only an audit that allows
+for the choice of department tells them apart.
+"""
 
 from __future__ import annotations
 

@@ -80,9 +80,11 @@ class _Effect:
     def __init__(self, pilot: np.ndarray, n_levels: int, rng: np.random.Generator) -> None:
         self.table = rng.standard_normal(n_levels) if n_levels else None
         self.curve = _CURVES[rng.integers(len(_CURVES))]
-        self.input_mean, self.input_scale = pilot.mean(), pilot.std()
+        self.input_mean = pilot.mean()
+        self.input_scale = pilot.std()
         raw = self._raw(pilot)
-        self.mean, self.scale = raw.mean(), raw.std()
+        self.mean = raw.mean()
+        self.scale = raw.std()
 
     def __call__(self, parent: np.ndarray) -> np.ndarray:
         return (self._raw(parent) - self.mean) / self.scale
@@ -99,7 +101,8 @@ class _Node:
     def __init__(
         self, kind: str, effects: dict[str, _Effect], pilot: Columns, rng: np.random.Generator
     ) -> None:
-        self.kind, self.effects = kind, effects
+        self.kind = kind
+        self.effects = effects
         self.interacts = len(effects) > 1 and rng.random() < 0.5
         self.noise_scale = rng.uniform(0.5, 0.8) if effects else 1.0
 

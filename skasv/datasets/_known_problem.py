@@ -1,4 +1,9 @@
-"""Explanation problems whose true ASVs are known."""
+"""Explanation problems whose true ASVs are known.
+
+A problem is a random process (``_mixture`` or ``_graph``) and a random model of its rows
+(``_logistic``). Since the process can draw from its own conditionals, ``_truth`` computes the
+values that an explainer with a perfect sampler would give.
+"""
 
 from __future__ import annotations
 
@@ -164,5 +169,6 @@ def _make_process(
     n_clusters, share_of_causes = (1, 0.3) if kind == "gaussian" else (4, 0.4)
     mixture = MixtureProcess(n_features, n_clusters, rng)
     split = round(share_of_causes * n_features)
-    causes, effects = mixture.names[:split], mixture.names[split:]
+    causes = mixture.names[:split]
+    effects = mixture.names[split:]
     return mixture, [causes, effects], dict.fromkeys(causes, effects)

@@ -44,7 +44,8 @@ class MixtureProcess:
     ) -> Iterator[tuple[np.ndarray | float, Columns]]:
         given = [i for i, name in enumerate(self.names) if name in known]
         hidden = [i for i, name in enumerate(self.names) if name not in known]
-        order, split = given + hidden, len(given)
+        order = given + hidden
+        split = len(given)
         latent = np.empty((split, noise.shape[1], 1))
         for position, name in enumerate(self.names[i] for i in given):
             latent[position] = np.log(known[name]) / _SKEW if name in self.skewed else known[name]

@@ -30,7 +30,8 @@ def coalition_weights(
     """
     parents = {name: {p for p in children if name in children[p]} for name in names}
     empty: Coalition = frozenset()
-    ways_in, ways_out = Counter({empty: 1}), Counter({frozenset(names): 1})
+    ways_in = Counter({empty: 1})
+    ways_out = Counter({frozenset(names): 1})
     steps = []
     coalitions = [empty]
     for before in coalitions:  # Grows as it is read, so coalitions come in order of size.

@@ -11,11 +11,11 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from skasv import FairnessReport, unresolved_discrimination
-from skasv._analyses.audit._adjust import Adjustment
-from skasv._analyses.audit._audit_asv import steps_of
-from skasv._analyses.audit._disparity import Contrast
-from skasv._statistics._basis import read_columns
-from skasv._statistics._regression import Partition
+from skasv._analyses.audit._global_asv import coalition_weights
+from skasv._analyses.audit._group_asv import judge_groups
+from skasv._statistics._basis import read_covariates
+from skasv._statistics._clustered import Partition
+from skasv._statistics._regression import Adjustment
 from skasv.ordering._orders import ValidOrders
 from skasv.plot._fairness import fairness
 
@@ -30,14 +30,15 @@ def audit(model, X, y=None, **given):
 
 def adjusting_for(resolving, n_levels, clusters=None):
     clusters = np.arange(len(resolving)) if clusters is None else clusters
-    columns = read_columns(resolving.astype(float), np.array(n_levels), clusters)
+    columns = read_covariates(resolving.astype(float), np.array(n_levels), clusters)
     return Adjustment(columns, Partition(clusters), seed=0)
 
 
-def disparity(resolving, n_levels, inside, output):
-    adjustment = adjusting_for(resolving, n_levels)
-    residuals = adjustment.residuals(output[:, None]), adjustment.refined_residuals(output[:, None])
-    return Contrast(adjustment, np.flatnonzero(inside)).disparity(*residuals)
+def disparity(resolving, n_levels, inside, output, clusters=None):
+    """Return one group's figures by the audit's own step, which needs no sampler and is quick."""
+    adjustment = adjusting_for(resolving, n_levels, clusters)
+    members = {"inside": np.flatnonzero(inside)}
+    return judge_groups(adjustment, members, output[:, None], 0, 0.05).disparities["inside"]
 
 
 @pytest.fixture(scope="module")
@@ -113,13 +114,10 @@ def test_a_model_that_refuses_mixed_rows_still_gets_a_verdict(staff):
     assert (found.discriminates, found.proxies, found.by_input) == (True, [], {})
 
 
-def without_trees(adjustment, inside, output):
-    adjustment.refined_residuals = adjustment.residuals  # they would take too long
-    residuals = adjustment.residuals(output[:, None])
-    return Contrast(adjustment, np.flatnonzero(inside)).disparity(residuals, residuals)
-
-
-@pytest.mark.parametrize(("n_levels", "months"), [(200, 1), (0, 1), (200, 4)])
+@pytest.mark.parametrize(
+    ("n_levels", "months"),
+    [(200, 1), (200, 4), pytest.param(0, 1, marks=pytest.mark.study)],  # only numbers need trees
+)
 def test_many_levels_leave_no_bias_and_honest_errors(n_levels, months):
     """The group adds 0.5 to the output, and the jobs are declared as levels or left as numbers."""
     scores, person = [], np.arange(1000).repeat(months)
@@ -131,25 +129,25 @@ def test_many_levels_leave_no_bias_and_honest_errors(n_levels, months):
         inside = rng.random(1000) < chance
         output = (level + 0.5 * inside + rng.normal(0, 0.5, 1000))[person]
         output += rng.normal(0, 0.1, len(person))
-        adjustment = adjusting_for(job[person, None], [n_levels], person)
-        found = without_trees(adjustment, inside[person], output)
+        found = disparity(job[person, None], [n_levels], inside[person], output, person)
         truth = 0.5 * np.mean(chance * (1 - chance)) / chance.mean()
         scores.append((found.values[0] - truth) / found.uncertainty[0])
+    # Chance moves the mean of 100 z-scores by 0.1, and their spread by 0.07.
     assert abs(np.mean(scores)) < 0.4
-    assert 0.8 < np.std(scores) < 1.2
+    assert 0.72 < np.std(scores) < 1.28
 
 
 def test_errors_hold_where_the_group_varies_within_a_few_large_clusters():
     """Each of 12 branches treats the group in its own way, which is fair on average."""
     covered, branch = [], np.arange(12).repeat(80)
-    for seed in range(150):
+    for seed in range(400):
         rng = np.random.default_rng(seed)
         inside = rng.random(len(branch)) < 0.4
         level, bias = rng.normal(size=(2, 12))[:, branch]
         output = level + bias * inside + rng.normal(size=len(branch))
-        found = without_trees(adjusting_for(branch[:, None], [12], branch), inside, output)
+        found = disparity(branch[:, None], [12], inside, output, branch)
         covered.append(abs(found.values[0]) < 1.96 * found.uncertainty[0])
-    assert 0.9 < np.mean(covered) < 0.995
+    assert 0.91 < np.mean(covered) < 0.995  # chance moves it by 0.011
 
 
 def test_a_small_group_that_misses_the_rare_decisions_is_not_certain():
@@ -173,9 +171,9 @@ def test_trees_remove_an_interaction_that_the_regression_misses():
 def test_the_weights_of_the_coalitions_give_the_chosen_features_values(n_features):
     before = np.zeros((n_features, n_features), dtype=bool)
     before[0, 1] = True
-    coalitions, weights = steps_of(ValidOrders(before), [1, 2], seed=0)
-    worths = coalitions @ np.arange(1.0, n_features + 1) + coalitions[:, 0] * coalitions[:, 1]
-    assert_allclose(weights @ worths, 2 + 3 + 1)
+    coalitions, weights = coalition_weights(ValidOrders(before), [1, 2], seed=0)
+    values = coalitions @ np.arange(1.0, n_features + 1) + coalitions[:, 0] * coalitions[:, 1]
+    assert_allclose(weights @ values, 2 + 3 + 1)
 
 
 def test_groups_that_the_resolving_features_give_away_are_pointed_out(staff, report):
@@ -189,10 +187,20 @@ def test_groups_that_the_resolving_features_give_away_are_pointed_out(staff, rep
 
 def test_rows_with_no_match_are_not_tested(staff):
     X = staff[:60].assign(grade=[f"id {k}" for k in range(60)])
-    found = audit(lambda X: X.zip, X)
+    found = audit(lambda X: X.zip, X, categorical_features=["grade"])
     assert np.isnan(list(found.by_group.values())).all()
     assert (found.untested_groups, found.flagged_groups) == ([0, 1], [])
     assert found.overlap == {0: 0, 1: 0}
+
+
+def test_labels_that_hold_a_number_are_matched_like_any_others():
+    rng = np.random.default_rng(0)
+    job = rng.integers(150, size=300)
+    level = rng.normal(size=150)[job]
+    X = pd.DataFrame({"group": level > rng.normal(size=300), "grade": job, "score": level})
+    found = audit(lambda X: X.score, X.assign(grade=[f"job {k}" for k in job]))
+    assert found.by_group == pytest.approx({False: 0, True: 0}, abs=1e-9)
+    assert found.raw_gap[True] > 0.3
 
 
 class NeedsColumn(RegressorMixin, BaseEstimator):

@@ -6,10 +6,10 @@ import pytest
 from scipy.special import expit
 
 from skasv import unresolved_discrimination
-from skasv._analyses.audit._adjust import Adjustment
-from skasv._analyses.audit._disparity import judge_groups
+from skasv._analyses.audit._group_asv import judge_groups
+from skasv._statistics._clustered import Partition
 from skasv._statistics._groups import find_groups
-from skasv._statistics._regression import Partition
+from skasv._statistics._regression import Adjustment
 
 
 def panel(seed, n_people=100, months=8):

@@ -277,8 +277,6 @@ def test_proxies_do_not_dilute_the_groups(reads):
     def model(X):
         return 0.4 + 0.1 * X.unit + 0.15 * X[reads]
 
-    report = audit(
-        model, X, rng.random(1000) < model(X), sensitive="sex", resolving="unit", sampler="auto"
-    )
+    report = audit(model, X, rng.random(1000) < model(X), sensitive="sex", resolving="unit")
     assert report.by_group == pytest.approx({0: -0.075, 1: 0.075}, abs=0.005)
     assert report.flagged_groups == [0, 1]

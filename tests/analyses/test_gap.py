@@ -14,8 +14,8 @@ from sklearn.linear_model import LinearRegression
 from spies import Spy
 
 from skasv import ReliabilityWarning, explain_gap
-from skasv._analyses.gap._balance import Balance, Terms
-from skasv._analyses.gap._support import describe_missing_support
+from skasv._analyses.gap._overlap import describe_missing_support
+from skasv._analyses.gap._weights import BalancingWeights, Terms
 from skasv._table import Rows, Table
 from skasv.samplers import GaussianSampler, MarginalSampler
 
@@ -77,9 +77,10 @@ def test_with_no_ordering_the_values_are_the_conditional_shapley_values():
     reference, other = rng.normal(size=(2, 4000, 2)) @ mixing
     found = gap(lambda X: X[:, 0], reference, other + np.array([0, 0.5]))
     # Known alone, the second column suggests 0.6 * 0.5, which the first then takes back.
-    assert_covers(found, [-0.15, 0.15], widest=0.02)
+    assert_covers(found, [-0.15, 0.15], widest=0.03)  # two means of 4,000 rows differ by 0.022
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("sampler", ["gaussian", "marginal", pytest.param(Independent(), id="own")])
 def test_errors_match_the_spread_over_new_tables(sampler):
     def model(X):
@@ -127,9 +128,8 @@ def test_the_marginal_errors_are_those_of_two_means():
 def test_the_weights_give_the_known_terms_the_other_means(positions):
     reference, other = draw(CHAIN, 0, 5000, 0), draw(FORK, 0.4, 50, 1)
     values = np.vstack([reference, other]) - reference.mean(axis=0)
-    balance = Balance(
-        Terms(values, np.arange(3).repeat(2).reshape(3, 2)), 5000, np.zeros((50, 3), bool)
-    )
+    terms = Terms(values, features=np.arange(3).repeat(2).reshape(3, 2))
+    balance = BalancingWeights(terms, is_novel=np.zeros((50, 3), bool))
     weights = balance.along(np.array(positions), np.arange(5000), np.ones((5000, 4)))[0]
     known = np.array(positions)[:, None] < np.arange(4)
     missed = reference.T @ weights / 5000 - other.mean(axis=0)[:, None]
@@ -239,6 +239,7 @@ def test_a_column_that_marks_the_tables_gets_its_direct_use(sampler, labels):
     assert found.values[3] == pytest.approx(2 + other.b.mean(), abs=0.01)
     assert_allclose(found.values[:3], alone.values, atol=alone.uncertainty.min() / 2)
     assert found.total == pytest.approx(model(marked[1]).mean())
+    assert found.caveats[0].startswith("'group' tells the two tables apart.")
 
 
 def test_two_markers_share_what_they_do_together():

@@ -27,7 +27,7 @@ def found(X, graph, weights=None, groups=None):
         np.arange(len(names)),
         parse_ordering(graph, names, names.index).parents,
         most=10,
-        groups=groups,
+        row_groups=groups,
     )
     return [(names[a], names[b]) for a, b in pairs]
 

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skasv._statistics._basis import design, read_columns
-from skasv._statistics._regression import Partition, Regression
+from skasv._statistics._basis import design, read_covariates, screened_terms
+from skasv._statistics._clustered import Partition
+from skasv._statistics._regression import Regression
 
 
 @settings(max_examples=25, deadline=None)
@@ -50,7 +51,22 @@ def test_left_out_fits_know_nothing_of_a_groups_own_noise():
 @pytest.mark.parametrize(("months", "n_strata"), [(1, 100), (12, 1)])
 def test_a_number_is_matched_exactly_only_if_it_recurs_in_other_groups(months, n_strata):
     income = np.random.default_rng(0).normal(size=100).repeat(12)
-    columns = read_columns(income[:, None], np.array([0]), np.arange(1200) // months)
+    columns = read_covariates(income[:, None], np.array([0]), np.arange(1200) // months)
     strata, terms = design(columns, 1200)
     assert strata.max() + 1 == n_strata
     assert terms.shape[1] <= 10
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.integers(0, 10**6), st.integers(0, 8))
+def test_screening_keeps_the_strongest_terms_and_names_their_columns(seed, most):
+    rng = np.random.default_rng(seed)
+    codes = rng.normal(size=(30, 6))
+    target = rng.normal(size=30)
+
+    def strength(terms):
+        return np.abs(np.corrcoef(target, terms.T)[0, 1:])
+
+    terms, columns = screened_terms(codes, np.zeros(6, dtype=int), strength, most)
+    assert set(columns) == set(np.argsort(-strength(codes))[:most])
+    assert_allclose(terms * np.abs(codes[:, columns]).max(axis=0), codes[:, columns])

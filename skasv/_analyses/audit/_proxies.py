@@ -1,34 +1,23 @@
-"""The model's inputs through which a group's mean ASV arrives.
+"""The model's inputs through which a sensitive group's mean ASV arrives.
 
 The output is a base value plus its marginal Shapley values, one for each input. A mean ASV is
-linear in the output, so it splits into one part for each: the mean ASV of that Shapley value.
+linear in the output, so it splits into one part for each: the mean ASV of that Shapley value. A
+*proxy* is an input, neither sensitive nor resolving, whose part is clear of chance.
 """
 
-from dataclasses import replace
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 from scipy.stats import false_discovery_control
 
-from ..._fit._learn import learn_engine
-from ..._fit._settings import Settings
-from ..._games._goals import as_classifier, for_outputs
-from ..._solvers import plan_global, solve
-from ..._statistics._regression import ROUNDING
-from ._disparity import Contrast
+from ..._games._output import OutputGame
+from ..._games._protocol import Cases
+from .._marginal import rough_marginal_values
+from ._group_asv import Contrast, GroupTests
 
 INPUT_EVALS = 2**18  # half of what the global ASV takes; the noise is counted in the errors
-
-
-def input_values(settings: Settings, X: Any, y: np.ndarray, output: int) -> np.ndarray:
-    """Return rough marginal Shapley values of one output, of shape (n_rows, n_features)."""
-    engine, rows = learn_engine(replace(settings, causal_ordering=None, sampler="marginal"), X)[:2]
-    game, cases = as_classifier(engine.game, y), for_outputs(rows, np.array([output])).salted()
-    solver = plan_global(game, engine.orders, len(cases), INPUT_EVALS)
-    values = solve(game, solver, cases, n_jobs=settings.n_jobs).values[..., 0]
-    sizes = np.abs(values).max(axis=0)
-    return values * (sizes > ROUNDING * sizes.max())  # so that an unread input gets exactly zero
 
 
 class Split(NamedTuple):
@@ -39,9 +28,30 @@ class Split(NamedTuple):
     degrees: int
 
 
-def split_by_input(contrast: Contrast, residuals: np.ndarray, total: float) -> Split:
-    """Split a group's mean ASV, given the residuals of the inputs' Shapley values."""
-    parts, squares = contrast.mean_and_squares(contrast.refined, residuals)
+def split_by_input(
+    game: OutputGame, cases: Cases, tests: GroupTests, n_jobs: int | None
+) -> dict[Any, Split]:
+    """Split each tested group's mean ASV among the model's inputs."""
+    try:
+        values = rough_marginal_values(game, cases, INPUT_EVALS, n_jobs)[..., 0]
+    except Exception as error:  # a model may refuse, in any way, rows that could not occur
+        warnings.warn(
+            "The report names no proxies, because the model failed on rows that mix the cells of "
+            f"two real rows ({type(error).__name__}: {error}). Put columns that must agree with "
+            "each other in one of `groups`. The verdict is not affected.",
+            UserWarning,
+            stacklevel=3,
+        )
+        return {}
+    residuals = tests.adjustment.residuals(values)
+    return {
+        group: _split(contrast, residuals, tests.disparities[group].values[tests.output])
+        for group, contrast in tests.tested.items()
+    }
+
+
+def _split(contrast: Contrast, residuals: np.ndarray, total: float) -> Split:
+    parts, squares = contrast.mean_and_squares(residuals)
     variances = squares.sum(axis=0)
     # The total also had trees to adjust it. The least certain parts take up the difference.
     moved = (total - parts.sum()) * variances / (variances.sum() or 1)
@@ -55,9 +65,9 @@ def find_proxies(flagged: list[Split], inputs: np.ndarray, alpha: float) -> np.n
     """
     if not (flagged and len(inputs)):
         return inputs[:0]
-    parts = np.array([own.parts[inputs] * np.sign(own.parts.sum()) for own in flagged])
-    errors = np.array([own.errors[inputs] for own in flagged])
-    chances = stdtr([[own.degrees] for own in flagged], -parts / errors.clip(1e-300))
-    clear = false_discovery_control(chances.ravel()).reshape(parts.shape) < alpha
-    sizes = (parts * clear).max(axis=0)
+    parts = np.array([split.parts[inputs] * np.sign(split.parts.sum()) for split in flagged])
+    errors = np.array([split.errors[inputs] for split in flagged])
+    p_values = stdtr([[split.degrees] for split in flagged], -parts / errors.clip(1e-300))
+    is_clear = false_discovery_control(p_values.ravel()).reshape(parts.shape) < alpha
+    sizes = (parts * is_clear).max(axis=0)
     return inputs[np.argsort(-sizes, kind="stable")[: (sizes > 0).sum()]]

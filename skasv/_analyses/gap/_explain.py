@@ -1,4 +1,4 @@
-"""Why a model's mean output differs between two tables."""
+"""``explain_gap``: the ASVs of the difference in a model's mean output between two tables."""
 
 import warnings
 from dataclasses import replace
@@ -7,23 +7,32 @@ from typing import Any
 import numpy as np
 
 from ..._fit._choice import tags_of
-from ..._fit._engine import Engine
 from ..._fit._estimator import is_fitted
 from ..._fit._learn import learn_engine
 from ..._fit._settings import Settings
-from ..._games._goals import is_list, target_columns
 from ..._games._output import OutputGame, predict
 from ..._results import GlobalExplanation, count, format_number, versions_of
-from ..._table import Rows, check_container, check_index_unread
-from ..._utils._parallel import Workers
-from ...ordering._orders import load_orders
+from ..._table import Rows, check_container
 from .._local import as_typed
-from ._estimates import Gap, estimate_gap
-from ._groups import MIN_ROWS, deal_folds, rank_rows, read_groups
-from ._markers import credit_markers, marker_columns, novel_cells, without_features
-from ._rounds import GapRounds, Tables
-from ._support import describe_missing_support
-from ._walks import Walker
+from ._draws import PairedDraws
+from ._estimator import Gap, estimate_gap
+from ._inputs import (
+    Tables,
+    check_inputs,
+    deal_folds,
+    rank_rows,
+    read_other,
+    read_row_groups,
+    read_target,
+)
+from ._overlap import (
+    credit_markers,
+    describe_missing_support,
+    marker_columns,
+    novel_features,
+    orders_without_markers,
+    reset_markers,
+)
 
 # Each fold costs one fit of the sampler, and the weights make up for its having half the rows.
 N_FOLDS = 2
@@ -50,7 +59,7 @@ def explain_gap(
 ) -> GlobalExplanation:
     """Split the gap in a model's mean output between two groups or periods among the features.
 
-    The values are the ASVs of the game whose worth u(S) is the mean, over the rows x of
+    The values are the ASVs of the game whose value u(S) is the mean, over the rows x of
     ``X_other``, of the reference's expected output given x_S. With causes first, a feature is
     credited if it depends on its causes differently in the two tables, and not if it only follows
     a cause that moved.
@@ -79,8 +88,9 @@ def explain_gap(
     target : class label, optional
         The class whose output is compared. None means ``classes_[1]`` for two classes.
     max_evals : int or "auto", default="auto"
-        The most model evaluations for one row, on average. "auto" draws until the noise is small
-        beside the error that comes from the rows, or for about eight million evaluations in all.
+        The most model evaluations for one row, on average, but enough for two orders. "auto"
+        draws until the noise is small beside the error that comes from the rows, or for about
+        eight million evaluations in all.
     tol : float, optional
         Stop once the noise of the draws is below this for every feature, or at ``max_evals``.
     row_groups : pair of array-like, optional
@@ -94,7 +104,8 @@ def explain_gap(
     GlobalExplanation
         ``baseline`` is the mean output on ``X_reference`` and ``total`` that on ``X_other``; the
         values add up to the difference. ``std_errors`` count the rows of both tables and the draws.
-        ``uncertainty`` adds an allowance for what is left of the sampler's errors.
+        ``uncertainty`` adds an allowance for what is left of the sampler's errors. Both take the
+        model as given; :func:`pool` adds the spread of refitted models.
 
     Warns
     -----
@@ -117,8 +128,9 @@ def explain_gap(
     >>> gap.values.round(1) + 0
     array([1., 0.])
     """
-    X_reference, X_other = check_container(X_reference), check_container(X_other)
-    _check_inputs(estimator, X_reference, X_other, target)
+    X_reference = check_container(X_reference)
+    X_other = check_container(X_other)
+    check_inputs(estimator, X_reference, X_other, target)
     settings = Settings(
         estimator,
         causal_ordering=causal_ordering,
@@ -134,132 +146,108 @@ def explain_gap(
         random_state=random_state,
         verbose=verbose,
     )
-    # This is quick, so every refusal comes before a sampler is trained.
+    # The marginal sampler learns nothing, so every refusal comes before any costly work.
     engine, reference = learn_engine(replace(settings, sampler="marginal"), X_reference)[:2]
-    given, column = _read_other(engine, X_other), _output_column(engine, target)
-    group_of, seed = read_groups(row_groups, reference, given), engine.game.seed
-    of_column, is_marker = engine.features.of_column, marker_columns(reference, given)
+    other = read_other(engine, X_other)
+    output = read_target(engine, target)
+    row_groups = read_row_groups(row_groups, reference, other)
+    of_column = engine.features.of_column
+    seed = engine.game.seed
 
-    walker = Walker(engine.orders, seed, Workers(n_jobs))
-    other, direct = credit_markers(walker, engine.model, column[0], reference, given, of_column)
-    only_marks = np.bincount(of_column, ~is_marker) == 0
-    walker = replace(walker, orders=load_orders(without_features(engine.ordering, only_marks)))
-    if problem := describe_missing_support(reference, other, seed):
-        warnings.warn(problem, UserWarning, stacklevel=2)
+    is_marker = marker_columns(reference, other)
+    direct = credit_markers(engine, output, reference, other, is_marker)
+    other = reset_markers(other, reference, is_marker)
+    if missing_support := describe_missing_support(reference, other, seed):
+        warnings.warn(missing_support, UserWarning, stacklevel=2)
 
     outputs = np.vstack([predict(engine.model, rows) for rows in (reference, other)])
-    is_marginal, games = tags_of(sampler).marginal, [engine.game]
-    is_given = not isinstance(sampler, str) and is_fitted(sampler)
     ranked = rank_rows(reference, other, outputs)
-    n_folds = 1 if is_marginal or is_given else N_FOLDS
-    fold_of = deal_folds(group_of, ranked, len(reference), n_folds)
-    if not is_marginal:
-        games, reference = _cross_fit(settings, X_reference, fold_of, group_of, seed)
-        other = Rows.read(reference.table, other.native())  # a fitted sampler has its own codes
-    novel = np.zeros(direct.shape, dtype=bool)
-    if not is_marginal:
-        np.logical_or.at(novel.T, of_column, novel_cells(reference, other).T)
-    tables = Tables(reference, other, column, outputs[:, column[0]], ranked, group_of, novel)
-    rounds = GapRounds(walker, tables, games, fold_of, None if is_marginal else of_column)
-    gap = estimate_gap(rounds, direct, settings)
+    if tags_of(sampler).marginal:
+        games = [engine.game]
+        fold_of_row = np.zeros(len(ranked), dtype=int)
+        is_novel = np.zeros(direct.shape, dtype=bool)
+    else:
+        came_fitted = not isinstance(sampler, str) and is_fitted(sampler)
+        fold_of_row = deal_folds(row_groups, ranked, len(reference), 1 if came_fitted else N_FOLDS)
+        games, reference = _cross_fit(settings, X_reference, fold_of_row, row_groups, seed)
+        other = Rows.read(reference.table, other.native())  # each kind of sampler has its own codes
+        is_novel = novel_features(reference, other, of_column)
+    tables = Tables(reference, other, output, outputs[:, output], row_groups, ranked, is_novel)
 
-    classes, names = engine.model.classes, np.array(engine.features.names, dtype=object)
+    orders = orders_without_markers(engine, is_marker)
+    draws = PairedDraws(tables, games, fold_of_row, orders, seed, n_jobs)
+    gap = estimate_gap(tables, draws, of_column, direct, settings)
+
+    classes = engine.model.classes
+    names = np.array(engine.features.names, dtype=object)
+    of_reference, of_other = np.split(tables.outputs, [len(reference)])
+    caveats = [missing_support] if missing_support else []
+    caveats += _caveats(names, of_column[is_marker], is_novel)
     return GlobalExplanation(
         values=gap.values,
         std_errors=gap.std_errors,
         uncertainty=gap.uncertainty,
         feature_names=list(names),
-        baseline=float(tables.outputs[: len(reference)].mean()),
-        total=float(tables.outputs[len(reference) :].mean() + direct.mean(axis=0).sum()),
-        measure="mean output" + ("" if classes is None else f" for class {classes[column[0]]}"),
+        baseline=float(of_reference.mean()),
+        total=float(of_other.mean() + direct.mean(axis=0).sum()),
+        measure="mean output" + ("" if classes is None else f" for class {classes[output]}"),
         order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
-        settings=_describe(settings, games, np.split(group_of, [len(reference)]), gap),
-        caveats=([problem] if problem else []) + _caveats(names, of_column[is_marker], novel),
+        settings=_describe(settings, games, tables, gap),
+        caveats=caveats,
         end_labels=("in the reference table", "in the other"),
     )
 
 
-def _check_inputs(estimator: Any, X_reference: Any, X_other: Any, target: Any) -> None:
-    if not is_fitted(estimator):
-        raise ValueError(
-            f"{type(estimator).__name__} is not fitted, and explain_gap has no y to train it on. "
-            "Fit it first."
-        )
-    for name, X in {"X_reference": X_reference, "X_other": X_other}.items():
-        if len(X) < MIN_ROWS:
-            raise ValueError(
-                f"{name} has {len(X)} rows, and a gap needs at least {MIN_ROWS} in each table. To "
-                "compare single rows with the reference, use AsymmetricShapleyExplainer.explain."
-            )
-    if is_list(target):
-        raise ValueError(f"target must be one class; got {target!r}. Call explain_gap for each.")
-
-
-def _read_other(engine: Engine, X_other: Any) -> Rows:
-    try:
-        rows = Rows.read(engine.table, X_other)
-    except ValueError as error:
-        raise ValueError(
-            f"X_other must have the columns of X_reference, which stands for fit here. {error}"
-        ) from error
-    check_index_unread(engine.model, rows)
-    return rows
-
-
-def _output_column(engine: Engine, target: Any) -> np.ndarray:
-    column = target_columns(engine.model, target)
-    if column is None:
-        raise ValueError(
-            f"The model has {engine.model.n_outputs} classes. Choose with `target` the one whose "
-            "output is compared."
-        )
-    return column
-
-
 def _cross_fit(
-    settings: Settings, X: Any, fold_of: np.ndarray, group_of: np.ndarray, seed: int
+    settings: Settings, X: Any, fold_of_row: np.ndarray, row_groups: np.ndarray, seed: int
 ) -> tuple[list[OutputGame], Rows]:
-    """Return for each fold a game that was fitted without it, and the reference's rows."""
-    rng, games, ours = np.random.default_rng(seed), [], slice(X.shape[0])
-    for fold in range(fold_of.max() + 1):
-        weights = (fold_of[ours] != fold).astype(float) if fold_of.any() else None
+    """Return for each fold a game that was fitted without it, and the reference's rows.
+
+    A fold is left out by weights of zero, so that all games share the codes of the whole table.
+    """
+    rng = np.random.default_rng(seed)
+    fold_of_row = fold_of_row[: X.shape[0]]
+    games = []
+    for fold in range(fold_of_row.max() + 1):
+        weights = (fold_of_row != fold).astype(float) if fold_of_row.any() else None
         seeded = replace(settings, random_state=int(rng.integers(2**31)))
-        engine, reference = learn_engine(seeded, X, None, weights, group_of[ours])[:2]
+        engine, reference = learn_engine(seeded, X, None, weights, row_groups[: X.shape[0]])[:2]
         games.append(engine.game)
     return games, reference
 
 
 def _describe(
-    settings: Settings, games: list[OutputGame], groups: list[np.ndarray], gap: Gap
+    settings: Settings, games: list[OutputGame], tables: Tables, gap: Gap
 ) -> dict[str, str]:
-    def extent(own: np.ndarray) -> str:
-        n_groups = len(np.unique(own))
-        return f"{len(own):,}" + f", in {n_groups:,} groups" * (n_groups < len(own))
+    def extent(row_groups: np.ndarray) -> str:
+        n_groups = len(np.unique(row_groups))
+        return f"{len(row_groups):,}" + f", in {n_groups:,} groups" * (n_groups < len(row_groups))
 
-    noise = format_number(gap.noise.max())
+    of_reference, of_other = np.split(tables.row_groups, [len(tables.reference)])
+    orders = count(gap.n_orders, "order")
     return {
         "model": type(settings.estimator).__name__,
-        "reference rows": extent(groups[0]),
-        "other rows": extent(groups[1]),
+        "reference rows": extent(of_reference),
+        "other rows": extent(of_other),
         "causal ordering": as_typed(settings.causal_ordering),
         "direction": settings.direction,
         "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
         "response method": games[0].model.method,
-        "values": f"sampled along {count(gap.n_orders, 'order')} a row, largest noise {noise}",
+        "values": f"sampled along {orders} a row, largest noise {format_number(gap.noise.max())}",
         "versions": versions_of(settings.estimator),
     }
 
 
-def _caveats(names: np.ndarray, markers: np.ndarray, novel: np.ndarray) -> list[str]:
-    caveats = []
-    if len(markers):
+def _caveats(names: np.ndarray, markers: np.ndarray, is_novel: np.ndarray) -> list[str]:
+    caveats = [
+        f"{name!r} tells the two tables apart. Its value is the effect of changing that column "
+        "alone, and the other features share the rest of the gap."
+        for name in names[np.unique(markers)]
+    ]
+    if is_novel.any():
+        rows = count(is_novel.any(axis=1).sum(), "row")
         caveats.append(
-            f"The tables are marked by {list(names[np.unique(markers)])}. That gets the model's "
-            "direct use of it, and the other features share the rest as if it were not there."
-        )
-    if novel.any():
-        caveats.append(
-            f"In {count(novel.any(axis=1).sum(), 'row')}, {list(names[novel.any(axis=0)])} has a "
-            "level that the reference lacks. It is credited with all that follows it in those rows."
+            f"In {rows}, {list(names[is_novel.any(axis=0)])} has a level that the reference "
+            "lacks. It is credited with all that follows it in those rows."
         )
     return caveats
