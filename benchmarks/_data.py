@@ -5,7 +5,7 @@ recordings (Andrzejak et al., 2001), cut as in UCI Epileptic Seizure Recognition
 """
 
 import json
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -78,16 +78,6 @@ def load_eeg(folder: Path | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return X, np.array(table["label"] == 1, dtype=np.int64), table["recording"].to_numpy()
 
 
-@dataclass(frozen=True)
-class BoosterModel:
-    """The predictions of a LightGBM booster, on one thread."""
-
-    booster: Any
-
-    def __call__(self, X: pd.DataFrame) -> np.ndarray:
-        return self.booster.predict(X, num_threads=1)
-
-
 def load_truth(problem_folder: Path | None) -> Bunch:
     """Load a stored problem in the form that `make_known_problem` returns.
 
@@ -110,7 +100,7 @@ def load_truth(problem_folder: Path | None) -> Bunch:
         import lightgbm
 
         model_file = _find(problem_folder, "model.txt", _TRUTH_HELP)
-        model = BoosterModel(lightgbm.Booster(model_file=model_file))
+        model = lightgbm.Booster(model_file=model_file)
     dtypes = {name: pd.CategoricalDtype(own) for name, own in description.get("levels", {}).items()}
     X_train = pd.read_csv(train, dtype=dtypes, float_precision="round_trip")
     return KnownProblem(
@@ -131,8 +121,8 @@ def save_truth(problem: Bunch, folder: Path) -> None:
     problem.X_explain.to_csv(folder / "explain.csv", index=False)
     pd.DataFrame(problem.values, columns=X.columns).to_csv(folder / "asv.csv", index=False)
     description = {"causal_ordering": problem.causal_ordering, "noise": problem.noise}
-    if isinstance(model, BoosterModel):
-        model.booster.save_model(folder / "model.txt")
+    if not isinstance(model, LogisticModel):
+        model.save_model(folder / "model.txt")
         description["levels"] = {c: list(X[c].cat.categories) for c in X.select_dtypes("category")}
     else:
         description["model"] = dict(zip(("b", "w", "pairs", "levels"), astuple(model), strict=True))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 import pandas as pd
-from _data import BoosterModel
 
 from skasv.datasets._known_problem import KnownProblem
 from skasv.datasets._truth import coalition_weights
@@ -121,7 +120,7 @@ def table_problem(name: str, n_rows: int, seed: int = 0) -> KnownProblem:
     train, explain, rest = X[:n_rows], X[n_rows : n_rows + N_EXPLAIN], X[n_rows + N_EXPLAIN :]
     settings = QUIET | {"num_leaves": 15, "seed": seed}
     booster = lightgbm.train(settings, lightgbm.Dataset(train, y[:n_rows]), num_boost_round=60)
-    model, outputs = BoosterModel(booster), booster.predict(rest)
+    outputs = booster.predict(rest)
 
     later = {cause: effects for causes, effects in pairwise(source.layers) for cause in causes}
     parts = [slice(None), slice(0, None, 2), slice(1, None, 2)]  # all the rows, and two halves
@@ -130,7 +129,7 @@ def table_problem(name: str, n_rows: int, seed: int = 0) -> KnownProblem:
         columns = [column for column in X if column in known]
         for found, part in zip(values, parts, strict=True):
             if len(columns) == X.shape[1]:
-                worth = model(explain)
+                worth = booster.predict(explain)
             elif columns:
                 worth = regress(rest[columns][part], outputs[part], explain[columns])
             else:
@@ -139,7 +138,7 @@ def table_problem(name: str, n_rows: int, seed: int = 0) -> KnownProblem:
     return KnownProblem(
         X_train=train,
         X_explain=explain,
-        model=model,
+        model=booster,
         causal_ordering=source.layers,
         values=values[0],
         # The halves' difference has four times the variance of the whole. It shows no smoothing.
@@ -158,7 +157,7 @@ def read_table(source: Source, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
     table = table.sample(frac=1, random_state=seed).reset_index(drop=True)
     for column in source.labels:
         table[column] = "is_" + table[column].astype(int).astype(str)
-    text = table.select_dtypes(exclude="number")
+    text = table[columns].select_dtypes(exclude="number")
     return table[columns].astype(dict.fromkeys(text, "category")), table[source.target].to_numpy()
 
 
