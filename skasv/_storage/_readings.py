@@ -1,4 +1,8 @@
-"""Bring the arrays of a model that format 2 stored up to date."""
+"""Bring the arrays of a read model up to date, in explainers that older releases saved.
+
+Format 2 had a single model with no calibration, and its sets held categories where today's hold
+their ranks. Formats 3 and 4 store the same arrays.
+"""
 
 from typing import Any
 
@@ -9,8 +13,12 @@ def upgrade_shortcut(state: dict[str, Any] | None) -> dict[str, Any] | None:
     """Return today's ``ShortcutState``, given that of format 2; None stays None."""
     if state is None or "witness" not in state:
         return state
-    old, cells, bins = state["reading"], state["cells"], state["bins"]
-    trees, levels, coding = old["trees"], {}, old["categories"]
+    old = state["reading"]
+    cells = state["cells"]
+    bins = state["bins"]
+    trees = old["trees"]
+    levels = {}
+    coding = old["categories"]
     if trees is not None:
         trees = trees | {"members": np.packbits(trees["members"], bitorder="little")}
         nodes = trees["nodes"][trees["nodes"]["set_size"] > 0]
@@ -35,5 +43,5 @@ def upgrade_shortcut(state: dict[str, Any] | None) -> dict[str, Any] | None:
 
 
 def engine_to_format_4(engine: dict[str, Any]) -> dict[str, Any]:
-    """Convert the model and shortcut in an ``EngineState`` of format 3."""
+    """Return an ``EngineState`` of format 3, whose shortcut needs no conversion."""
     return engine

@@ -1,154 +1,164 @@
-"""Evaluate trees straight from a table's codes, with no table built.
+"""The scorer of small trees, such as a booster's: from codes to bins, and from bins to bit masks.
 
 A *slot* is one categorical column, or one way in which a numeric column is read. Its codes fall
-into *bins* that no split tells apart: one for each level, or one up to each threshold, one for a
-missing cell and one for a number that the library takes for missing. For each input, ``examples``
-holds one value from every bin of its slot.
+into *bins* that no split tells apart: one for each level, or else one up to each threshold, one
+for a missing cell and one for a number that the library takes for missing. ``_kernels`` explains
+how a row's bins give its leaves. This is two to eight times as quick as walking the trees.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._table import Table
-from .._utils._batches import BATCH_CELLS, batches
 from . import _kernels
 from ._cells import Cells
 from ._inputs import ranks_of
 from ._read import Ensemble
-from ._walk import Walker, find_distinct
 
+# A numeric slot's code is clipped to its dtype's range, scaled and rounded as in ``FoldedSteps``,
+# and then sought among its ``n_cuts`` cuts.
 SLOT = np.dtype(
     [(name, "i8") for name in ("column", "n_levels", "first_cut", "n_cuts")]
     + [(name, "f8") for name in ("least", "greatest", "shift", "divisor", "factor", "offset")]
     + [("blank", "f8"), ("stored_as_float32", "?"), ("read_as_float32", "?")],
     align=True,
 )
+MAX_LEAVES = 64  # the bits of a machine word
 MAX_MASK_BYTES = 2**26  # masks far larger than the cache are slower than walking the trees
+
+
+class Masks(NamedTuple):
+    """The last arguments of ``score_by_masks``."""
+
+    first_bin: np.ndarray  # of each slot
+    masks: np.ndarray  # (n_bins + 1, n_trees); the last row is all ones
+    leaf_values: np.ndarray  # (width, n_trees, n_leaves)
+    first_tree: np.ndarray  # of each group of scores
 
 
 @dataclass(frozen=True)
 class BinnedTrees:
-    """Trees, and the bins through which they read codes."""
+    """Trees, and the bins through which they read codes.
+
+    For each input, ``examples`` holds one value from every bin of its slot.
+    """
 
     trees: Ensemble
-    walk: Walker
+    levels: dict[int, np.ndarray]
     slots: np.ndarray
     cuts: np.ndarray
     slot_of_input: np.ndarray
     examples: list[np.ndarray]
-    levels: dict[int, np.ndarray]
 
     @classmethod
     def learn(
-        cls,
-        trees: Ensemble,
-        walk: Walker,
-        levels: dict[int, np.ndarray],
-        cells: Cells,
-        table: Table,
-    ) -> Self:
-        nodes = trees["nodes"]
-        nodes = nodes[(nodes["left"] != nodes["right"]) & (nodes["set_size"] == 0)]
-        least, greatest = table.clip(np.tile([[-np.inf], [np.inf]], len(table.columns)))
-        ways: dict[bytes, list[int]] = {}  # inputs that read a column alike share a slot
-        for j, k in enumerate(cells["columns"].tolist()):
-            way = np.r_[k, cells["scalings"][j], cells["rounded"][j], cells["blanks"][j]]
-            ways.setdefault(way[: 1 if table.n_levels[k] else None].tobytes(), []).append(j)
+        cls, trees: Ensemble, levels: dict[int, np.ndarray], cells: Cells, table: Table
+    ) -> Self | None:
+        """Return None if a tree has too many leaves for a mask."""
+        if _count_leaves(trees) > MAX_LEAVES:
+            return None
+        inputs_of_slots = _group_inputs(cells, table)
         slot_of_input = np.empty(len(cells["columns"]), dtype=np.int64)
-        for slot, fed in enumerate(ways.values()):
-            slot_of_input[fed] = slot
-        by_slot = np.argsort(slot_of_input[nodes["input"]], kind="stable")
-        ends = np.cumsum(np.bincount(slot_of_input[nodes["input"]], minlength=len(ways)))
-        thresholds = np.split(nodes["threshold"][by_slot], ends[:-1])
+        for slot, inputs in enumerate(inputs_of_slots):
+            slot_of_input[inputs] = slot
 
-        slots, cuts, n_cuts, examples = [], [np.zeros(0)], 0, list(cells["examples"])
-        for fed, own in zip(ways.values(), thresholds, strict=True):
-            j, k = fed[0], cells["columns"][fed[0]]
-            if not table.n_levels[k]:  # a cut is the greatest value of a bin, and so its example
-                own = np.unique(np.concatenate([own, [np.inf], *(levels.get(i, []) for i in fed)]))
-                cuts.append(own)
-                for i in fed:
-                    examples[i] = np.r_[own, examples[i], np.nan]
-            size = 0 if table.n_levels[k] else len(own)
-            place = k, table.n_levels[k], n_cuts, size, least[k], greatest[k]
-            habits = cells["blanks"][j], cells["is_float32"][k], cells["rounded"][j]
-            slots.append((*place, *cells["scalings"][j], *habits))
-            n_cuts += size
+        nodes = trees["nodes"]
+        splits = nodes[(nodes["left"] != nodes["right"]) & (nodes["set_size"] == 0)]
+        slot_of_split = slot_of_input[splits["input"]]
+        ends = np.cumsum(np.bincount(slot_of_split, minlength=len(inputs_of_slots)))
+        by_slot = np.split(splits["threshold"][np.argsort(slot_of_split)], ends[:-1])
+
+        least, greatest = table.clip(np.tile([[-np.inf], [np.inf]], len(table.columns)))
+        examples = list(cells["examples"])
+        slots = []
+        cuts: list[float] = []
+        for inputs, thresholds in zip(inputs_of_slots, by_slot, strict=True):
+            j = inputs[0]
+            k = cells["columns"][j]
+            first_cut = len(cuts)
+            if not table.n_levels[k]:
+                bounds_of_sets = (levels.get(i, []) for i in inputs)
+                new_cuts = np.unique(np.concatenate([thresholds, [np.inf], *bounds_of_sets]))
+                cuts += new_cuts.tolist()
+                for i in inputs:  # a cut is the greatest value of its bin, and so its example
+                    examples[i] = np.r_[new_cuts, examples[i], np.nan]
+            place = (k, table.n_levels[k], first_cut, len(cuts) - first_cut)
+            rounding = (cells["blanks"][j], cells["is_float32"][k], cells["rounded"][j])
+            slots.append((*place, least[k], greatest[k], *cells["scalings"][j], *rounding))
         for j, bounds in levels.items():
             examples[j] = ranks_of(bounds, examples[j])
-        layout = np.array(slots, dtype=SLOT), np.concatenate(cuts), slot_of_input
-        return cls(trees, walk, *layout, examples, levels)
+        return cls(trees, levels, np.array(slots, SLOT), np.array(cuts), slot_of_input, examples)
 
     def read_own(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Self, np.ndarray]:
-        """Return the bins of real rows, and trees with more bins for their ``strange`` cells."""
-        nothing = np.zeros((len(codes), 1, codes.shape[1]), dtype=bool)
+        """Return trees with a further bin for each ``strange`` cell, and the bins of real rows."""
+        nothing_known = np.zeros((len(codes), 1, codes.shape[1]), dtype=bool)
         unused = np.empty((len(codes), len(self.slots)), dtype=np.int32)
-        own = self._find(unused, nothing, codes[:, None, None])[:, 0, 0]
+        bins = self._find_bins(unused, nothing_known, codes[:, None, None])[:, 0, 0]
         if numbers is None:
-            return self, own
+            return self, bins
         examples = list(self.examples)
         for slot, column in enumerate(self.slots["column"]):
-            rows, fed = np.flatnonzero(strange[:, column]), self.slot_of_input == slot
+            rows = np.flatnonzero(strange[:, column])
             if not len(rows):
                 continue
-            values = np.ascontiguousarray(numbers[rows][:, fed])
-            bits, which = np.unique(values.view(np.uint64), axis=0, return_inverse=True)
-            own[rows, slot] = len(examples[fed.argmax()]) + which.ravel()
-            for j, more in zip(np.flatnonzero(fed).tolist(), bits.view(float).T, strict=True):
-                ranked = ranks_of(self.levels[j], more) if j in self.levels else more
+            inputs = np.flatnonzero(self.slot_of_input == slot)
+            bits = np.ascontiguousarray(numbers[rows][:, inputs]).view(np.uint64)  # NaN equals NaN
+            distinct, which = np.unique(bits, axis=0, return_inverse=True)
+            bins[rows, slot] = len(examples[inputs[0]]) + which.ravel()
+            for j, values in zip(inputs.tolist(), distinct.view(float).T, strict=True):
+                ranked = ranks_of(self.levels[j], values) if j in self.levels else values
                 examples[j] = np.r_[examples[j], ranked]
-        return replace(self, examples=examples), own
-
-    def complete(self, own: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        """Return the scores of completed rows, of shape (n, n_masks, n_draws, n_scores)."""
-        bins = self._find(own, known, drawn)
-        scores = self.score(bins.reshape(-1, len(self.slots)))
-        return scores.reshape(*bins.shape[:3], -1).swapaxes(1, 2)
+        return replace(self, examples=examples), bins
 
     @property
-    def follows_paths(self) -> bool:
-        return self._masks is not None
-
-    def along(
-        self, own: np.ndarray, steps: np.ndarray, n_steps: int, drawn: np.ndarray
-    ) -> np.ndarray:
-        """Like ``complete``, where one draw (n, n_draws, n_columns) serves every step."""
-        hidden = np.zeros((len(own), 1, drawn.shape[2]), dtype=bool)
-        other = self._find(own, hidden, drawn[:, None])[:, :, 0]
-        by_slot = steps.take(self.slots["column"], axis=1).clip(0, n_steps)
-        assert self._masks is not None
-        masks, leaf_values, first_tree = self._masks
-        n_slots, n_scores = len(self.slots), (len(first_tree) - 1) * len(leaf_values)
-        scores = np.empty((len(own), n_steps, drawn.shape[1], n_scores), leaf_values.dtype)
-        lines = np.empty((n_slots + 3, masks.shape[1]), masks.dtype)
-        scratch = lines, np.empty(n_slots, np.int64), np.empty(n_steps + 2, np.int64)
-        _kernels.score_paths(own, other, by_slot, self._first_bin, *self._masks, scratch, scores)
-        return scores
+    def masks_fit(self) -> bool:
+        """Whether the masks are small enough to be worth building."""
+        n_masks = self._first_bin[-1] * len(self.trees["first_score"])
+        return bool(n_masks * self._word.itemsize <= MAX_MASK_BYTES)
 
     def score(self, bins: np.ndarray) -> np.ndarray:
         """Return the scores of rows of bins."""
-        if self._masks is not None:
-            return _kernels.score_by_masks(bins, self._first_bin, *self._masks)
-        distinct, place = find_distinct(bins)  # walking is slow enough to repay this
-        bins, (first, examples) = bins[distinct], self._flat_examples
-        scores = [
-            self.walk(examples.take(bins[part].take(self.slot_of_input, axis=1) + first))
-            for part in batches(len(bins), BATCH_CELLS // len(first))
-        ]
-        return np.concatenate(scores)[place]
+        return _kernels.score_by_masks(bins, *self._masks)
 
-    def _find(self, own: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
-        return _kernels.find_bins(own, known, drawn, self.slots, self.cuts)
+    def complete(self, real: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """Return the scores of completed rows, of shape (n, n_masks, n_draws, n_scores)."""
+        bins = self._find_bins(real, known, drawn)
+        scores = self.score(bins.reshape(-1, len(self.slots)))
+        return scores.reshape(*bins.shape[:3], -1).swapaxes(1, 2)
+
+    def along(
+        self, real: np.ndarray, steps: np.ndarray, n_steps: int, drawn: np.ndarray
+    ) -> np.ndarray:
+        """Like ``complete``, where one draw (n, n_draws, n_columns) serves every step.
+
+        A step then changes few cells, and costs the same however wide the table is.
+        """
+        nothing_known = np.zeros((len(real), 1, drawn.shape[2]), dtype=bool)
+        drawn_bins = self._find_bins(real, nothing_known, drawn[:, None])[:, :, 0]
+        step_of_slot = steps.take(self.slots["column"], axis=1).clip(0, n_steps)
+        _, masks, leaf_values, first_tree = self._masks
+        n_scores = (len(first_tree) - 1) * len(leaf_values)
+        scores = np.empty((len(real), n_steps, drawn.shape[1], n_scores), leaf_values.dtype)
+        scratch = (
+            np.empty((len(self.slots) + 3, masks.shape[1]), masks.dtype),
+            np.empty(len(self.slots), np.int64),
+            np.empty(n_steps + 2, np.int64),
+        )
+        _kernels.score_paths(real, drawn_bins, step_of_slot, *self._masks, scratch, scores)
+        return scores
+
+    def _find_bins(self, real: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        return _kernels.find_bins(real, known, drawn, self.slots, self.cuts)
 
     @cached_property
-    def _flat_examples(self) -> tuple[np.ndarray, np.ndarray]:
-        sizes = np.array([len(values) for values in self.examples])
-        return np.cumsum(sizes) - sizes, np.concatenate(self.examples)
+    def _word(self) -> np.dtype:
+        return np.dtype(np.uint32 if _count_leaves(self.trees) <= 32 else np.uint64)
 
     @cached_property
     def _first_bin(self) -> np.ndarray:
@@ -157,18 +167,38 @@ class BinnedTrees:
         return np.cumsum(sizes)
 
     @cached_property
-    def _masks(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The arguments of ``score_by_masks``, or None if the trees are too large for it."""
-        trees, n_trees = self.trees, len(self.trees["first_score"])
-        n_leaves = (np.diff(trees["roots"]).max() + 1) // 2
-        word = np.dtype(np.uint32 if n_leaves <= 32 else np.uint64)
-        n_bins = self._first_bin[-1] + 1
-        if n_leaves > 64 or n_bins * n_trees * word.itemsize > MAX_MASK_BYTES:
-            return None
-        masks = np.full((n_trees, n_bins), 2 ** (8 * word.itemsize) - 1, dtype=word)
-        leaf_values = np.zeros((trees["values"].shape[1], n_trees, n_leaves), trees["values"].dtype)
-        arrays = trees["nodes"], trees["members"], trees["values"], trees["roots"]
-        layout = self.slot_of_input, self._first_bin, *self._flat_examples
-        _kernels.build_masks(*arrays, *layout, masks, leaf_values)
+    def _masks(self) -> Masks:
+        trees = self.trees
+        n_trees = len(trees["first_score"])
+        masks = np.full((n_trees, self._first_bin[-1] + 1), np.iinfo(self._word).max, self._word)
+        width = trees["values"].shape[1]
+        leaf_values = np.zeros((width, n_trees, _count_leaves(trees)), trees["values"].dtype)
+        sizes = np.array([len(values) for values in self.examples])
+        _kernels.build_masks(
+            trees["nodes"],
+            trees["members"],
+            trees["values"],
+            trees["roots"],
+            self.slot_of_input,
+            self._first_bin,
+            np.cumsum(sizes) - sizes,
+            np.concatenate(self.examples),
+            masks,
+            leaf_values,
+        )
         first_tree = np.r_[np.unique(trees["first_score"], return_index=True)[1], n_trees]
-        return np.ascontiguousarray(masks.T), leaf_values, first_tree
+        return Masks(self._first_bin, np.ascontiguousarray(masks.T), leaf_values, first_tree)
+
+
+def _count_leaves(trees: Ensemble) -> int:
+    """Count those of the largest tree."""
+    return int(np.diff(trees["roots"]).max() + 1) // 2
+
+
+def _group_inputs(cells: Cells, table: Table) -> list[list[int]]:
+    """Return the inputs of each slot: those that read one column in the same way."""
+    groups = defaultdict(list)
+    for j, column in enumerate(cells["columns"].tolist()):
+        way = np.r_[cells["scalings"][j], cells["rounded"][j], cells["blanks"][j]].tobytes()
+        groups[column, None if table.n_levels[column] else way].append(j)
+    return list(groups.values())

@@ -1,4 +1,8 @@
-"""Compiled code checks no index, so every array is checked here before it gets there."""
+"""Check that a model's arrays fit together, before compiled code gets them.
+
+Compiled code checks no index. If a new release of a library changed its format, a kernel could
+read astray or never end. Such a model is called as a black box instead.
+"""
 
 import numpy as np
 
@@ -7,7 +11,9 @@ from ._read import Arrays, Ensemble, Unreadable, count_inputs
 
 def check_bounds(arrays: Arrays) -> None:
     """Refuse arrays with which a kernel could read astray, or never end."""
-    n_inputs, n_scores, sound = count_inputs(arrays.used, arrays.lookups), len(arrays.intercept), []
+    n_inputs = count_inputs(arrays.used, arrays.lookups)
+    n_scores = len(arrays.intercept)
+    sound = []
     if (trees := arrays.trees) is not None:
         sound += _check_trees(trees, n_inputs, n_scores)
     if (symmetric := arrays.symmetric) is not None:
@@ -33,11 +39,14 @@ def check_bounds(arrays: Arrays) -> None:
 
 
 def _check_trees(trees: Ensemble, n_inputs: int, n_scores: int) -> list[bool]:
-    nodes, roots, first_score = trees["nodes"], trees["roots"], trees["first_score"]
+    nodes = trees["nodes"]
+    roots = trees["roots"]
+    first_score = trees["first_score"]
     if not _are_starts(roots, len(first_score), len(nodes)) or not np.diff(roots).all():
         return [False]
-    own, tree_of = np.arange(len(nodes)), np.repeat(np.arange(len(roots) - 1), np.diff(roots))
-    splits = (nodes["left"] != own) | (nodes["right"] != own)
+    positions = np.arange(len(nodes))
+    tree_of = np.repeat(np.arange(len(roots) - 1), np.diff(roots))
+    splits = (nodes["left"] != positions) | (nodes["right"] != positions)
     children = np.r_[nodes["left"][splits], nodes["right"][splits]]
     width = trees["values"].shape[1]
     return [

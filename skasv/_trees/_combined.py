@@ -2,7 +2,8 @@
 
 A tree is a game among the few features that it reads. With a subset of them known, a split is
 decided by the row, or by the background row, or it is *mixed*. The hash of a combination is a sum
-of one term for each column, so a mixed split looks up the row's *part* plus the background row's.
+of one term for each column, so a mixed split looks up the sum of two *parts*: the terms of the
+row's known columns, and those of the background row's other columns.
 
 Rows with the same parts and the same outcomes of their own splits form a *group*. The background is
 grouped once for every tree and subset, and each group of explained rows meets each of its groups.
@@ -16,9 +17,9 @@ import numpy as np
 from .._utils._batches import batches
 from ..ordering._orders import Orders
 from . import _combined_kernels as kernels
-from ._leaf_games import TwinLattice, weigh_paths
+from ._lookups import MULTIPLIER, LookUp
+from ._path_weights import weigh_paths
 from ._read import EXCEEDS, TERM, Lookups, Symmetric
-from ._symmetric import MULTIPLIER, LookUp
 
 # A row alone takes a step for each group, and one more for each of its mixed splits.
 MAX_STEPS_A_TREE = 2**15  # on average; with more, sampling a single row is clearly quicker
@@ -95,7 +96,8 @@ class Scratch(NamedTuple):
 
     @classmethod
     def of(cls, splits: np.ndarray, n: int) -> Self:
-        depth, n_terms = splits.shape[1], splits["end_term"][:, -1] - splits["first_term"][:, 0]
+        depth = splits.shape[1]
+        n_terms = splits["end_term"][:, -1] - splits["first_term"][:, 0]
         return cls(
             keys=np.empty(n, np.uint64),
             slots=np.empty(4 * n, np.int32),
@@ -116,34 +118,58 @@ class Scratch(NamedTuple):
 
 def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarray) -> Splits | None:
     """Spell out each split as terms. Return None if the trees have too many subsets of features."""
-    widths, n_passed, own = lookups["widths"], len(lookups["passed"]), lookups["terms"].tolist()
+    widths = lookups["widths"]
+    n_passed = len(lookups["passed"])
+    hashed_terms = lookups["terms"].tolist()
     sizes = widths * (np.diff(lookups["first_hash"]) + 1)
     key_of = np.repeat(np.arange(len(widths)), widths)
     first_value = (np.cumsum(sizes - widths) - (sizes - widths))[key_of] + np.arange(len(key_of))
     terms: list[tuple[float, int, int]] = []
-    splits, factors, players, features = [], [], [], []
+    splits = []
+    factors = []
+    players = []
+    features = []
     for inputs, borders in zip(trees["inputs"].tolist(), trees["borders"].tolist(), strict=True):
         bit_of: dict[int, int] = {}
         for k, border in zip(inputs, borders, strict=True):
-            key, at, read, powers = -1, 0, [], []
+            key = -1
+            value_start = 0
+            split_terms = []
+            powers = []
             if border < np.inf and k < n_passed:
-                read, powers = [(border, lookups["passed"][k], EXCEEDS)], [0]
+                split_terms = [(border, lookups["passed"][k], EXCEEDS)]
+                powers = [0]
             elif border < np.inf:
-                key, at = key_of[k - n_passed], first_value[k - n_passed]
-                read = own[lookups["first_term"][key] : lookups["first_term"][key + 1]]
-                powers = list(range(len(read) + 1, 1, -1))
-            bits = [bit_of.setdefault(feature_of_number[t[1]], 1 << len(bit_of)) for t in read]
+                key = key_of[k - n_passed]
+                value_start = first_value[k - n_passed]
+                split_terms = hashed_terms[
+                    lookups["first_term"][key] : lookups["first_term"][key + 1]
+                ]
+                powers = list(range(len(split_terms) + 1, 1, -1))
+            bits = [
+                bit_of.setdefault(feature_of_number[t[1]], 1 << len(bit_of)) for t in split_terms
+            ]
             if 2 ** len(bit_of) > MAX_STEPS_A_TREE:
                 return None
-            splits.append((sum(set(bits)), len(terms), len(terms) + len(read), key, at, border))
-            terms += read
+            splits.append(
+                (
+                    sum(set(bits)),
+                    len(terms),
+                    len(terms) + len(split_terms),
+                    key,
+                    value_start,
+                    border,
+                )
+            )
+            terms += split_terms
             players += bits
             factors += [pow(int(MULTIPLIER), power, 2**64) for power in powers]
         features.append(list(bit_of))
-    lengths, table = np.array(list(map(len, features))), LookUp(lookups)
+    lengths = np.array(list(map(len, features)))
+    table = LookUp(lookups)
     return Splits(
         np.array(splits, dtype=SPLIT).reshape(trees["inputs"].shape),
-        np.array([read + [-1] * (lengths.max() - len(read)) for read in features], dtype=np.int64),
+        np.array([path + [-1] * (lengths.max() - len(path)) for path in features], dtype=np.int64),
         lengths,
         np.array(terms, dtype=TERM),
         np.array(factors, dtype=np.uint64),
@@ -155,7 +181,8 @@ def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarra
 
 def group_background(splits: Splits, numbers: np.ndarray, shares: np.ndarray) -> Groups | None:
     """Return the groups of the background, or None if they are so many that sampling is better."""
-    (n_trees, depth), n_subsets = splits.splits.shape, (2**splits.lengths).sum()
+    n_trees, depth = splits.splits.shape
+    n_subsets = (2**splits.lengths).sum()
     most = min(MAX_STEPS, MAX_STEPS_A_TREE * n_trees)
     if n_subsets * depth > most or n_trees * len(numbers) > MAX_ROWS_TIMES_TREES:
         return None
@@ -167,7 +194,8 @@ def group_background(splits: Splits, numbers: np.ndarray, shares: np.ndarray) ->
         parts=np.empty(most, np.uint64),
         n_parts=np.empty(n_subsets * depth, np.int64),
     )
-    by_number, scratch = np.ascontiguousarray(numbers.T), Scratch.of(splits.splits, len(numbers))
+    by_number = np.ascontiguousarray(numbers.T)
+    scratch = Scratch.of(splits.splits, len(numbers))
     if not kernels.fill_groups(splits, by_number, shares, np.empty(len(shares)), scratch, room):
         return None
     ends = len(room.starts), *room.starts[-1, [0, 0, 1, 2, 3]]
@@ -189,29 +217,27 @@ class CombinedGames:
     @classmethod
     def plan(cls, trees: Symmetric, splits: Splits, groups: Groups, orders: Orders) -> Self | None:
         """Return None if the ordering's weights cannot be counted in reasonable time."""
-        if (lattice := TwinLattice.of(orders)) is None:
+        if (weighed := weigh_paths(splits.features, orders)) is None:
             return None
-        features = splits.features
-        classes = np.where(features >= 0, lattice.class_of[features], len(lattice.sizes))
-        if (weighed := weigh_paths(np.sort(classes, axis=1), lattice)) is None:
-            return None
-        ranks = classes.argsort(axis=1, kind="stable").argsort(axis=1)
-        return cls(splits, groups, trees["values"], ranks, *weighed, orders.n_features)
+        ranks = weighed.order.argsort(axis=1)
+        tables = (weighed.starts, weighed.weights)
+        return cls(splits, groups, trees["values"], ranks, *tables, orders.n_features)
 
     def __call__(self, numbers: np.ndarray) -> np.ndarray:
         """Return the values of rows of numbers, of shape (n_rows, n_features, n_scores)."""
-        width, longest = self.leaf_values.shape[2], self.ranks.shape[1]
+        width = self.leaf_values.shape[2]
+        longest = self.ranks.shape[1]
         n_groups, _, n_parts, _ = np.diff(self.groups.starts, axis=0).max(axis=0).clip(1)
         values = np.zeros((len(numbers), self.n_features, width))
-        for part in batches(len(numbers), MAX_OUTCOMES // n_parts):
-            n = part.stop - part.start
+        for batch in batches(len(numbers), MAX_OUTCOMES // n_parts):
+            n = batch.stop - batch.start
             kernels.add_values(
                 *(self.splits, self.groups, self.leaf_values),
                 *(self.ranks, self.first_weight, self.weights),
-                np.ascontiguousarray(numbers[part].T),
+                np.ascontiguousarray(numbers[batch].T),
                 Scratch.of(self.splits.splits, n),
                 *(np.empty(n * n_parts, np.uint8), np.empty(n_groups, np.uint32)),
                 *(np.empty((width, n)), np.empty((width, longest, n))),
-                values[part],
+                values[batch],
             )
         return values

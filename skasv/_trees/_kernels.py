@@ -20,6 +20,7 @@ SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this ma
 
 @inlined
 def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
+    """Make one split; ``_read`` describes the fields of a node."""
     if node.set_size == 0:
         return (value > node.threshold) | ((value != value) & node.missing_right)
     if value != value:
@@ -51,11 +52,11 @@ def run_tests(splits: np.ndarray, members: np.ndarray, inputs: np.ndarray) -> np
 
 @compiled
 def find_bins(
-    own: np.ndarray, known: np.ndarray, drawn: np.ndarray, slots: np.ndarray, cuts: np.ndarray
+    real: np.ndarray, known: np.ndarray, drawn: np.ndarray, slots: np.ndarray, cuts: np.ndarray
 ) -> np.ndarray:
     """Return the bins of completed rows, of shape (n, n_draws, n_masks, n_slots).
 
-    ``own`` (n, n_slots) holds the bins of the known cells, ``known`` is (n, n_masks, n_columns)
+    ``real`` (n, n_slots) holds the bins of the known cells, ``known`` is (n, n_masks, n_columns)
     and ``drawn`` (n, n_masks, n_draws, n_columns).
     """
     n, n_masks, n_draws, _ = drawn.shape
@@ -65,20 +66,23 @@ def find_bins(
             slot = slots[s]
             k = slot.column
             for draw in range(n_draws):
-                last_code, found = np.nan, 0
+                last_code = np.nan
+                last_bin = 0
                 for mask in range(n_masks):
                     if known[i, mask, k]:
-                        bins[i, draw, mask, s] = own[i, s]
+                        bins[i, draw, mask, s] = real[i, s]
                         continue
                     code = drawn[i, mask, draw, k]
                     if code != last_code:
-                        last_code, found = code, _bin_of(slot, cuts, code)
-                    bins[i, draw, mask, s] = found
+                        last_code = code
+                        last_bin = _bin_of(slot, cuts, code)
+                    bins[i, draw, mask, s] = last_bin
     return bins
 
 
 @inlined
 def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
+    """Repeat the arithmetic of ``FoldedSteps`` for one code, and find the result's bin."""
     if slot.n_levels:
         return min(max(int(code), 0), slot.n_levels - 1)
     if code != code:
@@ -91,7 +95,8 @@ def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
         return slot.n_cuts + 1
     if slot.read_as_float32:
         value = np.float64(np.float32(value))
-    low, size = slot.first_cut, slot.n_cuts
+    low = slot.first_cut
+    size = slot.n_cuts
     while size > 1:  # a binary search with no branch to mispredict
         half = size >> 1
         low += half * (cuts[np.uint64(low + half - 1)] < value)
@@ -130,9 +135,11 @@ def build_masks(
                     leaf_values[w, tree, n_leaves] = values[k, w]
                 n_leaves += 1
                 continue
-            left, right = below[node.left - root], below[node.right - root]
+            left = below[node.left - root]
+            right = below[node.right - root]
             below[k - root] = left | right
-            slot, start = slot_of_input[node.input], first_example[node.input]
+            slot = slot_of_input[node.input]
+            start = first_example[node.input]
             for b in range(first_bin[slot + 1] - first_bin[slot]):
                 barred = left if goes_right(node, members, examples[start + b]) else right
                 masks[tree, first_bin[slot] + b] &= ~barred
@@ -151,8 +158,10 @@ def score_by_masks(
     Neighbouring rows share most of their cells, so the AND of each block of slots is kept until
     one of its bins changes. The last row of ``masks`` is all ones, and pads the last block.
     """
-    (n_rows, n_slots), (width, n_trees, n_leaves) = bins.shape, leaf_values.shape
-    n_blocks, padding = -(-n_slots // SLOTS_PER_BLOCK), len(masks) - 1
+    n_rows, n_slots = bins.shape
+    width, n_trees, n_leaves = leaf_values.shape
+    n_blocks = -(-n_slots // SLOTS_PER_BLOCK)
+    padding = len(masks) - 1
     scores = np.empty((n_rows, (len(first_tree) - 1) * width), dtype=leaf_values.dtype)
     current = np.full(n_blocks * SLOTS_PER_BLOCK, padding)
     blocks = np.empty((n_blocks + 2, n_trees), dtype=masks.dtype)
@@ -160,17 +169,21 @@ def score_by_masks(
         for t in range(n_trees):
             blocks[spare, t] = masks[padding, t]
     reached = np.empty(n_trees, dtype=masks.dtype)
-    flat, stride = leaf_values.ravel(), np.uint64(n_leaves)
+    flat = leaf_values.ravel()
+    stride = np.uint64(n_leaves)
     for row in range(n_rows):
         any_changed = False
         for block in range(n_blocks):
-            start, changed = block * SLOTS_PER_BLOCK, False
+            start = block * SLOTS_PER_BLOCK
+            changed = False
             for s in range(start, min(start + SLOTS_PER_BLOCK, n_slots)):
                 changed |= current[s] != first_bin[s] + bins[row, s]
                 current[s] = first_bin[s] + bins[row, s]
             if changed:
-                a, b = current[start], current[start + 1]
-                c, d = current[start + 2], current[start + 3]
+                a = current[start]
+                b = current[start + 1]
+                c = current[start + 2]
+                d = current[start + 3]
                 for t in range(n_trees):
                     blocks[block, t] = masks[a, t] & masks[b, t] & masks[c, t] & masks[d, t]
                 any_changed = True
@@ -194,8 +207,8 @@ def score_by_masks(
 
 @bare
 def score_paths(
-    own: np.ndarray,
-    other: np.ndarray,
+    real: np.ndarray,
+    drawn: np.ndarray,
     steps: np.ndarray,
     first_bin: np.ndarray,
     masks: np.ndarray,
@@ -204,36 +217,42 @@ def score_paths(
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
     scores: np.ndarray,
 ) -> None:
-    """Sum the leaves while each slot turns from its ``other`` bin to its ``own``, at its step.
+    """Sum the leaves while each slot turns from its ``drawn`` bin to its ``real``, at its step.
 
-    ``own`` and ``steps`` have shape (n, n_slots), ``other`` (n, n_draws, n_slots) and ``scores``
-    (n, n_steps, n_draws, n_scores). A mixed row is the AND of the own masks so far and of the other
-    masks still to turn, and both are kept as they grow.
+    ``real`` and ``steps`` have shape (n, n_slots), ``drawn`` (n, n_draws, n_slots) and ``scores``
+    (n, n_steps, n_draws, n_scores). A mixed row is the AND of the real masks so far and of the
+    drawn masks still to turn, and both are kept as they grow.
     """
-    (n, n_draws, n_slots), (width, n_trees, n_leaves) = other.shape, leaf_values.shape
-    n_steps, (lines, turning, ends), ones = scores.shape[1], scratch, masks[len(masks) - 1]
-    flat, stride = leaf_values.reshape(leaf_values.size), np.uint64(n_leaves)
-    turned, reached, waiting = lines[0], lines[1], lines[2:]
+    n, n_draws, n_slots = drawn.shape
+    width, n_trees, n_leaves = leaf_values.shape
+    n_steps = scores.shape[1]
+    lines, turning, ends = scratch
+    ones = masks[len(masks) - 1]
+    flat = leaf_values.reshape(leaf_values.size)
+    stride = np.uint64(n_leaves)
+    real_so_far = lines[0]
+    reached = lines[1]
+    drawn_from = lines[2:]
     for i in range(n):
         for draw in range(n_draws):
-            _both(ones, ones, turned)
+            _both(ones, ones, real_so_far)
             for step in range(n_steps + 2):  # a counting sort of the slots that differ
                 ends[step] = 0
             for s in range(n_slots):
-                if own[i, s] != other[i, draw, s]:
+                if real[i, s] != drawn[i, draw, s]:
                     ends[steps[i, s] + 1] += 1
                 else:
-                    _restrict(turned, masks[first_bin[s] + own[i, s]])
+                    _restrict(real_so_far, masks[first_bin[s] + real[i, s]])
             for step in range(n_steps + 1):
                 ends[step + 1] += ends[step]
             for s in range(n_slots):
-                if own[i, s] != other[i, draw, s]:
+                if real[i, s] != drawn[i, draw, s]:
                     turning[ends[steps[i, s]]] = s
                     ends[steps[i, s]] += 1
-            _both(ones, ones, waiting[ends[n_steps]])
+            _both(ones, ones, drawn_from[ends[n_steps]])
             for k in range(ends[n_steps] - 1, -1, -1):
                 s = turning[k]
-                _both(waiting[k + 1], masks[first_bin[s] + other[i, draw, s]], waiting[k])
+                _both(drawn_from[k + 1], masks[first_bin[s] + drawn[i, draw, s]], drawn_from[k])
             done = 0
             for step in range(n_steps):
                 if step and done == ends[step]:
@@ -241,9 +260,9 @@ def score_paths(
                         scores[i, step, draw, score] = scores[i, step - 1, draw, score]
                     continue
                 for k in range(done, ends[step]):
-                    _restrict(turned, masks[first_bin[turning[k]] + own[i, turning[k]]])
+                    _restrict(real_so_far, masks[first_bin[turning[k]] + real[i, turning[k]]])
                 done = ends[step]
-                _both(turned, waiting[done], reached)
+                _both(real_so_far, drawn_from[done], reached)
                 for group in range(len(first_tree) - 1):
                     for w in range(width):
                         at = np.uint64(w * n_trees + first_tree[group]) * stride
@@ -270,23 +289,30 @@ def _sum_leaves(
 ) -> Any:
     """Four sums run side by side. Unsigned positions spare the check for a negative one."""
     a = b = c = d = 0.0
-    t, one = np.uint64(start), np.uint64(1)
+    t = np.uint64(start)
+    one = np.uint64(1)
     if flat.itemsize == 4:  # in float32 the order shows, so keep to the model's
         total = np.float32(0)
         for _ in range(stop - start):
             total += np.float32(flat[at + np.uint64(trailing_zeros(reached[t]))])
-            t, at = t + one, at + stride
+            t = t + one
+            at = at + stride
         return total
     for _ in range((stop - start) // 4):
         a += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t, at = t + one, at + stride
+        t = t + one
+        at = at + stride
         b += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t, at = t + one, at + stride
+        t = t + one
+        at = at + stride
         c += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t, at = t + one, at + stride
+        t = t + one
+        at = at + stride
         d += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t, at = t + one, at + stride
+        t = t + one
+        at = at + stride
     for _ in range((stop - start) % 4):
         a += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t, at = t + one, at + stride
+        t = t + one
+        at = at + stride
     return (a + b) + (c + d)

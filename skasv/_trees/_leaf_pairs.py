@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import beta
 
 from .._utils._compiled import compiled, inlined
-from ._leaf_games import _paths
-from ._leaf_kernels import _split_patterns
+from ._leaf_games import list_paths
+from ._leaf_kernels import split_patterns
 from ._read import Ensemble
 
 
@@ -28,7 +28,7 @@ class LeafPairs:
         background: dict[str, np.ndarray],
         n_features: int,
     ):
-        visits, paths = _paths(trees, feature_of_input)
+        visits, paths = list_paths(trees, feature_of_input)
         sizes = np.arange(paths.shape[1] + 2)
         # A zero argument belongs to a pair that the game does not have.
         betas = np.nan_to_num(beta(sizes[:, None], sizes), posinf=0.0)
@@ -59,21 +59,26 @@ def _solve_pattern(
     out: np.ndarray,
 ) -> None:
     """Fill the lower triangle of ``out`` for rows of one pattern. Its last line is scratch."""
-    barred, needed, across = places[0], places[1], out[length]
+    barred = places[0]
+    needed = places[1]
+    across = out[length]
     out[: length + 1, :length] = 0.0
-    q, among_barred = 0, 0.0
+    q = 0
+    among_barred = 0.0
     for i in range(length):
         barred[q] = i
         q += failed >> i & 1
     for k in range(len(background)):
-        pattern, p = np.int64(background[k]), 0
+        pattern = np.int64(background[k])
+        p = 0
         if pattern & failed:  # neither row passes some split
             continue
         for i in range(length):
             needed[p] = i
             p += int(pattern >> i & 1)
         among_barred += shares[k] * betas[p + 1, max(q - 1, 0)]
-        among_needed, between = shares[k] * betas[max(p - 1, 0), q + 1], shares[k] * betas[p, q]
+        among_needed = shares[k] * betas[max(p - 1, 0), q + 1]
+        between = shares[k] * betas[p, q]
         for a in range(p):
             across[needed[a]] -= between
             for b in range(a):
@@ -100,36 +105,54 @@ def _sum_leaf_pairs(
     out: np.ndarray,
 ) -> None:
     """Add each leaf to one of a pair's cells in ``out`` (n_scores, n, n, n_rows)."""
-    n_rows, longest = inputs.shape[1], lengths.max()
+    n_rows = inputs.shape[1]
+    longest = lengths.max()
     patterns = np.zeros((visits[:, 2].max() + 2, n_rows), dtype=np.uint32)
-    solved_at, of_row = np.full(1 << longest, -1, dtype=np.int32), np.empty(n_rows, dtype=np.uint32)
-    solved, one = np.empty((longest, longest, n_rows)), np.empty((longest + 1, longest))
+    solved_at = np.full(1 << longest, -1, dtype=np.int32)
+    of_row = np.empty(n_rows, dtype=np.uint32)
+    solved = np.empty((longest, longest, n_rows))
+    triangle = np.empty((longest + 1, longest))
     places = np.empty((2, longest + 1), dtype=np.int64)
     leaf = -1
     for visit in visits:
         if visit[3] >= 0:
-            _split_patterns(nodes, members, inputs, visit, patterns)
+            split_patterns(nodes, members, inputs, visit, patterns)
             continue
         leaf += 1
-        length, found, n_solved = lengths[leaf], patterns[visit[2]], 0
-        first, last = first_pattern[leaf], first_pattern[leaf + 1]
-        own, own_shares = background[first:last], shares[first:last]
+        length = lengths[leaf]
+        pattern_of_row = patterns[visit[2]]
+        n_solved = 0
+        first = first_pattern[leaf]
+        last = first_pattern[leaf + 1]
+        leaf_patterns = background[first:last]
+        leaf_shares = shares[first:last]
         for row in range(n_rows):
-            if solved_at[found[row]] < 0:
-                solved_at[found[row]] = n_solved
-                _solve_pattern(np.int64(found[row]), length, own, own_shares, betas, places, one)
+            if solved_at[pattern_of_row[row]] < 0:
+                solved_at[pattern_of_row[row]] = n_solved
+                _solve_pattern(
+                    np.int64(pattern_of_row[row]),
+                    length,
+                    leaf_patterns,
+                    leaf_shares,
+                    betas,
+                    places,
+                    triangle,
+                )
                 for i in range(length):
                     for j in range(i):
-                        solved[i, j, n_solved] = one[i, j]
+                        solved[i, j, n_solved] = triangle[i, j]
                 n_solved += 1
-            of_row[row] = solved_at[found[row]]
+            of_row[row] = solved_at[pattern_of_row[row]]
 
         for w in range(leaf_values.shape[1]):
-            value, score = leaf_values[visit[1], w], first_score[visit[0]] + w
+            value = leaf_values[visit[1], w]
+            score = first_score[visit[0]] + w
             for i in range(length * (value != 0)):
                 for j in range(i):
-                    total, part = out[score, features[leaf, i], features[leaf, j]], solved[i, j]
+                    total = out[score, features[leaf, i], features[leaf, j]]
+                    by_pattern = solved[i, j]
                     for row in range(n_rows):
-                        total[row] += value * part[of_row[row]]
+                        total[row] += value * by_pattern[of_row[row]]
         for row in range(n_rows):  # the next tree starts afresh
-            solved_at[found[row]], found[row] = -1, 0
+            solved_at[pattern_of_row[row]] = -1
+            pattern_of_row[row] = 0

@@ -1,4 +1,8 @@
-"""Read a model in ``fit``, and keep the reading only if it predicts what the model does."""
+"""Read a model in ``fit``, and keep the reading only if it predicts what the model does.
+
+There are three outcomes, from the quickest down. The model and its steps are both read, so that no
+table is built. Or the model is read, and its steps run on every batch. Or it is a black box.
+"""
 
 from typing import NamedTuple
 
@@ -12,9 +16,9 @@ from ._join import read_members
 from ._read import CALLED, Unreadable
 from ._shortcut import Shortcut, ShortcutState
 from ._sources import Source, trace_sources
-from ._unwrap import unwrap
+from ._unwrap import Parts, unwrap
 
-N_MIXED_ROWS = 512
+N_MIXED_ROWS = 512  # a fault that touches one row in a hundred shows in 99% of such samples
 # Relative to the size of the outputs: the rounding of a long sum, with room to spare.
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5}
 
@@ -48,42 +52,49 @@ def _describe(error: Exception) -> str:
 
 def _read_and_check(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ModelPath:
     parts = unwrap(model.estimator)
-    state = _read(model, rows, outputs, is_marginal)
-    reading, final = state["reading"], type(parts[0].final).__name__
+    state = _read(model, parts, rows, outputs, is_marginal)
+    reading = state["reading"]
+    final = type(parts[0].final).__name__
     name = "trees" if reading["coefficients"] is None else "linear"
-    passed = f"The {final} was read, and gives the model's own predictions."
+    reason = f"The {final} was read, and gives the model's own predictions."
     if reading["link"] == CALLED:
         name = "black box"
-        passed = f"The {final} is called, on inputs that skasv makes without the earlier steps."
+        reason = f"The {final} is called, on inputs that skasv makes without the earlier steps."
     mixed = _mixed_rows(rows)
-    theirs = model(mixed.native())
+    mixed_outputs = model(mixed.native())
 
-    def checked(candidate: ShortcutState, reason: str) -> ModelPath:
-        shortcut = Shortcut(candidate, model, rows.table)
-        ours, on_mixed = shortcut.outputs(rows), shortcut.outputs(mixed)
-        if shortcut.differs(ours, outputs).any() or shortcut.differs(on_mixed, theirs).any():
+    def checked(shortcut: Shortcut, reason: str) -> ModelPath:
+        ours = shortcut.outputs(rows)
+        if (
+            shortcut.differs(ours, outputs).any()
+            or shortcut.differs(shortcut.outputs(mixed), mixed_outputs).any()
+        ):
             raise Unreadable("The arrays that were read do not give the model's own predictions.")
         return ModelPath(name, reason, ours, shortcut)
 
+    with_steps = Shortcut(state, model, rows.table)
     try:
-        shortcut = Shortcut(state, model, rows.table)
-        sources, habits = _trace(shortcut, rows)
-        of_number = np.array([source.column for source in sources])
-        state["columns"] = columns_of_inputs(reading, of_number)
+        sources, habits = _trace(with_steps, rows)
+        column_of_number = np.array([source.column for source in sources])
+        state["columns"] = columns_of_inputs(reading, column_of_number)
         if state["columns"] is None:
-            state["combined"] = of_number
-        return checked(
-            state | {"cells": learn_cells(sources, habits, rows, shortcut.numbers_of)}, passed
-        )
-    except Exception as error:  # running the steps may still work
+            state["combined"] = column_of_number
+        cells = learn_cells(sources, habits, rows, with_steps.numbers_of)
+        folded = Shortcut(state | {"cells": cells}, model, rows.table)
+        if name != "linear":
+            _check_last_digits(folded, mixed, column_of_number)
+        return checked(folded, reason)
+    except Exception as error:  # running the steps may still work, and be quicker than the model
         if name == "black box" or (name == "linear" and state["columns"] is None):
             raise Unreadable(f"The {final} is called as it is: {_describe(error)}") from None
-        passed += f" A table is built for every batch, because {_describe(error)}"
-    return checked(state, passed.rstrip(".") + ".")
+        reason += f" A table is built for every batch, because {_describe(error).rstrip('.')}."
+    return checked(with_steps, reason)
 
 
-def _read(model: Model, rows: Rows, outputs: np.ndarray, is_marginal: bool) -> ShortcutState:
-    reading, in_float32 = read_members(unwrap(model.estimator), model.method, is_marginal)
+def _read(
+    model: Model, parts: list[Parts], rows: Rows, outputs: np.ndarray, is_marginal: bool
+) -> ShortcutState:
+    reading, in_float32 = read_members(parts, model.method, is_marginal)
     if model.gives_labels and reading["link"] != CALLED:
         raise Unreadable("response_method='predict' gives labels, which rounding could change.")
     if reading["coefficients"] is not None:
@@ -106,19 +117,38 @@ def _mixed_rows(rows: Rows) -> Rows:
     return Rows.from_codes(rows.table, np.take_along_axis(codes, donors, axis=0))
 
 
+def _check_last_digits(folded: Shortcut, mixed: Rows, read_columns: np.ndarray) -> None:
+    """Refuse folded steps unless they give the very numbers that the real ones do.
+
+    Predictions cannot show this. A number that is off in its last digit matters only right on a
+    threshold, and then only in the few mixed rows that reach that split. The numeric cells are
+    moved a little, so that even a background of one row gives many different ones.
+    """
+    table = mixed.table
+    codes = mixed.codes.copy()
+    numeric = np.unique(read_columns[table.n_levels[read_columns] == 0])
+    nudges = np.random.default_rng(0).random((len(codes), len(numeric)))
+    codes[:, numeric] += nudges * (1 + np.abs(codes[:, numeric])) / 2
+    probes = Rows.from_codes(table, table.clip(codes))
+    ours = folded.numbers_of_codes(probes.codes)
+    if not np.array_equal(ours, folded.numbers_of(probes), equal_nan=True):
+        raise Unreadable("the steps round in their own way, as scalers do on float32")
+
+
 def _trace(shortcut: Shortcut, rows: Rows) -> tuple[list[Source], tuple[np.ndarray, np.ndarray]]:
     """Return the source of each number, and the library's habits in reading it."""
-    sources, habits = [], []
-    for part, member in zip(shortcut.parts, shortcut.reading["members"], strict=True):
-        traced = trace_sources(part.steps, len(rows.columns), rows.table.names)
-        prepared = part.prepare(rows[:1].native())
+    sources = []
+    habits = []
+    for parts, member in zip(shortcut.parts, shortcut.reading["members"], strict=True):
+        traced = trace_sources(parts.steps, len(rows.columns), rows.table.names)
+        prepared = parts.prepare(rows[:1].native())
         if len(traced) != prepared.shape[1]:
             raise Unreadable("the steps give other columns than expected")
         is_plain = type(prepared) is np.ndarray and prepared.dtype == float
         if shortcut.reading["link"] == CALLED and not is_plain:
             raise Unreadable("the steps give something other than a dense array of float64")
-        sources += part.reader.sources(part.final, member, prepared, traced)
-        habits.append(habits_of(part, member, prepared))
+        sources += parts.reader.sources(parts.final, member, prepared, traced)
+        habits.append(habits_of(parts, member, prepared))
     if any(source.column < 0 for source in sources):
         raise Unreadable("the steps read a column that the table lacks")
     rounded, blanks = (np.concatenate(arrays) for arrays in zip(*habits, strict=True))

@@ -1,4 +1,9 @@
-"""The arrays into which a model is read, whatever its library."""
+"""The arrays into which a model is read, whatever its library.
+
+A reader returns ``Arrays``, and ``_join`` makes a ``Reading`` of those. A reading is saved with the
+explainer, so it holds only arrays and plain containers, and a change here needs a conversion in
+``_storage``.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypedDict
@@ -133,6 +138,7 @@ class Reading(TypedDict):
 
 
 def count_inputs(used: np.ndarray, lookups: Lookups | None) -> int:
+    """Return how many inputs a member makes from the numbers of its ``used`` columns."""
     return len(used) if lookups is None else len(lookups["passed"]) + int(lookups["widths"].sum())
 
 
@@ -142,7 +148,8 @@ def pack_sets(nodes: np.ndarray, sets: Sequence[np.ndarray]) -> np.ndarray:
     sizes = np.array([ranks.max(initial=0) + 1 for ranks in sets], dtype=np.int64)
     if sizes.sum() >= 2**31:
         raise Unreadable("The trees' sets of categories are too large.")
-    nodes["set_size"][by_set], nodes["set_start"][by_set] = sizes, np.cumsum(sizes) - sizes
+    nodes["set_size"][by_set] = sizes
+    nodes["set_start"][by_set] = np.cumsum(sizes) - sizes
     members = np.zeros(sizes.sum() + 1, dtype=bool)
     for start, ranks in zip(nodes["set_start"][by_set], sets, strict=True):
         members[start + ranks] = True
@@ -152,16 +159,18 @@ def pack_sets(nodes: np.ndarray, sets: Sequence[np.ndarray]) -> np.ndarray:
 def as_ensemble(symmetric: Symmetric) -> Ensemble:
     """Write symmetric trees out node by node, each in the order of a binary heap."""
     n_trees, n_leaves, width = symmetric["values"].shape
-    depth, own = symmetric["inputs"].shape[1], np.arange(2 * n_leaves - 1)
+    depth = symmetric["inputs"].shape[1]
+    heap = np.arange(2 * n_leaves - 1)
     # The root tests the highest bit, so that the leaves lie in order.
     level = depth - 1 - np.repeat(np.arange(depth), 2 ** np.arange(depth))
-    roots, is_leaf = np.arange(n_trees + 1) * len(own), own >= len(level)
-    nodes = np.zeros((n_trees, len(own)), dtype=NODE)
-    nodes["left"] = roots[:-1, None] + np.where(is_leaf, own, 2 * own + 1)
-    nodes["right"] = roots[:-1, None] + np.where(is_leaf, own, 2 * own + 2)
+    roots = np.arange(n_trees + 1) * len(heap)
+    is_leaf = heap >= len(level)
+    nodes = np.zeros((n_trees, len(heap)), dtype=NODE)
+    nodes["left"] = roots[:-1, None] + np.where(is_leaf, heap, 2 * heap + 1)
+    nodes["right"] = roots[:-1, None] + np.where(is_leaf, heap, 2 * heap + 2)
     nodes["input"][:, ~is_leaf] = symmetric["inputs"][:, level]
     nodes["threshold"][:, ~is_leaf] = symmetric["borders"][:, level]
-    values = np.zeros((n_trees, len(own), width))
+    values = np.zeros((n_trees, len(heap), width))
     values[:, is_leaf] = symmetric["values"]
     return Ensemble(
         nodes=nodes.ravel(),

@@ -1,4 +1,9 @@
-"""A model that was read into arrays, standing in for calls to the model itself."""
+"""A model that was read into arrays, standing in for calls to the model itself.
+
+``Shortcut`` turns rows into numbers, inputs, scores and outputs. ``Shortcut.on`` prepares the rows
+that are being explained. It also has the real model predict them, so a row that the arrays get
+wrong is noticed, and is explained by calling the model.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,10 +18,9 @@ from .._models._changes import predict_unchanged, stored_rows
 from .._models._model import Model
 from .._table import Rows, Table
 from .._utils._batches import BATCH_CELLS, batches
-from ._cells import Cells, FoldedSteps, strange_cells
-from ._folded import FoldedScorer
+from ._cells import Cells, FoldedSteps, strange_cells, unseen_cells
+from ._folded import FoldedScorer, fold_linear
 from ._inputs import numbers_of, ranks_of
-from ._linear import LinearTerms
 from ._links import distances, is_raw, outputs_of
 from ._read import CALLED, Ensemble, Reading, as_ensemble, count_inputs
 from ._unwrap import Parts, unwrap
@@ -27,16 +31,24 @@ LATER_SLACK = 10  # a model whose rounding just passed in ``fit`` must not fail 
 class ShortcutState(TypedDict):
     """What ``fit`` stores of a model that it could read. It holds nothing of any training row.
 
-    ``columns`` has the column of the table behind each input, if none mixes columns. If some do by
-    a lookup, ``combined`` has the column behind each number. ``cells`` is set if the model's
-    numbers follow from the codes.
+    Attributes
+    ----------
+    columns : ndarray or None
+        The column of the table behind each input; None if some input depends on several.
+    combined : ndarray, optional
+        If it is CatBoost that combines them, the column behind each number.
+    cells : Cells or None
+        Set if the numbers follow from the codes; otherwise the real steps run on every batch.
+    tolerance, size : float
+        Outputs may differ from the model's by their product. ``size`` is that of the outputs in
+        training.
     """
 
     reading: Reading
     columns: np.ndarray | None
     combined: NotRequired[np.ndarray]
     cells: Cells | None
-    tolerance: float  # relative to ``size``, that of the outputs in training
+    tolerance: float
     size: float
 
 
@@ -44,7 +56,9 @@ class Shortcut:
     """Evaluates a model from its arrays. All that follows from them is made on first use."""
 
     def __init__(self, state: ShortcutState, model: Model, table: Table):
-        self.state, self.model, self.table = state, model, table
+        self.state = state
+        self.model = model
+        self.table = table
         self.reading = state["reading"]
         self._remembered: dict[str, tuple[Any, Any]] = {}
 
@@ -68,6 +82,7 @@ class Shortcut:
 
     @cached_property
     def parts(self) -> list[Parts]:
+        """The real steps and final model of each member."""
         return unwrap(self.model.estimator)
 
     @property
@@ -83,7 +98,7 @@ class Shortcut:
 
     @cached_property
     def batch_rows(self) -> int:
-        """How many rows of inputs fit in a batch."""
+        """How many rows of inputs fit in 64 MB. Kernels have a cost for each tree and call."""
         members = self.reading["members"]
         return 4 * BATCH_CELLS // sum(count_inputs(m["used"], m["lookups"]) for m in members)
 
@@ -98,17 +113,48 @@ class Shortcut:
         theirs = predict_unchanged(self.model, rows, self._stored_rows)
         try:
             ready = ShortcutRows(self, rows)
+            misread = self.differs(ready.outputs, theirs, LATER_SLACK)
+            ready.misread = misread | self._misread_when_mixed(ready)
         except Exception:  # the model has just taken them, so it can be called
             return None
-        ready.misread = self.differs(ready.outputs, theirs, LATER_SLACK)
         if ready.misread.all():
             return None
         ready.outputs[ready.misread] = theirs[ready.misread]
         return ready
 
+    def _misread_when_mixed(self, ready: "ShortcutRows") -> np.ndarray:
+        """Check the cells that ``fit`` could not check, by putting them into each stored row.
+
+        A row's own prediction passes only a few of the splits that its values depend on.
+        """
+        rows = ready.rows
+        misread = np.zeros(len(rows), dtype=bool)
+        if self._stored_rows is None:
+            return misread
+        donors = self._stored_codes
+        cells = self.state["cells"]
+        if cells is None:
+            unseen = unseen_cells(rows, np.isnan(donors).any(axis=0))
+        else:  # which knows all the training rows, and the columns that the model reads
+            unseen = unseen_cells(rows, cells["had_missing"]) & ready.strange
+        suspects = np.flatnonzero(unseen.any(axis=1))
+        for batch in batches(len(suspects), ready.batch_size(BATCH_CELLS) // donors.size):
+            index = suspects[batch]
+            known = unseen[index, None]
+            drawn = np.tile(donors, (len(index), 1, 1, 1))
+            theirs = self.model(rows.complete(index, known[:, :, None], drawn))
+            ours = self.outputs_of(ready.complete(index, known, drawn)).reshape(theirs.shape)
+            misread[index] = self.differs(ours, theirs, LATER_SLACK).reshape(len(index), -1).any(1)
+        return misread
+
     @cached_property
     def _stored_rows(self) -> Rows | None:
         return stored_rows(self.model)
+
+    @cached_property
+    def _stored_codes(self) -> np.ndarray:
+        assert self._stored_rows is not None
+        return Rows(self.table, self._stored_rows.columns).drawable_codes()
 
     def differs(self, ours: np.ndarray, theirs: np.ndarray, slack: float = 1.0) -> np.ndarray:
         """Mark the rows whose outputs differ by more than rounding, which grows with their size."""
@@ -119,40 +165,15 @@ class Shortcut:
 
     def scores(self, rows: Rows) -> np.ndarray:
         """Return the rows' raw scores without the intercept, from the arrays alone."""
-        parts = batches(len(rows), self.batch_rows)
-        whole = len(rows) <= self.batch_rows
-        return np.concatenate(
-            [ShortcutRows(self, rows if whole else rows[p]).scores for p in parts]
-        )
+        if len(rows) <= self.batch_rows:  # a slice would have to work out its codes again
+            return ShortcutRows(self, rows).scores
+        return np.concatenate([self.scores(rows[b]) for b in batches(len(rows), self.batch_rows)])
 
     def outputs(self, rows: Rows) -> np.ndarray:
         """Return the rows' outputs from the arrays alone, as suits drawn rows."""
         return self.outputs_of(self.scores(rows))
 
-    def inputs_of(self, rows: Rows) -> np.ndarray:
-        """Return what the trees compare or the terms multiply, of shape (n_rows, n_inputs).
-
-        If those are ``combined`` from several columns, return the numbers that they are made of.
-        """
-        cells = self.state["cells"]
-        if cells is None:
-            return self._of_single_columns(self.numbers_of(rows))
-        strange = strange_cells(cells, rows)
-        return self._inputs_of_cells(
-            rows.codes, strange, self.numbers_of(rows) if strange.any() else None
-        )
-
-    def _inputs_of_cells(
-        self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
-    ) -> np.ndarray:
-        """Make inputs from codes, and from the real ``numbers`` where cells are strange."""
-        made = self._steps(codes)
-        if numbers is not None:
-            made = np.where(strange[:, self._steps.columns], numbers, made)
-        return self._of_single_columns(made)
-
-    def _of_single_columns(self, numbers: np.ndarray) -> np.ndarray:
-        return numbers if "combined" in self.state else self.inputs_from(numbers)
+    # From rows to numbers and inputs
 
     def numbers_of(self, rows: Rows) -> np.ndarray:
         """Return the numbers that the model reads, by running the real steps."""
@@ -165,10 +186,9 @@ class Shortcut:
             return self.numbers_of(Rows.from_codes(self.table, codes))
         return self._steps(codes)
 
-    # From numbers to outputs
-
     def inputs_from(self, numbers: np.ndarray) -> np.ndarray:
-        if self.reading["coefficients"] is not None:  # a model that takes them leaves them out
+        """Turn numbers, which may be overwritten, into inputs of shape (n_rows, n_inputs)."""
+        if self.reading["coefficients"] is not None:  # a model that takes NaN leaves it out
             return np.where(np.isnan(numbers), 0.0, numbers)
         if any(self._lookups):
             ends = np.cumsum([len(member["used"]) for member in self.reading["members"]])
@@ -179,43 +199,28 @@ class Shortcut:
             numbers[:, j] = ranks_of(bounds, numbers[:, j])
         return numbers
 
-    def _score(self, numbers: np.ndarray) -> np.ndarray:
-        if self.reading["link"] == CALLED:
-            return replace(self.model, estimator=self.parts[0].final)(numbers)
-        inputs, coefficients = self.inputs_from(numbers), self.reading["coefficients"]
-        return self._walk(inputs) if coefficients is None else inputs @ coefficients
+    def inputs_of(self, rows: Rows) -> np.ndarray:
+        """Return what exact values are computed from, of shape (n_rows, n_inputs).
 
-    def score_table(self, X: Any) -> np.ndarray:
-        """Like calling the model: run the real steps on a table, and then use the arrays."""
-        if self.reading["link"] == CALLED:
-            return self.model(X)
-        if self.reading["coefficients"] is not None and len(self.parts) == 1:
-            part = self.parts[0]
-            if sparse.issparse(X := part.prepare(X)):  # thousands of columns, nearly all zero
-                return X @ self.reading["coefficients"]
-            return self._score(numbers_of([part._replace(steps=[])], self.reading, X))
-        return self._score(numbers_of(self.parts, self.reading, X))
-
-    def outputs_of(self, sums: np.ndarray) -> np.ndarray:
-        """Add the intercept and apply the link, along the last axis."""
-        scores = (sums + self.reading["intercept"]).reshape(-1, sums.shape[-1])
-        outputs = outputs_of(self.model, self.reading, scores)
-        return outputs.astype(float, copy=False).reshape(*sums.shape[:-1], -1)
-
-    @cached_property
-    def from_codes(self) -> Any:
-        """The ``BinnedTrees``, ``LinearTerms`` or ``FoldedScorer``; None if steps have to run."""
-        cells, reading = self.state["cells"], self.reading
+        Those are the inputs or, if CatBoost has ``combined`` columns, the numbers behind them.
+        """
+        cells = self.state["cells"]
         if cells is None:
-            return None
-        if reading["coefficients"] is not None:
-            return LinearTerms(reading["coefficients"], cells, self.table)
-        if reading["trees"] is None or any(self._lookups):
-            return FoldedScorer(self._score, self._steps, self.table)
-        from ._bins import BinnedTrees  # imports numba
+            return self._for_exact_values(self.numbers_of(rows))
+        strange = strange_cells(cells, rows)
+        real_numbers = self.numbers_of(rows) if strange.any() else None
+        return self._inputs_of_cells(rows.codes, strange, real_numbers)
 
-        arguments = reading["trees"], self._walk, reading["levels"], cells, self.table
-        return self.remember("bins", (cells,), partial(BinnedTrees.learn, *arguments))
+    def _inputs_of_cells(
+        self, codes: np.ndarray, strange: np.ndarray, real_numbers: np.ndarray | None
+    ) -> np.ndarray:
+        numbers = self._steps(codes)
+        if real_numbers is not None:
+            numbers = np.where(strange[:, self._steps.columns], real_numbers, numbers)
+        return self._for_exact_values(numbers)
+
+    def _for_exact_values(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers if "combined" in self.state else self.inputs_from(numbers)
 
     @cached_property
     def _steps(self) -> FoldedSteps:
@@ -227,47 +232,111 @@ class Shortcut:
         stored = [member["lookups"] for member in self.reading["members"]]
         if not any(stored):
             return stored
-        from ._symmetric import LookUp  # imports numba
+        from ._lookups import LookUp  # imports numba
 
         return [lookups and LookUp(lookups) for lookups in stored]
 
+    # From numbers to scores and outputs
+
+    def outputs_of(self, sums: np.ndarray) -> np.ndarray:
+        """Add the intercept and apply the link, along the last axis."""
+        scores = (sums + self.reading["intercept"]).reshape(-1, sums.shape[-1])
+        outputs = outputs_of(self.model, self.reading, scores)
+        return outputs.astype(float, copy=False).reshape(*sums.shape[:-1], -1)
+
+    def score_table(self, X: Any) -> np.ndarray:
+        """Like calling the model: run the real steps on a table, and then use the arrays."""
+        if self.reading["link"] == CALLED:
+            return self.model(X)
+        parts = self.parts
+        if self.reading["coefficients"] is not None and len(parts) == 1:
+            X = parts[0].prepare(X)
+            if sparse.issparse(X):  # thousands of columns, nearly all zero
+                return X @ self.reading["coefficients"]
+            parts = [parts[0]._replace(steps=[])]
+        return self._score_numbers(numbers_of(parts, self.reading, X))
+
+    def _score_numbers(self, numbers: np.ndarray) -> np.ndarray:
+        if self.reading["link"] == CALLED:
+            return replace(self.model, estimator=self.parts[0].final)(numbers)
+        inputs = self.inputs_from(numbers)
+        coefficients = self.reading["coefficients"]
+        return self._sum_leaves(inputs) if coefficients is None else inputs @ coefficients
+
     @cached_property
-    def _walk(self) -> Any:
-        if (trees := self.reading["trees"]) is not None:
-            from ._walk import Walker  # imports numba
+    def _sum_leaves(self) -> Callable[[np.ndarray], np.ndarray]:
+        if (symmetric := self.reading["symmetric"]) is not None:
+            from ._symmetric import score_symmetric  # imports numba
 
-            return Walker(trees)
-        from ._symmetric import score_symmetric
+            return partial(score_symmetric, symmetric)
+        from ._walk import Walker  # imports numba
 
-        return partial(score_symmetric, self.reading["symmetric"])  # type: ignore[arg-type]
+        assert self.reading["trees"] is not None
+        return Walker(self.reading["trees"])
+
+    def _scorer_of(
+        self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
+    ) -> tuple[Any, np.ndarray]:
+        """Return the quickest scorer that completes these rows as codes, and the rows for it."""
+        if (binned := self.remember("bins", (), self._learn_bins)) is not None:
+            binned, bins = binned.read_own(codes, strange, numbers)
+            if binned.masks_fit:
+                return binned, bins
+        return self._folded.read_own(codes, strange, numbers)
+
+    def _learn_bins(self) -> Any:
+        trees = self.reading["trees"]
+        cells = self.state["cells"]
+        if trees is None or cells is None or any(self._lookups):
+            return None
+        from ._bins import BinnedTrees  # imports numba
+
+        return BinnedTrees.learn(trees, self.reading["levels"], cells, self.table)
+
+    @cached_property
+    def _folded(self) -> FoldedScorer:
+        assert self.state["cells"] is not None
+        if (coefficients := self.reading["coefficients"]) is not None:
+            return fold_linear(coefficients, self.state["cells"], self.table)
+        return FoldedScorer(self._score_numbers, self._steps, self.table)
 
 
 class ShortcutRows:
-    """Real rows with their ``scores`` and ``outputs``, ready to be completed by drawn cells.
+    """Real rows, ready to be completed by drawn cells.
 
-    ``misread`` marks those on which the model itself gives other outputs.
+    Attributes
+    ----------
+    scores, outputs : ndarray
+        Those of the rows as they are.
+    misread : ndarray of shape (n_rows,)
+        Marks the rows for which the arrays do not give the model's outputs.
+    scorer : BinnedTrees, FoldedScorer or None
+        What completes rows as codes. With None, tables are built and the real steps run.
+    own : ndarray
+        What stands for each row in the scorer's methods.
     """
 
     def __init__(self, shortcut: Shortcut, rows: Rows):
-        self.shortcut, self.rows, self.scorer = shortcut, rows, shortcut.from_codes
+        self.shortcut = shortcut
+        self.rows = rows
         self.misread = np.zeros(len(rows), dtype=bool)
+        self.scorer: Any = None
         if (cells := shortcut.state["cells"]) is not None:
             self.strange = strange_cells(cells, rows)
             self.numbers = shortcut.numbers_of(rows) if self.strange.any() else None
-            self.scorer, self.own = self.scorer.read_own(rows.codes, self.strange, self.numbers)
-        self.builds_inputs = self.scorer is None or isinstance(self.scorer, FoldedScorer)
-        parts = batches(len(rows), self.batch_size(len(rows)))
-        self.scores = np.concatenate([self._score(part) for part in parts])
+            self.scorer, self.own = shortcut._scorer_of(rows.codes, self.strange, self.numbers)
+        in_batches = batches(len(rows), self.batch_size(len(rows)))
+        self.scores = np.concatenate([self._score(batch) for batch in in_batches])
         self.outputs = shortcut.outputs_of(self.scores)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kept = {"misread": self.misread, "outputs": self.outputs}
-        return type(self), (self.shortcut, self.rows), kept
+        checked = {"misread": self.misread, "outputs": self.outputs}
+        return type(self), (self.shortcut, self.rows), checked
 
-    def _score(self, part: slice) -> np.ndarray:
+    def _score(self, batch: slice) -> np.ndarray:
         if self.scorer is None:
-            return self.shortcut.score_table(self.rows[part].native())
-        return self.scorer.score(self.own[part])
+            return self.shortcut.score_table(self.rows[batch].native())
+        return self.scorer.score(self.own[batch])
 
     def inputs(self, index: np.ndarray) -> np.ndarray:
         """Return ``Shortcut.inputs_of`` for some of the rows."""
@@ -278,12 +347,12 @@ class ShortcutRows:
 
     @property
     def follows_paths(self) -> bool:
-        """Whether the scorer has ``along``."""
-        return getattr(self.scorer, "follows_paths", False)
+        """Whether the scorer works on bins, and so has ``along``."""
+        return not (self.scorer is None or isinstance(self.scorer, FoldedScorer))
 
     def batch_size(self, usual: int) -> int:
         """Return how many rows to complete at once; a table of inputs may be far wider."""
-        return min(usual, self.shortcut.batch_rows) if self.builds_inputs else usual
+        return usual if self.follows_paths else min(usual, self.shortcut.batch_rows)
 
     def complete(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the raw scores of completed rows, of shape (n, n_masks, n_draws, n_scores).

@@ -10,6 +10,7 @@ import numpy as np
 
 from ._read import Unreadable
 
+# Two values of ``Source.scaling``. The second is a flag for missing cells, on any other cell.
 UNSCALED = (0.0, 1.0, 1.0, 0.0)
 CONSTANT = (0.0, 1.0, 0.0, 0.0)
 _ONE_TO_ONE = {"OrdinalEncoder", "QuantileTransformer", "PowerTransformer", "Binarizer"}
@@ -49,6 +50,7 @@ def trace_sources(steps: list[Any], n_columns: int, names: list[Any] | None) -> 
 
 
 def _through(step: Any, sources: list[Source], names: list[Any] | None = None) -> list[Source]:
+    """Return the sources of one step's output, given those of its input and any names of them."""
     if step is None or isinstance(step, str):
         return [] if step == "drop" else sources
     name = library_name(step).removeprefix("sklearn.")
@@ -115,11 +117,13 @@ def _then(first: Any, second: Any) -> tuple[float, ...] | None:
 
 
 def _scalings(step: Any, name: str) -> list[tuple[float, ...] | None]:
+    """Return what a fitted scaler does to each of its columns."""
     scalings = np.tile(UNSCALED, (step.n_features_in_, 1))
     if getattr(step, "clip", False):
         return [None] * len(scalings)
     if name == "MinMaxScaler":
-        scalings[:, 2], scalings[:, 3] = step.scale_, step.min_
+        scalings[:, 2] = step.scale_
+        scalings[:, 3] = step.min_
     elif step.scale_ is not None:
         scalings[:, 1] = step.scale_
     if name == "StandardScaler" and step.with_mean:

@@ -1,4 +1,8 @@
-"""Find the models inside an estimator, and the steps that lead to them."""
+"""Find the models inside an estimator, and the steps that lead to them.
+
+Wrappers are recognised by their exact class. A subclass may predict in its own way, so it is
+called as a black box.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +13,7 @@ from ._readers import READERS, Reader
 from ._sources import library_name
 
 SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "HalvingRandomSearchCV"}
+THRESHOLDS = {"FixedThresholdClassifier", "TunedThresholdClassifierCV"}
 
 
 class CalledReader(Reader):
@@ -36,7 +41,7 @@ class Parts(NamedTuple):
 
 
 def unwrap(estimator: Any, steps: tuple[Any, ...] = ()) -> list[Parts]:
-    """Look through frozen estimators, searches, Pipelines and calibration."""
+    """Return the parts of each member, looking through Pipelines, searches and other wrappers."""
     name = library_name(estimator)
     for reader in READERS:
         if name in reader.names:
@@ -45,6 +50,8 @@ def unwrap(estimator: Any, steps: tuple[Any, ...] = ()) -> list[Parts]:
         return unwrap(estimator.estimator, steps)
     if name.removeprefix("sklearn.") in SEARCHES:
         return unwrap(estimator.best_estimator_, steps)
+    if name.removeprefix("sklearn.") in THRESHOLDS:  # they change only labels, which are not read
+        return unwrap(getattr(estimator, "estimator_", estimator.estimator), steps)
     if name == "sklearn.Pipeline":
         *earlier, last = (step for _, step in estimator.steps)
         earlier = [step for step in earlier if step is not None and not isinstance(step, str)]

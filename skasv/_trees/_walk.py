@@ -11,34 +11,43 @@ from ._read import Ensemble
 
 BLOCK_ROWS = 256  # their inputs fit in the nearest cache
 STEPS_AT_ONCE = 4  # between looks at who has arrived; a row in a leaf stays there
-HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, as in Fibonacci hashing
 
 
 class Walker:
     """An ensemble, with the fields that every step reads packed apart from the others."""
 
     def __init__(self, trees: Ensemble):
-        nodes, self.trees = trees["nodes"], trees
-        self.has_sets, self.n_inputs = bool(nodes["set_size"].any()), nodes["input"].max() + 1
+        nodes = trees["nodes"]
+        self.trees = trees
+        self.has_sets = bool(nodes["set_size"].any())
+        self.n_inputs = nodes["input"].max() + 1
         children = np.column_stack([nodes["left"], nodes["right"]]).astype(np.uint32).ravel()
         self.packed = nodes["threshold"].copy(), nodes["input"].astype(np.uint32), children
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the sum of the leaves that each row of inputs reaches."""
-        trees, plain = self.trees, not self.has_sets and not np.isnan(inputs).any()
-        rest = trees["nodes"], trees["members"].view(np.uint8), trees["values"], trees["roots"]
         inputs = np.ascontiguousarray(inputs, dtype=float)
         if inputs.shape[1] < self.n_inputs:
             raise ValueError(f"The trees read {self.n_inputs} inputs; got {inputs.shape[1]}.")
-        return _walk(inputs, plain, *self.packed, *rest, trees["first_score"])
+        trees = self.trees
+        return _walk(
+            inputs,
+            not self.has_sets and not np.isnan(inputs).any(),
+            *self.packed,
+            trees["nodes"],
+            trees["members"].view(np.uint8),
+            trees["values"],
+            trees["roots"],
+            trees["first_score"],
+        )
 
 
 @compiled
 def _walk(
     inputs: np.ndarray,
-    plain: bool,
+    only_thresholds: bool,
     thresholds: np.ndarray,
-    read: np.ndarray,
+    input_of_node: np.ndarray,
     children: np.ndarray,
     nodes: np.ndarray,
     members: np.ndarray,
@@ -46,26 +55,37 @@ def _walk(
     roots: np.ndarray,
     first_score: np.ndarray,
 ) -> np.ndarray:
-    """Go one tree at a time, so that it stays in the cache. ``plain``: only compare numbers."""
-    (n_rows, n_inputs), width, two = inputs.shape, values.shape[1], np.uint64(2)
+    """Go one tree at a time, so that it stays in the cache.
+
+    With ``only_thresholds`` there is no set and no missing value, and a step reads less memory.
+    """
+    n_rows, n_inputs = inputs.shape
+    width = values.shape[1]
+    two = np.uint64(2)
     scores = np.zeros((n_rows, first_score[-1] + width), dtype=values.dtype)
-    at, leaf = np.empty(BLOCK_ROWS, dtype=np.uint32), np.empty(BLOCK_ROWS, dtype=np.uint32)
-    rows, offsets = np.empty(BLOCK_ROWS, dtype=np.uint32), np.empty(BLOCK_ROWS, dtype=np.uint64)
+    node_of_row = np.empty(BLOCK_ROWS, dtype=np.uint32)
+    leaf = np.empty(BLOCK_ROWS, dtype=np.uint32)
+    rows = np.empty(BLOCK_ROWS, dtype=np.uint32)
+    offsets = np.empty(BLOCK_ROWS, dtype=np.uint64)
     cells = inputs.ravel()
     for tree in range(len(first_score)):
         for start in range(0, n_rows, BLOCK_ROWS):
             n_walking = size = min(BLOCK_ROWS, n_rows - start)
             for k in range(size):
-                at[k], rows[k], offsets[k] = roots[tree], k, (start + k) * n_inputs
+                node_of_row[k] = roots[tree]
+                rows[k] = k
+                offsets[k] = (start + k) * n_inputs
             while n_walking:
-                for _ in range(STEPS_AT_ONCE if plain else 0):
+                for _ in range(STEPS_AT_ONCE if only_thresholds else 0):
                     for k in range(n_walking):
-                        here = at[k]
-                        right = np.uint64(cells[offsets[k] + read[here]] > thresholds[here])
-                        at[k] = children[two * here + right]
-                for _ in range(0 if plain else STEPS_AT_ONCE):
+                        here = node_of_row[k]
+                        right = np.uint64(
+                            cells[offsets[k] + input_of_node[here]] > thresholds[here]
+                        )
+                        node_of_row[k] = children[two * here + right]
+                for _ in range(0 if only_thresholds else STEPS_AT_ONCE):
                     for k in range(n_walking):  # ``goes_right``, without the cost of a call
-                        here = at[k]
+                        here = node_of_row[k]
                         node = nodes[here]
                         value = cells[offsets[k] + np.uint32(node.input)]
                         right = np.uint64(value > node.threshold)
@@ -75,39 +95,16 @@ def _walk(
                             inside = 0 <= value < node.set_size
                             bit = node.set_start + int(value) if inside else 0
                             right = np.uint64(not (inside and members[bit >> 3] >> (bit & 7) & 1))
-                        at[k] = children[two * here + right]
-                kept = np.uint64(0)
+                        node_of_row[k] = children[two * here + right]
+                n_left = np.uint64(0)  # rows that have reached a leaf drop out
                 for k in range(n_walking):
-                    here = leaf[rows[k]] = at[k]
-                    at[kept], rows[kept], offsets[kept] = here, rows[k], offsets[k]
-                    kept += np.uint64(children[two * here] != here)
-                n_walking = np.int64(kept)
+                    here = leaf[rows[k]] = node_of_row[k]
+                    node_of_row[n_left] = here
+                    rows[n_left] = rows[k]
+                    offsets[n_left] = offsets[k]
+                    n_left += np.uint64(children[two * here] != here)
+                n_walking = np.int64(n_left)
             for k in range(size):
                 for w in range(width):
                     scores[start + k, first_score[tree] + w] += values[leaf[k], w]
     return scores
-
-
-@compiled
-def find_distinct(bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the position of each distinct row of bins, and which of those each row equals."""
-    (n_rows, n_slots), size = bins.shape, 2 * len(bins) + 1
-    first, place = np.empty(n_rows, dtype=np.int64), np.empty(n_rows, dtype=np.int64)
-    seen, n_distinct = np.full(size, -1), 0
-    for row in range(n_rows):
-        key = np.uint64(0)
-        for s in range(n_slots):
-            key = (key + np.uint64(bins[row, s])) * HASH_FACTOR
-        cell = np.int64((key >> np.uint64(32)) % np.uint64(size))
-        while seen[cell] >= 0:
-            differs = False
-            for s in range(n_slots):
-                differs |= bins[row, s] != bins[first[seen[cell]], s]
-            if not differs:
-                break
-            cell = (cell + 1) % size
-        if seen[cell] < 0:
-            seen[cell], first[n_distinct] = n_distinct, row
-            n_distinct += 1
-        place[row] = seen[cell]
-    return first[:n_distinct], place

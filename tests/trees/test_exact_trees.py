@@ -11,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logit
+from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from tree_models import MAKERS, TASKS, calibrated, catboost, fitted, lightgbm, xgboost
 from xgboost import DMatrix
@@ -19,6 +22,7 @@ from xgboost import DMatrix
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._table import Rows
 from skasv._trees import _combined, _leaf_games
+from skasv._trees._exact import name_obstacle
 from skasv._trees._readers._catboost import CatBoostReader
 
 
@@ -107,6 +111,19 @@ def test_xgboost_matches_the_sum_of_its_leaves_in_double_precision():
     assert_allclose(exact(model, X[:30], X[-5:], causal_ordering=graph), truth, atol=1e-10, rtol=0)
 
 
+@pytest.mark.parametrize("n_background", [1, 30])
+@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler, MaxAbsScaler])
+def test_float32_cells_that_a_scaler_puts_right_on_thresholds(scaler, n_background):
+    """XGBoost's thresholds are training values, so the last digit of a scaled cell decides."""
+    rng = np.random.default_rng(0)
+    X = (rng.integers(12, size=(400, 3)) * 1.37 + 20.1).astype(np.float32)
+    model = make_pipeline(scaler(), xgboost("Regressor", n_estimators=10))
+    model.fit(X, np.sin(X[:, 0] * X[:, 1]) + np.cos(X[:, 2]))
+    background = X[:n_background]
+    truth = brute_force(model.predict, background, X[-100:], valid_orders({}, 3))
+    assert_allclose(exact(model, background, X[-100:]), truth, atol=1e-5)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.booleans(), st.booleans())
 def test_any_ordering_groups_and_weights_match_brute_force(seed, listed, grouped):
@@ -183,12 +200,10 @@ def test_combined_columns_give_a_row_the_same_values_in_any_batch(monkeypatch):
     assert np.array_equal(pickle.loads(pickle.dumps(explainer)).transform(X[:300]), whole)
 
 
-@pytest.mark.parametrize("limit", [8, 160])
-def test_combined_columns_with_too_many_groups_are_sampled(monkeypatch, limit):
-    model, X = combining_catboost("regression")
+@pytest.mark.parametrize(("limit", "cause"), [(8, "too deep"), (160, "distinct combinations")])
+def test_combined_columns_with_too_many_groups_are_sampled(monkeypatch, limit, cause):
     monkeypatch.setattr(_combined, "MAX_STEPS_A_TREE", limit)
-    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", max_evals=100).fit(X)
-    assert (explainer.model_path_, explainer.algorithm_) == ("trees", "permutation")
+    assert cause in obstacle(*combining_catboost("regression"))
 
 
 def test_probabilities_of_combined_columns_use_the_raw_scores():
@@ -281,10 +296,26 @@ def test_log_odds_from_a_raw_score_have_no_floor():
     assert_allclose(exact(model, X, X[:5], response_method="log_odds"), truth, atol=1e-10)
 
 
-def test_responses_that_are_not_sums_and_trees_too_large_are_sampled(monkeypatch):
-    model, X, y = fitted("lightgbm", "binary")
-    given = {"sampler": "marginal", "max_evals": 100}
-    assert AsymmetricShapleyExplainer(model, **given).fit(X).algorithm_ == "permutation"
-    monkeypatch.setattr(_leaf_games, "MAX_PATH_FEATURES", 2)
-    explainer = AsymmetricShapleyExplainer(xgboost("Regressor").fit(X, y), **given).fit(X)
+def obstacle(model, X, **given):
+    """Return why the values of a model that was read are sampled."""
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", max_evals=400, **given).fit(X)
     assert (explainer.model_path_, explainer.algorithm_) == ("trees", "permutation")
+    engine, rows = explainer._read(X)
+    shortcut = engine.conditional_game.shortcut
+    return name_obstacle(shortcut, rows.codes, engine.features.of_column, engine.orders)
+
+
+def test_each_obstacle_to_exact_values_is_named(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 40))
+    chain = DecisionTreeRegressor().fit(np.eye(40), 2.0 ** np.arange(40))  # one long path
+    assert "trees are too deep" in obstacle(chain, X)
+
+    tree = DecisionTreeRegressor(max_depth=3)
+    assert "may mix columns" in obstacle(make_pipeline(PCA(2), tree).fit(X, X[:, 0]), X)
+
+    pairs = {k: [20 + k] for k in range(20)}  # 3**20 coalitions
+    assert "the ordering" in obstacle(tree.fit(X, X[:, 0]), X, causal_ordering=pairs)
+
+    monkeypatch.setattr(_leaf_games, "MAX_COUNTING_STEPS", 100)
+    assert "too many rows" in obstacle(tree, X)

@@ -4,6 +4,7 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
 from tree_models import hidden, lightgbm, misread
 
 from skasv import AsymmetricShapleyExplainer
@@ -45,6 +46,19 @@ def test_just_the_misread_rows_are_explained_by_the_model(kind, given):
     assert_allclose(found.predictions, called.explain(rows).predictions, atol=1e-10)
     assert_array_equal(np.delete(found.values, odd, 0), np.delete(read.transform(X), odd, 0))
     assert_array_equal(read.transform(rows[[150]]), found.values[[150]])
+
+
+@pytest.mark.usefixtures("missing_cells_are_misread")
+def test_a_misreading_that_only_mixed_rows_show():
+    """The row's own way through the tree does not pass the column of its missing cell."""
+    model = DecisionTreeRegressor(max_depth=2).fit(X, (X[:, 0] > 0) * (5 + (X[:, 1] > 0)))
+    read, called = (
+        AsymmetricShapleyExplainer(m, sampler="marginal", algorithm="exact").fit(X[:40])
+        for m in (model, hidden(model))
+    )
+    rows = np.array([[-1, np.nan, 0], [-1, 1, np.nan]])
+    assert_array_equal(misread(read, rows), [True, False])
+    assert_allclose(read.transform(rows), called.transform(rows), atol=1e-10)
 
 
 def test_one_call_of_the_model_checks_the_rows_and_the_model(monkeypatch):

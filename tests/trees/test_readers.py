@@ -3,6 +3,7 @@
 import pickle
 from importlib.metadata import version
 
+import catboost as cb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,6 +18,7 @@ from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from tree_models import calibrated, catboost, fitted, lightgbm, make_table, misread, xgboost
@@ -144,6 +146,49 @@ def test_catboost_with_categories_of_any_spelling(kind, n_classes, options):
     rows = X.assign(text=X["text"].cat.rename_categories({"x": "never seen"}))
     explainer = assert_read(model.fit(X, y % n_classes), X[:15], rows)  # which lack some levels
     assert "table is built" not in explainer.model_path_reason_
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss", "n_targets"),
+    [
+        ("Classifier", "Focal:focal_alpha=0.3;focal_gamma=2", 1),
+        ("Classifier", "MultiCrossEntropy", 2),
+        ("Regressor", "RMSEWithUncertainty", 1),
+        ("Regressor", "MultiRMSE", 2),
+        ("", "Poisson", 1),  # the native class predicts the logarithm
+        ("", "MultiClass", 1),
+    ],
+)
+def test_catboost_with_other_losses(kind, loss, n_targets):
+    X, y = labelled(np.random.default_rng(0), {"flag": ["no", "yes"]})
+    y = np.c_[y > 1, y % 2].astype(int) if n_targets == 2 else y > 1 if "Focal" in loss else y
+    usual = {"iterations": 8, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    settings = usual | {"loss_function": loss, "cat_features": ["flag"]}
+    model = getattr(cb, f"CatBoost{kind}")(**settings) if kind else cb.CatBoost(settings)
+    assert_read(model.fit(X, y), X, X, target=None if loss == "Poisson" else 1)
+
+
+def test_a_sum_of_catboost_models():
+    X, y = labelled(np.random.default_rng(0), {"town": list("abcdefg")})
+    models = [catboost("Regressor", cat_features=["town"]).fit(X, z) for z in (y, X["amount"])]
+    assert assert_read(cb.sum_models(models, [0.3, 0.7]), X, X).algorithm_ == "exact"
+
+
+def test_catboost_with_statistics_of_several_targets_says_why_it_is_called():
+    X, y = labelled(np.random.default_rng(0), {"town": list("abcdefghijklmnopqrst")})
+    model = catboost("Regressor", loss_function="MultiRMSE", cat_features=["town"])
+    explainer = marginal(model.fit(X, np.c_[y, y % 2]), X, target=0)
+    assert explainer.model_path_ == "black box"
+    assert "one of several targets" in explainer.model_path_reason_
+
+
+@pytest.mark.parametrize("wrapper", [FixedThresholdClassifier, TunedThresholdClassifierCV])
+def test_a_threshold_changes_only_the_labels(wrapper):
+    model, X, y = fitted("linear", "binary")
+    wrapped = wrapper(model).fit(X, y)
+    assert assert_read(wrapped, X, X, response_method="log_odds").algorithm_ == "exact"
+    labels = marginal(wrapped, X, response_method="predict")
+    assert_allclose(labels.explain(X[:50], wrapped.predict(X[:50])).predictions, 1)
 
 
 def test_catboost_with_integer_categories_in_a_frozen_pipeline():

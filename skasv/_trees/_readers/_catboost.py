@@ -14,6 +14,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from ..._models._inspect import classes_of
 from .._read import (
     EQUALS,
     EXCEEDS,
@@ -27,21 +28,27 @@ from .._read import (
     Symmetric,
     Unreadable,
 )
-from .._sources import Source
+from .._sources import Source, library_name
 from ._cityhash import category_hash
 from ._protocol import Reader, floats_of
 
-_MULTIPLIER, _EMPTY = 0x4906BA494954CB65, 2**64 - 1  # of CatBoost's hash tables
-_LINKS = {
-    **dict.fromkeys(["Logloss", "CrossEntropy", "MultiClassOneVsAll", "MultiLogloss"], "sigmoid"),
-    **dict.fromkeys(["Poisson", "Tweedie"], "exponential"),
-    "MultiClass": "softmax",
+_MULTIPLIER = 0x4906BA494954CB65  # of CatBoost's hash of a combination
+_EMPTY = 2**64 - 1  # marks a free place in its hash tables
+_SEPARATE_PROBABILITIES = ("MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy")
+_SEVERAL_TARGETS = ("MultiRMSE", "MultiLogloss", "MultiCrossEntropy")
+_COUNTS = ("Counter", "FeatureFreq")  # the statistics that do not read the target
+_REGRESSION_LINKS = {
+    "Poisson": "exponential",
+    "Tweedie": "exponential",
+    "RMSEWithUncertainty": "mean_and_variance",
 }
 Key = tuple[tuple[float, int, int], ...]  # the rows of TERM that are hashed together
 
 
 class CatBoostReader(Reader):
-    names = frozenset(f"catboost.CatBoost{kind}" for kind in ("Classifier", "Regressor", "Ranker"))
+    names = frozenset(
+        f"catboost.CatBoost{kind}" for kind in ("", "Classifier", "Regressor", "Ranker")
+    )
 
     def read(self, model: Any) -> Arrays:
         if model.get_text_feature_indices() or model.get_embedding_feature_indices():
@@ -51,6 +58,12 @@ class CatBoostReader(Reader):
             document = json.loads(path.read_bytes())
         features = document["features_info"]
         floats, labels = (features.get(f"{kind}_features", []) for kind in ("float", "categorical"))
+        loss = _loss_of(model)
+        statistics = {statistic["ctr_type"] for statistic in features.get("ctrs", ())}
+        if loss.startswith(_SEVERAL_TARGETS) and statistics - set(_COUNTS):
+            raise Unreadable(
+                "CatBoost exports the statistics of categories for only one of several targets."
+            )
         inputs, borders, lookups = _list_splits(floats, labels, document)
         if not len(inputs):
             raise Unreadable("The trees have no splits.")
@@ -58,7 +71,7 @@ class CatBoostReader(Reader):
         arrays = Arrays(
             np.array([feature["flat_feature_index"] for feature in floats + labels]),
             np.array(bias, dtype=float),
-            _LINKS.get(model.get_all_params().get("loss_function", "").split(":")[0], "identity"),
+            _link(model, loss, len(bias)),
             lookups=lookups if labels else None,
             coding=np.array([f["nan_value_treatment"] == "AsTrue" for f in floats], dtype=bool),
         )
@@ -69,7 +82,8 @@ class CatBoostReader(Reader):
 
     def numbers(self, model: Any, member: Member, X: Any) -> np.ndarray:
         """The floats come first. ``coding`` marks those where NaN exceeds every border."""
-        nan_is_high, used = member["coding"], member["used"]
+        nan_is_high = member["coding"]
+        used = member["used"]
         floats = floats_of(X, used[: len(nan_is_high)])
         floats[np.isnan(floats) & nan_is_high] = np.inf
         hashes = [_hashes(X, k) for k in used[len(nan_is_high) :].tolist()]
@@ -84,7 +98,23 @@ class CatBoostReader(Reader):
         return np.arange(X.shape[1]) < X.shape[1] - n_labels
 
 
+def _loss_of(model: Any) -> str:
+    if "params" not in model.get_metadata():  # a result of ``sum_models``
+        return ""
+    return model.get_all_params()["loss_function"].partition(":")[0]
+
+
+def _link(model: Any, loss: str, n_scores: int) -> str:
+    """Name what turns raw scores into a classifier's probabilities, or into other predictions."""
+    if hasattr(model, "predict_proba") or classes_of(model) is not None:
+        return "sigmoid" if n_scores == 1 or loss in _SEPARATE_PROBABILITIES else "softmax"
+    if library_name(model) == "catboost.CatBoostRegressor":  # the other classes predict raw scores
+        return _REGRESSION_LINKS.get(loss, "identity")
+    return "identity"
+
+
 def _hashes(X: Any, k: int) -> np.ndarray:
+    """Return the hash by which CatBoost knows each cell of column k."""
     if nw.dependencies.is_pandas_dataframe(X):
         cells = X.iloc[:, k].tolist()
     else:
@@ -122,7 +152,7 @@ def _list_splits(
     splits += [(first_input[key] + place, border) for key, place, border in looked_up]
     hashes = [[h for h in set().union(*maps) if h is not None] for maps in tables.values()]
     values = [
-        np.array([[own.get(h, own[None]) for h in [*known, None]] for own in maps]).T.ravel()
+        np.array([[table.get(h, table[None]) for h in [*known, None]] for table in maps]).T.ravel()
         for known, maps in zip(hashes, tables.values(), strict=True)
     ]
     lookups = Lookups(
@@ -147,17 +177,21 @@ def _term(element: dict[str, Any], n_floats: int) -> tuple[float, int, int]:
 
 def _bins(statistic: dict[str, Any], table: dict[str, Any]) -> dict[int | None, int]:
     """Return how many of a statistic's borders it exceeds for each hash, in CatBoost's rounding."""
-    stride, kind = table["hash_stride"], statistic["ctr_type"]
+    stride = table["hash_stride"]
+    kind = statistic["ctr_type"]
     hashes = [int(h) for h in table["hash_map"][::stride]]
     counts = np.array([[*table["hash_map"][k::stride], 0] for k in range(1, stride)], dtype=float)
-    total, target = counts.sum(axis=0), statistic["target_border_idx"]
-    if kind in ("Counter", "FeatureFreq"):
-        good, total = counts[0], np.r_[np.full(len(hashes), table["counter_denominator"]), 0]
+    total = counts.sum(axis=0)
+    target = statistic["target_border_idx"]
+    if kind in _COUNTS:
+        good = counts[0]
+        total = np.r_[np.full(len(hashes), table["counter_denominator"]), 0]
     elif kind in ("Borders", "Buckets"):
         good = counts[target + 1 :].sum(axis=0) if kind == "Borders" else counts[target]
     else:  # a mean of the target
         good, total = counts
-    good, total = good.astype(np.float32), total.astype(np.float32)
+    good = good.astype(np.float32)
+    total = total.astype(np.float32)
     share = (good + statistic["prior_numerator"]) / (total + statistic["prior_denomerator"])
     value = (share + statistic["shift"]) * statistic["scale"]
     bins = np.searchsorted(np.array(statistic["borders"], dtype=np.float32), value).tolist()
@@ -168,28 +202,34 @@ def _symmetric(
     trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float
 ) -> Symmetric:
     splits = [[split["split_index"] for split in tree["splits"] or ()] for tree in trees]
-    depth, width = max(1, *map(len, splits)), len(trees[0]["leaf_values"]) >> len(splits[0])
-    found = Symmetric(
+    depth = max(1, *map(len, splits))
+    width = len(trees[0]["leaf_values"]) >> len(splits[0])
+    symmetric = Symmetric(
         inputs=np.zeros((len(trees), depth), dtype=np.int32),
         borders=np.full((len(trees), depth), np.inf, dtype=np.float32),
         values=np.zeros((len(trees), 2**depth, width)),
         first_score=np.zeros(len(trees), dtype=np.int64),
     )
-    for t, (tree, own) in enumerate(zip(trees, splits, strict=True)):
-        found["inputs"][t, : len(own)], found["borders"][t, : len(own)] = inputs[own], borders[own]
-        found["values"][t, : 2 ** len(own)] = scale * np.reshape(tree["leaf_values"], (-1, width))
-    return found
+    for t, (tree, levels) in enumerate(zip(trees, splits, strict=True)):
+        symmetric["inputs"][t, : len(levels)] = inputs[levels]
+        symmetric["borders"][t, : len(levels)] = borders[levels]
+        symmetric["values"][t, : 2 ** len(levels)] = scale * np.reshape(
+            tree["leaf_values"], (-1, width)
+        )
+    return symmetric
 
 
 def _ensemble(trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float) -> Ensemble:
     """Read the trees of the growing policies "Depthwise" and "Lossguide"."""
     nodes: list[tuple[Any, ...]] = []
-    leaves, roots = {}, [0]
+    leaves = {}
+    roots = [0]
     for tree in trees:
         queue = [tree]
         for node in queue:  # grows as it goes
             if "split" in node:
-                split, left = node["split"]["split_index"], roots[-1] + len(queue)
+                split = node["split"]["split_index"]
+                left = roots[-1] + len(queue)
                 nodes.append((borders[split], inputs[split], left, left + 1, 0, 0, False))
                 queue += [node["left"], node["right"]]
             else:

@@ -1,4 +1,7 @@
-"""LightGBM's estimators and ``Booster``."""
+"""LightGBM's estimators and ``Booster``, through treelite.
+
+Options under which a prediction is no plain sum of leaves, or which treelite misreads, are refused.
+"""
 
 from typing import Any
 

@@ -1,4 +1,8 @@
-"""All that skasv asks of a library of models. A new one subclasses ``Reader``."""
+"""All that skasv asks of a library of models. A new one subclasses ``Reader``.
+
+A reader does two things: it gives the model's arrays, and it says how the library turns a table
+into numbers. It need not be trusted, since ``fit`` checks the result against the model.
+"""
 
 from collections.abc import Collection
 from typing import Any, Protocol
@@ -69,7 +73,8 @@ class CategoryReader(Reader, Protocol):
         return [code_of.get(level, np.nan) for level in levels]
 
     def numbers(self, model: Any, member: Member, X: Any) -> np.ndarray:
-        used, coded = member["used"], category_columns(X)
+        used = member["used"]
+        coded = category_columns(X)
         is_coded = np.isin(used, coded)
         numbers = np.empty((X.shape[0], len(used)))
         numbers[:, ~is_coded] = floats_of(X, used[~is_coded])

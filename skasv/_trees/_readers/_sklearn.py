@@ -1,4 +1,7 @@
-"""scikit-learn's trees, forests, gradient boosting and linear models."""
+"""scikit-learn's trees, forests and gradient boosting, through treelite, and its linear models.
+
+Where treelite needs a model in another shape, it gets a shallow copy. The user's is never changed.
+"""
 
 from copy import copy
 from typing import Any
@@ -76,7 +79,8 @@ class LinearReader(Reader):
 
     def read(self, model: Any) -> Arrays:
         coefficients = np.atleast_2d(np.asarray(model.coef_, dtype=float)).T
-        n_scores, link = coefficients.shape[1], "identity"
+        n_scores = coefficients.shape[1]
+        link = "identity"
         if hasattr(model, "predict_proba"):
             link = "sigmoid" if n_scores == 1 else "softmax"
         return Arrays(

@@ -1,4 +1,9 @@
-"""From a model that treelite has loaded to our arrays."""
+"""From a model that treelite has loaded to our arrays.
+
+treelite parses the trees of scikit-learn, LightGBM and XGBoost into one format, which spares us
+three parsers. Here its kinds of split become one: an input goes right if it exceeds a threshold, or
+if it is not in a set.
+"""
 
 from typing import Any
 
@@ -6,7 +11,9 @@ import numpy as np
 
 from .._read import NODE, Arrays, Ensemble, Unreadable, pack_sets
 
-_CATEGORICAL_TEST, _LESS, _LESS_OR_EQUAL = 2, 2, 3  # treelite's TreeNodeType and Operator
+_CATEGORICAL_TEST = 2
+_LESS = 2
+_LESS_OR_EQUAL = 3  # treelite's TreeNodeType and Operator
 _LINKS = {"multiclass_ova": "sigmoid", "identity_multiclass": "identity"}
 
 
@@ -14,9 +21,11 @@ def read_treelite(loaded: Any, truncates: bool = False) -> Arrays:
     """``truncates`` says that the library takes a category between -1 and 0 for 0."""
     header = loaded.get_header_accessor().get_field
     trees, sets = _read_trees(loaded)
-    intercept, link = header("base_scores").astype(float), header("postprocessor")
+    intercept = header("base_scores").astype(float)
+    link = header("postprocessor")
     if link == "identity_multiclass" and trees["values"].shape[1] == 2:
-        trees["values"], intercept = trees["values"][:, 1:].copy(), intercept[1:]
+        trees["values"] = trees["values"][:, 1:].copy()
+        intercept = intercept[1:]
     nodes = trees["nodes"]
     splits = nodes["left"] != nodes["right"]
     if not splits.any():
@@ -34,9 +43,9 @@ def _rank_sets(
     """Replace each category by its rank, so that a code such as 98101 takes no more room than 1."""
     levels = {}
     for j in np.unique(inputs).tolist():
-        own = np.flatnonzero(inputs == j)
-        named = np.unique(np.concatenate([sets[k] for k in own]))
-        for k in own:
+        of_input = np.flatnonzero(inputs == j)
+        named = np.unique(np.concatenate([sets[k] for k in of_input]))
+        for k in of_input:
             sets[k] = np.searchsorted(named, sets[k])
         bounds = np.nextafter(np.column_stack([named, named + 1]).astype(float), -np.inf)
         if truncates:
@@ -51,16 +60,19 @@ def _read_trees(loaded: Any) -> tuple[Ensemble, list[np.ndarray]]:
     first_score = header("target_id").clip(0) * header("num_class").max()
     first_score = first_score + header("class_id").clip(0)
     order = np.argsort(first_score, kind="stable")
-    nodes, values, sets, roots = [], [], [], [0]
+    nodes = []
+    values = []
+    sets = []
+    roots = [0]
     for tree in order.tolist():
         field = loaded.get_tree_accessor(tree).get_field
-        own, own_sets = _read_nodes(field)
-        own["left"] += roots[-1]
-        own["right"] += roots[-1]
-        sets += own_sets
-        nodes.append(own)
+        tree_nodes, tree_sets = _read_nodes(field)
+        tree_nodes["left"] += roots[-1]
+        tree_nodes["right"] += roots[-1]
+        sets += tree_sets
+        nodes.append(tree_nodes)
         values.append(_read_values(field, width))
-        roots.append(roots[-1] + len(own))
+        roots.append(roots[-1] + len(tree_nodes))
     every_value = np.concatenate(values)
     if header("average_tree_output")[0]:
         every_value /= len(order) / len(np.unique(first_score))
@@ -75,8 +87,10 @@ def _read_trees(loaded: Any) -> tuple[Ensemble, list[np.ndarray]]:
 
 
 def _read_nodes(field: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-    left, right = field("cleft"), field("cright")
-    is_leaf, by_set = left < 0, field("node_type") == _CATEGORICAL_TEST
+    left = field("cleft")
+    right = field("cright")
+    is_leaf = left < 0
+    by_set = field("node_type") == _CATEGORICAL_TEST
     test = field("cmp")
     if not (is_leaf | by_set | (test == _LESS) | (test == _LESS_OR_EQUAL)).all():
         raise Unreadable("The trees have a kind of split that skasv does not know.")

@@ -1,4 +1,8 @@
-"""XGBoost's estimators and ``Booster``, with trees or with ``booster="gblinear"``."""
+"""XGBoost's estimators and ``Booster``, with trees or with ``booster="gblinear"``.
+
+XGBoost computes in float32, takes the cells that a sparse table leaves out for missing, and from
+version 3.1 on stores the levels of each categorical column. The reader repeats all three.
+"""
 
 import json
 from itertools import accumulate, pairwise
@@ -35,7 +39,8 @@ class XGBoostReader(CategoryReader):
         if not isinstance(trained[0], bytes):
             return super().recode(levels, trained)
         # Version 3.2 cuts the levels' bytes at offsets that count characters, and matches those.
-        text, ends = "".join(levels).encode(), accumulate(map(len, levels), initial=0)
+        text = "".join(levels).encode()
+        ends = accumulate(map(len, levels), initial=0)
         spellings = [level.encode() for level in levels], [text[a:b] for a, b in pairwise(ends)]
         return super().recode(max(spellings, key=lambda s: len(set(s) & set(trained))), trained)
 
@@ -75,7 +80,8 @@ def _levels(stored: dict[str, Any]) -> list[Any]:
 def _read_linear(booster: Any) -> Arrays:
     import xgboost
 
-    learner, n_columns = json.loads(booster.save_raw("json"))["learner"], booster.num_features()
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    n_columns = booster.num_features()
     weights = np.array(learner["gradient_booster"]["model"]["weights"], dtype=np.float32)
     zeros = xgboost.DMatrix(np.zeros((1, n_columns)))
     return Arrays(
