@@ -1,4 +1,10 @@
-"""Notice a model that has changed since ``fit``, from its outputs on a few stored rows."""
+"""Notice a model that has changed since ``fit``, from its outputs on a few stored rows.
+
+The explainer refers to the user's model, and does not copy it. If that is trained further, the base
+value and the arrays that ``fit`` learned belong to another model, and the values would be wrong
+without a sign. So every method first has the model predict the stored rows again. They are drawn
+rows, or rows of the marginal sampler's background, which is stored anyway.
+"""
 
 import warnings
 from dataclasses import replace
@@ -21,14 +27,14 @@ def with_stored_rows(model: Model, rows: Rows, outputs: np.ndarray) -> Model:
     ranked = np.argsort(outputs @ np.arange(1, outputs.shape[1] + 1), kind="stable")
     places = np.linspace(0, len(rows) - 1, min(len(rows), N_STORED_ROWS)).round().astype(int)
     table = rows.table
-    kept = {
+    packed = {
         "layout": (table.library, table.shape, table.names),
         "columns": [table.ops.store(column) for column in rows[ranked[places]].columns],
     }
     # These rows get calls of their own, since an output may depend on the rest of the batch.
-    first, second = (_outputs(model, kept) for _ in range(2))
+    first, second = (_outputs(model, packed) for _ in range(2))
     noise = np.abs(first - second).max(axis=0)
-    stored = {"rows": kept, "outputs": first, "noise": noise, "classes": _classes(model)}
+    stored = {"rows": packed, "outputs": first, "noise": noise, "classes": _classes(model)}
     return replace(model, stored=stored)
 
 
@@ -75,7 +81,8 @@ def predict_unchanged(model: Model, rows: Rows, stored: Rows | None) -> np.ndarr
     """
     if model.stored is None or stored is None:
         return model(rows.native())
-    table, pairs = rows.table, list(zip(rows.columns, stored.columns, strict=True))
+    table = rows.table
+    pairs = list(zip(rows.columns, stored.columns, strict=True))
     if not all(table.ops.same_dtype(*pair) for pair in pairs):
         check_unchanged(model)
         return model(rows.native())
@@ -85,24 +92,24 @@ def predict_unchanged(model: Model, rows: Rows, stored: Rows | None) -> np.ndarr
         check_unchanged(model)
         return model(rows.native())  # for an error that speaks of these rows alone
     expected = model.stored["outputs"]
-    found = outputs[len(rows) :, -expected.shape[1] :]  # one probability may now be two classes'
-    found = expit(found) if model.method == "log_odds" else found
-    if np.abs(found - expected).max() > NEGLIGIBLE_SHARE * np.ptp(expected, axis=0).min() or (
+    observed = outputs[len(rows) :, -expected.shape[1] :]  # one probability may now be two classes'
+    observed = expit(observed) if model.method == "log_odds" else observed
+    if np.abs(observed - expected).max() > NEGLIGIBLE_SHARE * np.ptp(expected, axis=0).min() or (
         _classes(model) != model.stored["classes"]
     ):
         check_unchanged(model)
     return outputs[: len(rows)]
 
 
-def _restore(kept: dict[str, Any]) -> Rows:
-    library, shape, names = kept["layout"]
+def _restore(packed: dict[str, Any]) -> Rows:
+    library, shape, names = packed["layout"]
     table = Table(library, shape, names, columns=[])
-    return Rows(table, [table.ops.restore(column) for column in kept["columns"]])
+    return Rows(table, [table.ops.restore(column) for column in packed["columns"]])
 
 
-def _outputs(model: Model, kept: dict[str, Any]) -> np.ndarray:
+def _outputs(model: Model, packed: dict[str, Any]) -> np.ndarray:
     """Call the model on a copy of the stored rows, which it may overwrite."""
-    return before_log_odds(model)(_restore(kept).native())
+    return before_log_odds(model)(_restore(packed).native())
 
 
 def _classes(model: Model) -> list[str] | None:

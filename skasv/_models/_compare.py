@@ -1,4 +1,8 @@
-"""Tell a real difference between two sets of predictions from rounding and from chance."""
+"""Tell a real difference between two sets of predictions from rounding and from chance.
+
+The same model gives slightly different outputs on another machine or in another batch, and a model
+with dropout does so on every call. A check that refuses a model must allow for both.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,10 +40,10 @@ def departure(expected: np.ndarray, call: Callable[[], Any], noise: Any = 0.0) -
     ``noise`` is how much the calls that gave ``expected`` differed among themselves. A second
     call is made only if the first one is off.
     """
-    found = call()
-    gaps = np.abs(found - expected).max(axis=0)
+    observed = call()
+    gaps = np.abs(observed - expected).max(axis=0)
     allowed = NEGLIGIBLE_SHARE * np.ptp(expected, axis=0) + _rounding(expected)
     if (gaps <= allowed + NOISE_MARGIN * noise).all():
         return 0.0
-    noise = np.maximum(noise, np.abs(call() - found).max(axis=0))
+    noise = np.maximum(noise, np.abs(call() - observed).max(axis=0))
     return float(gaps[gaps > allowed + NOISE_MARGIN * noise].max(initial=0))

@@ -3,9 +3,11 @@
 import copy
 import io
 import pickle
+import warnings
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +84,29 @@ def test_a_random_or_batch_dependent_model_is_not_taken_for_a_changed_one(noisy)
         fitted = explainer(lambda X: noisy(X, rng), "marginal", max_evals=8).fit(X)
         for _ in range(10):
             assert np.isfinite(fitted.transform(X[:1])).all()
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda X: X.fillna({"size": X["size"].mean()}),
+        lambda X: X.assign(size=X["size"].ffill().bfill()),
+        lambda X: X.fillna({"kind": X["kind"].mode()[0]}),
+    ],
+    ids=["mean", "neighbour", "commonest level"],
+)
+def test_a_step_that_fills_rare_gaps_from_its_batch_gets_a_warning(fill):
+    table = pd.DataFrame({"size": X[:, 0], "kind": np.where(X[:, 1] > 0.5, "big", "small")})
+    table.loc[[120, 171], "size"] = np.nan
+    table.loc[77, "kind"] = None
+
+    def score(X):
+        return X["size"].fillna(0) + 3 * (X["kind"] == "big")
+
+    with pytest.warns(UserWarning, match="depends on the other rows in a batch"):
+        explainer(lambda X: score(fill(X)), "marginal").fit(table)
+    with warnings.catch_warnings(action="error"):
+        explainer(score, "marginal").fit(table)
 
 
 def test_a_model_that_has_become_random_gets_a_warning():
