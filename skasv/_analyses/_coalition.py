@@ -11,10 +11,9 @@ DEFAULT_DRAWS = 4096  # their noise is then 2% of the spread of the output, or l
 
 def coalition_value(game: Game, settings: Settings, cases: Cases, known: np.ndarray) -> np.ndarray:
     """Return v(S) of shape (n_rows, n_targets), exactly if the whole background can be afforded."""
-    weights = background_weights(game)
     if settings.max_evals != "auto":
         n_draws = max(1, int(settings.max_evals) - 1)  # one goes to the row's own prediction
-    elif weights is not None and len(weights) < DEFAULT_EVALS:
+    elif (weights := background_weights(game, DEFAULT_EVALS - 1)) is not None:
         n_draws = len(weights)
     else:
         n_draws = DEFAULT_DRAWS

@@ -12,15 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._fit._engine import Engine
+from .._fit._engine import N_BACKGROUND, Engine
 from .._games._marginal import MarginalGame
 from .._games._output import OutputGame
 from .._games._protocol import Cases, Game
-from .._solvers import Solution, plan_global, solve
+from .._solvers import Solution
+from .._solvers._global import rough_values
 from .._utils._rounding import without_rounding
 from ..ordering._orders import Orders, any_order
-
-MAX_BACKGROUND = 4096  # rows, whose mean is within 1.6% of a standard deviation
 
 # From a game, its orders and some cases to their solution, within the caller's own budget.
 Solve = Callable[[Game, Orders, Cases], Solution]
@@ -58,12 +57,14 @@ class Background:
 
     @cached_property
     def game(self) -> Game:
+        """The marginal game on these rows."""
         if not self.is_drawn:
             return self.engine.conditional_game
         return self.drawn_game
 
     @cached_property
     def drawn_game(self) -> MarginalGame:
+        """The marginal game on drawn rows, which the engine does not have."""
         engine = self.engine
         return MarginalGame.learn(engine.conditional_game, engine.table, self.codes, self.weights)
 
@@ -100,10 +101,8 @@ def rough_marginal_values(
     shape (n_rows, n_features, n_targets).
     """
     rows = cases.rows
-    chosen = np.linspace(0, len(rows) - 1, min(len(rows), MAX_BACKGROUND)).astype(int)
+    chosen = np.linspace(0, len(rows) - 1, min(len(rows), N_BACKGROUND)).astype(int)
     codes = rows[chosen].drawable_codes()
     marginal = MarginalGame.learn(game, rows.table, codes, np.ones(len(codes)))
-    orders = any_order(game.n_features)
-    solver = plan_global(marginal, orders, len(cases), total_evals)
-    solution = solve(marginal, solver, cases.salted(), n_jobs=n_jobs)
+    solution = rough_values(marginal, any_order(game.n_features), cases, n_jobs, 0, total_evals)
     return without_rounding(solution.values, np.abs(solution.full).max() + marginal.spread.sum())

@@ -1,4 +1,11 @@
-"""v(S) with a few coalitions corrected by what the training rows showed of them."""
+"""v(S) with a few coalitions corrected by what the training rows showed of them.
+
+If only one categorical feature is known, v(S) is the model's mean output among the rows of that
+level. ``fit`` can take that mean from the training rows, and it is then truer than any sampler's
+draws. ``GroupMeans`` holds such means, and a ``CorrectedGame`` puts them in place of the draws.
+
+Explainers that were saved in an early format have a correction of another kind, in ``_storage``.
+"""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -30,9 +37,10 @@ class Correction(Protocol):
 
 
 class LevelTable(TypedDict):
-    """v({feature}) for the sorted ``levels`` of its only column, as (n_levels, n_outputs).
+    """The means of one categorical ``feature``, for the sorted ``levels`` of its only ``column``.
 
-    The level fixes the columns ``fixed``, to the ``cells`` of shape (n_levels, n_fixed).
+    ``worths`` holds v({feature}), of shape (n_levels, n_outputs). The level fixes the columns
+    ``fixed``, to the ``cells`` of shape (n_levels, n_fixed).
     """
 
     feature: int
@@ -60,23 +68,31 @@ class GroupMeans(NamedTuple):
 
     @property
     def implied(self) -> np.ndarray:
-        free = [np.delete(self.of_column, table["fixed"]) for table in self.tables]
-        return np.array([~np.isin(np.arange(self.of_column.max() + 1), own) for own in free])
+        features = np.arange(self.of_column.max() + 1)
+        with_free_columns = [np.delete(self.of_column, table["fixed"]) for table in self.tables]
+        return np.array([~np.isin(features, free) for free in with_free_columns])
 
     def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kept, added = [], []
+        kept = []
+        added = []
         for table in self.tables:
-            cells, levels = codes[:, table["column"]], table["levels"]
+            cells = codes[:, table["column"]]
+            levels = table["levels"]
             place = np.searchsorted(levels, cells).clip(max=len(levels) - 1)
-            as_usual = np.isclose(codes[:, table["fixed"]], table["cells"][place], 0, 0, True)
-            listed = (levels[place] == cells) & as_usual.all(axis=1)
-            kept.append(~listed)
-            added.append(table["worths"][place] * listed[:, None])
+            # A row that breaks what its level fixes is not one of those that were averaged.
+            as_usual = np.isclose(
+                codes[:, table["fixed"]], table["cells"][place], rtol=0, atol=0, equal_nan=True
+            )
+            is_listed = (levels[place] == cells) & as_usual.all(axis=1)
+            kept.append(~is_listed)
+            added.append(table["worths"][place] * is_listed[:, None])
         return np.stack(kept, axis=1), np.stack(added, axis=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class CorrectedGame(OutputGame):
+    """An ``OutputGame`` whose draws pass through a correction."""
+
     correction: Correction
 
     def on(self, cases: Cases) -> "CorrectedPlay":
@@ -84,21 +100,24 @@ class CorrectedGame(OutputGame):
 
 
 def corrected(game: OutputGame, correction: Correction | None) -> OutputGame:
-    return game if correction is None else CorrectedGame(**_parts(game), correction=correction)
+    """Return the game with a correction, if there is one."""
+    return game if correction is None else CorrectedGame(**_fields(game), correction=correction)
 
 
 def within_range(game: OutputGame) -> OutputGame:
     """Return the game without any correction that could take a probability past 0 or 1."""
     if isinstance(game, CorrectedGame) and not game.correction.stays_in_range:
-        return OutputGame(**_parts(game))
+        return OutputGame(**_fields(game))
     return game
 
 
-def _parts(game: OutputGame) -> dict[str, Any]:
+def _fields(game: OutputGame) -> dict[str, Any]:
     return {field.name: getattr(game, field.name) for field in fields(OutputGame)}
 
 
 class CorrectedPlay(OutputPlay):
+    """A coalition is corrected while all of its ``members`` are known, and no ``outsiders``."""
+
     def __init__(self, game: CorrectedGame, cases: Cases):
         super().__init__(game, cases)
         self.correction = game.correction
@@ -114,21 +133,16 @@ class CorrectedPlay(OutputPlay):
             added = np.dstack([both * (1.0 - kept[..., None]) - added, added])
         return kept, np.take_along_axis(added, self.outputs[:, None], 2)
 
-    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        drawn = super().at(index, known, noise)[:, None]
-        return self._correct(drawn, index, (~known).astype(np.int16))[:, 0]
-
-    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._correct(super().along(index, positions, noise), index, positions)
-
-    def _correct(self, drawn: np.ndarray, index: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """Correct the steps at which all of a coalition is known, and none of its outsiders."""
-        step = np.arange(drawn.shape[1])
+    def by_steps(
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        drawn = super().by_steps(index, steps, n_steps, noise)
+        every_step = np.arange(n_steps)
         for k, (members, outsiders) in enumerate(zip(self.members, self.outsiders, strict=True)):
             first = steps[:, members].max(axis=1)[:, None]
-            end = steps[:, outsiders].min(axis=1, initial=len(step))[:, None]
-            path, at = np.nonzero((first <= step) & (step < end))
+            end = steps[:, outsiders].min(axis=1, initial=n_steps)[:, None]
+            path, step = np.nonzero((first <= every_step) & (every_step < end))
             if len(path):
-                kept, added = (part[index[path], k] for part in self.terms)
-                drawn[path, at] = drawn[path, at] * kept[:, None, None] + added[:, None]
+                kept, added = (term[index[path], k] for term in self.terms)
+                drawn[path, step] = drawn[path, step] * kept[:, None, None] + added[:, None]
         return drawn

@@ -16,7 +16,7 @@ from .._models._model import are_probabilities
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._output import OutputGame
-from ._protocol import Cases, Game, Marginal, Play
+from ._protocol import Cases, Game, Marginal, StepPlay
 
 LOG_FLOOR = 1e-12  # a class that the model rules out costs 28 nats, not infinity
 MIN_EFFECTIVE_DRAWS = 4  # with fewer, the mean is over 50% off, and its Taylor series is no guide
@@ -176,11 +176,8 @@ class LossGame(Game):
         return LossPlay(self, cases)
 
 
-class LossPlay(Play):
-    """A play with one target: minus the loss.
-
-    Inside, a coalition or an order is given as *steps*: each feature is known from its step on.
-    """
+class LossPlay(StepPlay):
+    """A play with one target: minus the loss."""
 
     def __init__(self, game: LossGame, cases: Cases):
         self.game = game
@@ -195,22 +192,16 @@ class LossPlay(Play):
     def keys(self) -> np.ndarray:
         return self.inner.keys
 
-    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, (~known).astype(np.int16), 1, noise)[:, 0]
-
-    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, positions, positions.shape[1] - 1, noise)
-
-    def _play(
+    def by_steps(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
-        """Return minus the loss at each step, of shape (n, n_steps, n_draws, 1)."""
         n_keys = noise.shape[1]
         keys = np.ascontiguousarray(noise).view(np.uint64).ravel()
         cases = index.repeat(n_keys)
         steps = steps.repeat(n_keys, axis=0)
         losses, is_rough = self._losses(cases, steps, n_steps, keys, self.game.evals_per_draw)
 
+        # Steps whose bias could not be taken out are estimated again, from many more draws.
         path, step = np.nonzero(is_rough)
         hidden = steps[path] > step[:, None]
         closer, _ = self._losses(cases[path], hidden, 1, ~keys[path], CLOSER_DRAWS)
@@ -226,12 +217,9 @@ class LossPlay(Play):
         n_targets = self.outputs.shape[1]
         losses = np.empty((len(index), n_steps))
         is_rough = np.zeros(losses.shape, dtype=bool)
-        if not n_steps:
-            return losses, is_rough
-        for batch in batches(
-            len(index), BATCH_CELLS // (n_draws * (n_noise + n_steps * n_targets))
-        ):
-            n_halves = min(2, n_draws)
+        n_halves = min(2, n_draws)
+        path_cells = n_draws * (n_noise + n_steps * n_targets)
+        for batch in batches(len(index), BATCH_CELLS // path_cells):
             half_keys = derive(keys[batch, None], np.arange(n_halves))
             noise = balanced_uniforms(half_keys, n_draws // n_halves, n_noise)
             noise = noise.reshape(-1, n_draws, n_noise)

@@ -25,7 +25,7 @@ from ..ordering._orders import Orders
 from ..samplers._draw import draw_along
 from ..samplers._tags import get_sampler_tags
 from ._control import times_slopes
-from ._protocol import Cases, Game, Marginal, Play
+from ._protocol import Cases, Game, Marginal, StepPlay
 from ._raw_scores import RawScoreValues
 
 # Pipelines on frames have a high cost per call; on arrays, staying in cache matters more.
@@ -121,11 +121,8 @@ class OutputGame(Game):
         return shortcut.remember("values", (counts, orders), plan)
 
 
-class OutputPlay(Play):
+class OutputPlay(StepPlay):
     """Draws of the model's output for some rows.
-
-    Inside, a coalition or an order is given as *steps*: each column is known from its step on. So
-    one coalition is a single step, with 0 for known columns and 1 for hidden ones.
 
     Attributes
     ----------
@@ -170,11 +167,18 @@ class OutputPlay(Play):
         keys = content_keys(self.rows.codes, self.game.seed)
         return keys if self.salt is None else derive(keys, self.salt)
 
-    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, (~known).astype(np.int16), 1, noise)[:, 0]
-
-    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, positions.astype(np.int16), positions.shape[1] - 1, noise)
+    def by_steps(
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        n_draws = noise.shape[1]
+        result = np.empty((len(index), n_steps, n_draws, self.outputs.shape[1]))
+        for draws in batches(n_draws, self.batch_size // n_steps):
+            row_cost = n_steps * (draws.stop - draws.start)
+            for batch in batches(len(index), self.batch_size // row_cost):
+                by_column = steps[batch][:, self.game.feature_of_column]
+                drawn = self.draw(index[batch], by_column, n_steps, noise[batch, draws])
+                result[batch, :, draws] = self._evaluate_steps(index[batch], by_column, drawn)
+        return result
 
     def shuffled(
         self, index: np.ndarray, coalitions: np.ndarray, role: np.ndarray, noise: np.ndarray
@@ -247,22 +251,10 @@ class OutputPlay(Play):
         chosen = flat[np.arange(len(index))[:, None], :, targets]
         return chosen.swapaxes(1, 2).reshape(*outputs.shape[:-1], -1)
 
-    def _play(
-        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    def _evaluate_steps(
+        self, index: np.ndarray, steps: np.ndarray, drawn: np.ndarray
     ) -> np.ndarray:
-        n_draws = noise.shape[1]
-        result = np.empty((len(index), n_steps, n_draws, self.outputs.shape[1]))
-        if not n_steps:
-            return result
-        for draws in batches(n_draws, self.batch_size // n_steps):
-            row_cost = n_steps * (draws.stop - draws.start)
-            for batch in batches(len(index), self.batch_size // row_cost):
-                by_column = steps[batch][:, self.game.feature_of_column]
-                drawn = self.draw(index[batch], by_column, n_steps, noise[batch, draws])
-                result[batch, :, draws] = self._follow(index[batch], by_column, drawn)
-        return result
-
-    def _follow(self, index: np.ndarray, steps: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        """Do what ``evaluate`` does, for columns that are known from their ``steps`` on."""
         n_steps = drawn.shape[1]
         fast = self.fast
         # If one draw serves every step, some scorers can update a row as its cells change.

@@ -127,6 +127,28 @@ class Play(Protocol):
         return np.hstack([self.at(index, known[role], noise) for known in coalitions])
 
 
+class StepPlay(Play):
+    """A play that evaluates coalitions and orders in the same way, by its method ``by_steps``.
+
+    Both are then given as *steps*: each feature is known from its step on. An order has a step for
+    each proper prefix. A coalition has only one, with 0 for its members and 1 for the rest.
+    """
+
+    def by_steps(
+        self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
+    ) -> np.ndarray:
+        """Return draws of v(S), of shape (n, n_steps, n_draws, n_targets)."""
+        raise NotImplementedError
+
+    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.by_steps(index, (~known).astype(np.int16), 1, noise)[:, 0]
+
+    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        if positions.shape[1] == 1:  # a single feature has no proper prefix
+            return super().along(index, positions, noise)
+        return self.by_steps(index, positions.astype(np.int16), positions.shape[1] - 1, noise)
+
+
 class ClosedForm(Protocol):
     """Values that a game can compute under one ordering, without evaluating any coalition.
 
@@ -190,14 +212,16 @@ class Game(Protocol):
         return None
 
 
-def background_weights(game: Game) -> np.ndarray | None:
-    """Return the weights of the draws whose mean is exactly v(S), if a game has such a list.
+def background_weights(game: Game, most_draws: float = np.inf) -> np.ndarray | None:
+    """Return the weights of a list of draws whose mean is exactly v(S).
 
-    They are those of its background rows, or a single one if it has no noise.
+    They are those of a game's background rows, or a single one if it has no noise. The result is
+    None if the game has no such list, or if it is longer than ``most_draws``.
     """
     if not game.is_noisy:
         return np.ones(1)
-    return None if game.marginal is None else game.marginal.weights
+    weights = None if game.marginal is None else game.marginal.weights
+    return weights if weights is not None and len(weights) <= most_draws else None
 
 
 def draws_empty(game: Game) -> bool:

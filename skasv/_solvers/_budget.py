@@ -15,9 +15,8 @@ any other                         random orders
 ================================  ==============================================================
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._games._protocol import Game, background_weights, draws_empty
 from ..ordering._lattice import Lattice
@@ -27,7 +26,7 @@ from ._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ._exact import ExactSolver
 from ._noiseless import EveryCoalitionSolver, SharedOrdersSolver
 from ._permutation import PermutationSolver
-from ._protocol import Request, Solver
+from ._protocol import Solver
 from ._regression import MAX_PAIRS, RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
@@ -44,6 +43,21 @@ MAX_REPLICATES = 4096  # bounds the memory for one row's estimates
 GLOBAL_EVALS = 2**19  # for all rows together
 GLOBAL_ORDERS = 32  # with more on a row, the spread between rows is all that is left
 N_REPEATS = 8  # background rows that a regression plays twice, to measure its error
+
+
+class Request(NamedTuple):
+    """What is asked of a solver. Budgets count model evaluations for one row.
+
+    ``sampling_budget`` is the part of ``budget`` that is worth spending on random draws.
+    ``stop_early`` is as in ``plan_local``.
+    """
+
+    game: Game
+    orders: Orders
+    algorithm: str
+    budget: int
+    sampling_budget: int
+    stop_early: int
 
 
 def plan_local(
@@ -71,12 +85,11 @@ def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOB
     order_cost = _order_cost(game, orders) * game.evals_per_draw
     n_orders = min(max(1, total_evals // (n_rows * order_cost)), GLOBAL_ORDERS)
     budget = n_orders * order_cost
+    weights = background_weights(game)
     if not game.is_noisy:
         if lattice := orders.lattice(budget + 2):
             return EveryCoalitionSolver(lattice)
-    elif (weights := background_weights(game)) is not None and (
-        lattice := orders.lattice(budget // len(weights) + 1)
-    ):
+    elif weights is not None and (lattice := orders.lattice(budget // len(weights) + 1)):
         return _whole_background(lattice, weights)
     return PermutationSolver(orders, _replicates(game, 1), n_orders, draws_empty(game))
 
@@ -112,6 +125,7 @@ def check_feasible(orders: Orders, algorithm: str, max_evals: Any, draw_empty: b
 def _plan_evaluations(
     game: Game, orders: Orders, algorithm: str, max_evals: Any, stop_early: int
 ) -> Solver:
+    """Set the budget, and return the first solver that suits it, in the order of the table."""
     check_feasible(orders, algorithm, max_evals, draws_empty(game))
     if max_evals != "auto":
         budget = sampling_budget = int(max_evals) - 1
@@ -123,13 +137,13 @@ def _plan_evaluations(
         budget = DEFAULT_EVALS - 1
         sampling_budget = min(budget, DEFAULT_ORDERS * _order_cost(game, orders))
     request = Request(game, orders, algorithm, budget, sampling_budget, stop_early)
-    return next(solver for plan in PLANNERS if (solver := plan(request)))
+    if not game.is_noisy:
+        return _plan_noiseless(request)
+    return _plan_exact(request) or _plan_regression(request) or _plan_permutations(request)
 
 
-def _plan_noiseless(request: Request) -> Solver | None:
+def _plan_noiseless(request: Request) -> Solver:
     """Plan one evaluation of each coalition if the budget allows, and else a few orders."""
-    if request.game.is_noisy:
-        return None
     if lattice := _lattice_within(request, request.budget + 2):
         return EveryCoalitionSolver(lattice)
     n_orders = request.budget // _order_cost(request.game, request.orders)
@@ -208,16 +222,8 @@ def _plan_permutations(request: Request) -> PermutationSolver:
     return PermutationSolver(orders, _replicates(game, n_units), 2 * n_pairs, draws_empty(game))
 
 
-# In order of preference. Each returns a solver if it applies, and the last always does.
-PLANNERS: list[Callable[[Request], Solver | None]] = [
-    _plan_noiseless,
-    _plan_exact,
-    _plan_regression,
-    _plan_permutations,
-]
-
-
 def _replicates(game: Game, n_units: int) -> Replicates:
+    """Return a design of random replicates, which hand out their miss if they draw v(none)."""
     marginal = game.marginal if game.is_noisy else None
     return Replicates(n_units, None if marginal is None else marginal.influence)
 
@@ -228,6 +234,7 @@ def _order_cost(game: Game, orders: Orders) -> int:
 
 
 def _whole_background(lattice: Lattice, weights: Any) -> ExactSolver:
+    """Return the solver that evaluates every coalition on every background row."""
     design = EveryBackgroundRow(len(weights), weights, False)
     return ExactSolver(lattice, design, len(lattice.coalitions) - 1, 1, True)
 
@@ -246,6 +253,7 @@ def _max_coalitions(orders: Orders) -> int:
 
 
 def _required_lattice(orders: Orders) -> Lattice:
+    """Return the lattice that algorithm="exact" needs, or raise if it is too large."""
     lattice = orders.lattice(_max_coalitions(orders))
     if lattice is None:
         raise ValueError(
@@ -260,11 +268,8 @@ def _required_lattice(orders: Orders) -> Lattice:
 def _least_exact_budget(game: Game, orders: Orders) -> int:
     """Return what an exact run needs for a small background in full, or for standard errors."""
     n_coalitions = len(_required_lattice(orders).coalitions)
-    weights = background_weights(game)
-    most_rows = max(FEWEST_DRAWS, MAX_EXACT_EVALS // n_coalitions)
-    if weights is not None and len(weights) <= most_rows:
-        return n_coalitions * len(weights)
-    return n_coalitions * FEWEST_DRAWS
+    weights = background_weights(game, max(FEWEST_DRAWS, MAX_EXACT_EVALS // n_coalitions))
+    return n_coalitions * (FEWEST_DRAWS if weights is None else len(weights))
 
 
 def _split(total: int, smallest: int, largest: int, for_stopping: int | None) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._games import _evaluation
+from .._games._evaluation import coalition_values
 from .._games._protocol import Cases, Game, background_weights
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import background_noise, balanced_uniforms
@@ -17,11 +17,8 @@ def solve_coalitions(
     Each is the mean of ``n_draws``, unless fewer are exact: one evaluation of a noiseless game, or
     all the rows of a small background.
     """
-    weights = background_weights(game)
-    if weights is not None and len(weights) <= n_draws:
+    if (weights := background_weights(game, n_draws)) is not None:
         n_draws = len(weights)
-    else:
-        weights = None
     most_draws = min(PIECE_EVALS // game.evals_per_draw, BATCH_CELLS // game.n_noise)
     pieces = list(batches(len(cases), most_draws // n_draws))
     shared = game, coalitions, n_draws, weights
@@ -37,10 +34,4 @@ def _solve_piece(
     noise = balanced_uniforms(play.keys, n_draws, game.n_noise)
     if weights is not None:
         noise[..., 0] = background_noise(weights)
-    values = _evaluation.coalition_values(
-        play, coalitions[:, None], noise[:, None], weights=weights
-    )
-    return values[:, :, 0]
-
-
-coalition_values = solve_coalitions
+    return coalition_values(play, coalitions[:, None], noise[:, None], weights=weights)[:, :, 0]

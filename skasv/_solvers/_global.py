@@ -8,7 +8,7 @@ import numpy as np
 
 from .._games._protocol import Cases, Game
 from ..ordering._orders import Orders
-from ._budget import plan_global
+from ._budget import GLOBAL_EVALS, plan_global
 from ._coalitions import solve_coalitions
 from ._solve import Solution, solve
 
@@ -17,10 +17,15 @@ MAX_ACCURACY_DRAWS = 256  # on one row; by then rows differ far more than their 
 
 
 def rough_values(
-    game: Game, orders: Orders, cases: Cases, n_jobs: int | None, verbose: int
+    game: Game,
+    orders: Orders,
+    cases: Cases,
+    n_jobs: int | None,
+    verbose: int,
+    total_evals: int = GLOBAL_EVALS,
 ) -> Solution:
     """Return noisy but unbiased values of every row, to be averaged."""
-    solver = plan_global(game, orders, len(cases))
+    solver = plan_global(game, orders, len(cases), total_evals)
     return solve(game, solver, cases.salted(), n_jobs=n_jobs, verbose=verbose)
 
 

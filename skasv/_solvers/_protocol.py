@@ -1,11 +1,10 @@
-"""All that ``solve`` knows of a solver, and what a solver is chosen by."""
+"""All that the loop in ``_solve.py`` knows of a solver."""
 
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from .._games._protocol import Game, Play
-from ..ordering._orders import Orders
+from .._games._protocol import Play
 from ._designs import Design
 
 
@@ -28,18 +27,3 @@ class ArraySolver(Solver, Protocol):
 
     def fallback(self) -> Solver:
         """Return the solver for such rows."""
-
-
-class Request(NamedTuple):
-    """What is asked of a solver. Budgets count model evaluations for one row.
-
-    ``sampling_budget`` is the part of ``budget`` that is worth spending on random draws.
-    ``stop_early`` is 0, or the evaluations in a replicate if a row may stop before its budget ends.
-    """
-
-    game: Game
-    orders: Orders
-    algorithm: str
-    budget: int
-    sampling_budget: int
-    stop_early: int

@@ -33,11 +33,12 @@ def _spread_coalitions(n_features: int, n_pairs: int) -> np.ndarray:
     for _ in range(n_pairs - len(sizes)):  # as many of each size
         counts[np.argmax((counts < available) / (counts + 0.5) / halved)] += 1
 
-    rng, signs = np.random.default_rng(0), np.ones((n_pairs + 1, n_features))
+    # Greedily, each coalition is the one of some random candidates that is least like the others.
+    rng = np.random.default_rng(0)
+    signs = np.ones((n_pairs + 1, n_features))
+    n_candidates = min(N_CANDIDATES // n_pairs, MAX_CANDIDATES_EACH)
     for k, size in enumerate(np.repeat(sizes, counts), start=1):
-        ranks = rng.random((min(N_CANDIDATES // n_pairs, MAX_CANDIDATES_EACH), n_features)).argsort(
-            axis=1
-        )
+        ranks = rng.random((n_candidates, n_features)).argsort(axis=1)
         candidates = np.where(ranks < size, 1.0, -1.0) if size > 1 else 2 * np.eye(n_features) - 1
         # Fourth powers of the overlaps punish one near copy more than many faint likenesses.
         likeness = np.square(np.square(candidates @ signs[:k].T)).sum(axis=1)
@@ -52,7 +53,8 @@ def _covariances(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     They are those of a random game whose interactions of order k have variance ``decay**k``.
     """
     n_features = signs.shape[1]
-    decay, n_opposed = min(INTERACTION_STRENGTH / n_features, MAX_DECAY), np.arange(n_features + 1)
+    decay = min(INTERACTION_STRENGTH / n_features, MAX_DECAY)
+    n_opposed = np.arange(n_features + 1)  # the features on which two coalitions differ
 
     def product(strength: Any, n_factors: int) -> np.ndarray:
         return (1 + strength) ** (n_factors - n_opposed) * (1 - strength) ** n_opposed
@@ -83,7 +85,8 @@ def regression_weights(n_features: int, n_pairs: int) -> tuple[np.ndarray, np.nd
     weights = inverse @ np.vstack([with_values, np.eye(n_features)])
 
     # Without bias, each size of coalition has the total weight that Eq. 1 gives it.
-    size, sizes = (signs > 0).sum(axis=1), np.arange(1, n_features // 2 + 1)
+    size = (signs > 0).sum(axis=1)
+    sizes = np.arange(1, n_features // 2 + 1)
     centred = signs - signs.mean(axis=1, keepdims=True)
     of_size = (size == sizes[:, None]).astype(float)
     shortfall = np.where(2 * sizes == n_features, 1, 2) - of_size @ (centred * weights).sum(axis=1)
@@ -92,6 +95,22 @@ def regression_weights(n_features: int, n_pairs: int) -> tuple[np.ndarray, np.nd
     weights += free @ (centred * (np.linalg.lstsq(effect, shortfall, 1e-10)[0] @ of_size)[:, None])
     weights += ((size == n_features) - weights.sum(axis=1))[:, None] / n_features  # rounding only
     return signs > 0, weights
+
+
+def play_shuffled(
+    play: Play, design: Design, index: np.ndarray, replicates: np.ndarray, coalitions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Deal the features to the places of some coalitions anew in each replicate, and draw v(S).
+
+    Returns each feature's place, and the draws of ``Play.shuffled``. The first axis of both runs
+    over the rows and, within a row, over its replicates.
+    """
+    n_noise = play.n_noise
+    noise = design.noise(play.keys[index], replicates, 1, n_noise + coalitions.shape[1])
+    noise = noise.reshape(len(index) * len(replicates), 1, -1)
+    role = noise[:, 0, n_noise:].argsort(axis=1)
+    case = index.repeat(len(replicates))
+    return role, play.shuffled(case, coalitions, role, noise[..., :n_noise])
 
 
 class RegressionSolver:
@@ -113,13 +132,11 @@ class RegressionSolver:
         self, play: Play, index: np.ndarray, replicates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each replicate's estimate of the values, and a guess at their variance."""
-        (n_pairs, n_features), n_noise = self.weights.shape, play.n_noise
-        noise = self.design.noise(play.keys[index], replicates, 1, n_noise + n_features)
-        noise = noise.reshape(-1, 1, n_noise + n_features)
-        row, role = np.repeat(index, len(replicates)), noise[:, 0, n_noise:].argsort(axis=1)
-        played = play.shuffled(row, self.played, role, noise[..., :n_noise])
-        worth = np.concatenate([play.full[row, None], played], axis=1)
-        contrasts = worth[:, :n_pairs] - worth[:, n_pairs:]
+        n_pairs, n_features = self.weights.shape
+        role, played = play_shuffled(play, self.design, index, replicates, self.played)
+        full = play.full[index.repeat(len(replicates)), None]
+        by_coalition = np.concatenate([full, played], axis=1)
+        contrasts = by_coalition[:, :n_pairs] - by_coalition[:, n_pairs:]
         by_role = self.weights.T @ contrasts
         estimates = np.take_along_axis(by_role, role[..., None], axis=1)
         # Only what is not additive in a game causes error.

@@ -1,4 +1,9 @@
-"""Uniform draws of the orders that respect a partial order."""
+"""Uniform draws of the orders that respect a partial order.
+
+Layers and trees fall apart into parts that follow one another (in *series*) or are unrelated (in
+*parallel*), and these are drawn by sorting random numbers. A tangled part, which splits in neither
+way, is drawn from its exact counts if it is small enough, and by a Markov chain otherwise.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +26,7 @@ class UniformOrders:
     """
 
     def __init__(self, before: np.ndarray):
+        # Each part's members, and how they are ordered: by their layers, a lattice or a chain.
         self.parts: list[tuple[np.ndarray, np.ndarray | Lattice | GibbsOrders]] = []
         covers = sparse.csr_array(direct_links(before))
         pending = [np.argsort(before.sum(axis=0), kind="stable")]  # parts stay in a valid order
@@ -42,15 +48,15 @@ class UniformOrders:
         """Return each feature's position in one order per row of uniform ``noise``."""
         times = noise.copy()
         for salt, (members, rule) in enumerate(self.parts):
-            own = times[:, members]
+            their_times = times[:, members]
             if isinstance(rule, Lattice):
                 sequence = walk(rule, uniforms(derive(keys, salt), len(members)))
             elif isinstance(rule, GibbsOrders):
                 sequence = rule(derive(keys, salt))
             else:
-                sequence = np.lexsort((own, np.broadcast_to(rule, own.shape)))
+                sequence = np.lexsort((their_times, np.broadcast_to(rule, their_times.shape)))
             # Equal times would let a later sort swap a cause with its effect.
-            dealt = np.sort(own, axis=1) + np.arange(len(members)) * TIE_BREAK
+            dealt = np.sort(their_times, axis=1) + np.arange(len(members)) * TIE_BREAK
             np.put_along_axis(times, members[sequence], dealt, axis=1)
         return np.argsort(np.argsort(times, axis=1), axis=1)
 

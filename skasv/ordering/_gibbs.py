@@ -1,4 +1,7 @@
-"""Uniform orders of a partial order that is too tangled to split and too wide to count."""
+"""Uniform orders of a partial order that is too tangled to split and too wide to count.
+
+They come from a Markov chain, which is run for as long as it takes to forget its start.
+"""
 
 import warnings
 
@@ -31,6 +34,7 @@ class GibbsOrders:
     def __init__(self, before: np.ndarray):
         self.size = len(before)
         covers = direct_links(before)
+        # Colour the graph greedily: each node takes the first colour that no neighbour has.
         colour = np.full(self.size, -1)
         for node, neighbours in enumerate(covers | covers.T):
             colour[node] = np.setdiff1d(np.arange(self.size + 1), colour[neighbours])[0]
@@ -55,15 +59,18 @@ class GibbsOrders:
             )
 
     def _state(self, points: np.ndarray) -> np.ndarray:
+        """Put the bounds 0 and 1 below points of shape (size, n_chains)."""
         return np.vstack([points, np.zeros_like(points[:1]), np.ones_like(points[:1])])
 
     def _sweep(self, state: np.ndarray, noise: np.ndarray) -> None:
+        """Draw each node anew, uniformly between its latest parent and its earliest child."""
         for nodes, (parents, parent_starts), (children, child_starts) in self.moves:
             low = np.maximum.reduceat(state[parents], parent_starts)
             high = np.minimum.reduceat(state[children], child_starts)
             state[nodes] = low + noise[nodes] * (high - low)
 
     def _sweeps_to_forget_start(self, most: int) -> int:
+        """Return the sweeps after which chains from the two extremes meet, or ``most``."""
         n_chains = N_TRIAL_CHAINS
         rng = np.random.default_rng(0)
         state = self._state(np.tile(np.repeat([0.0, 1.0], n_chains), (self.size, 1)))

@@ -1,4 +1,9 @@
-"""The coalitions that valid orders pass through, and the exact weight of each step (Eq. 10)."""
+"""The coalitions that valid orders pass through, and the exact weight of each step (Eq. 10).
+
+Each prefix of a valid order is a *valid coalition*, which holds all the ancestors of its members.
+These coalitions form a lattice, and an order is a path through it, from the empty one to the full
+one. There are far fewer coalitions than orders, so Eq. 10 is summed over the lattice's steps.
+"""
 
 from dataclasses import dataclass
 
@@ -37,8 +42,10 @@ def count_lattice(before: np.ndarray, max_coalitions: int) -> Lattice | None:
     n_ancestors = before.sum(axis=0)
     # A coalition is identified by the XOR of its members' random tags (Zobrist hashing).
     tags = np.random.default_rng(0).integers(2**63, size=n_features)
-    levels, ids = [np.zeros((1, n_features), dtype=bool)], np.zeros(1, dtype=np.int64)
-    steps, total = [], 1
+    levels = [np.zeros((1, n_features), dtype=bool)]  # the coalitions of each size
+    ids = np.zeros(1, dtype=np.int64)
+    steps = []
+    total = 1
     for size in range(n_features):
         members = levels[-1]
         free = ~members & (members.astype(np.float32) @ ancestors == n_ancestors)
@@ -67,6 +74,7 @@ def count_lattice(before: np.ndarray, max_coalitions: int) -> Lattice | None:
         chances.append(through / completions[source])
         completions = completions / completions.max()  # the counts themselves overflow
 
+    # Its weight is that chance, times the chance of reaching its source.
     weights = []
     reached: np.ndarray = np.ones(1)
     for (source, target, _), chance in zip(steps, reversed(chances), strict=True):
@@ -86,7 +94,9 @@ def count_lattice(before: np.ndarray, max_coalitions: int) -> Lattice | None:
 def list_lattice(positions: np.ndarray, weights: np.ndarray) -> Lattice:
     """Build the lattice of listed orders, given as each feature's position in each order."""
     n_orders, n_features = positions.shape
-    levels, path, start = [], [], 0
+    levels = []
+    path = []  # for each size, the number of the coalition that each order has reached
+    start = 0
     for size in range(n_features + 1):
         level, index = np.unique(positions < size, axis=0, return_inverse=True)
         levels.append(level)
@@ -117,6 +127,7 @@ def merge_lattices(lattices: list[Lattice], weights: np.ndarray) -> Lattice:
         for part, start, w in zip(lattices, starts, weights, strict=False)
     ]
     source, target, feature, weight = map(np.concatenate, zip(*steps, strict=True))
+    # A step that several orderings take is listed once, with the sum of its weights.
     _, kept, same = np.unique(
         source * every.shape[1] + feature, return_index=True, return_inverse=True
     )

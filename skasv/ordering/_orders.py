@@ -1,4 +1,9 @@
-"""The two things a solver asks of an ordering: its lattice, and random orders."""
+"""The two things a solver asks of an ordering: its lattice, and random orders.
+
+An order is given as each feature's *position* in it. A partial order is given as a boolean matrix
+``before``, which is transitively closed. An explainer stores only such arrays, and ``load_orders``
+builds one of the three kinds of ``Orders`` from them.
+"""
 
 from functools import cached_property, lru_cache
 from typing import Protocol
@@ -31,8 +36,9 @@ class ValidOrders:
 
     def __init__(self, before: np.ndarray):
         self.before = before
-        self.n_features, self.is_symmetric = len(before), not before.any()
-        self._lattices: dict[int, Lattice | None] = {}
+        self.n_features = len(before)
+        self.is_symmetric = not before.any()
+        self._lattices: dict[int, Lattice | None] = {}  # only the last that was asked for
 
     def lattice(self, max_coalitions: int) -> Lattice | None:
         if max_coalitions not in self._lattices:
@@ -51,12 +57,14 @@ class ListedOrders:
     """Given weights on listed orders."""
 
     def __init__(self, positions: np.ndarray, weights: np.ndarray):
-        self.positions, self.weights = positions, weights
-        self.n_features, self.is_symmetric = positions.shape[1], False
+        self.positions = positions
+        self.weights = weights
+        self.n_features = positions.shape[1]
+        self.is_symmetric = False
 
     @cached_property
     def before(self) -> np.ndarray:
-        return np.array([(own[:, None] < self.positions).all(axis=0) for own in self.positions.T])
+        return np.array([(at[:, None] < self.positions).all(axis=0) for at in self.positions.T])
 
     def lattice(self, max_coalitions: int) -> Lattice | None:
         lattice = list_lattice(self.positions, self.weights)
@@ -70,7 +78,8 @@ class MixedOrders:
     """Given weights on partial orders, each of which weighs its own valid orders equally."""
 
     def __init__(self, parts: list[ValidOrders], weights: np.ndarray):
-        self.parts, self.weights = parts, weights
+        self.parts = parts
+        self.weights = weights
         self.before: np.ndarray = np.logical_and.reduce([part.before for part in parts])
         self.n_features = len(self.before)
         self.is_symmetric = all(part.is_symmetric for part in parts)
@@ -78,9 +87,9 @@ class MixedOrders:
     def lattice(self, max_coalitions: int) -> Lattice | None:
         lattices = []
         for part in self.parts:
-            if (own := part.lattice(max_coalitions)) is None:
+            if (of_part := part.lattice(max_coalitions)) is None:
                 return None
-            lattices.append(own)
+            lattices.append(of_part)
         lattice = merge_lattices(lattices, self.weights)
         return lattice if len(lattice.coalitions) <= max_coalitions else None
 

@@ -1,4 +1,8 @@
-"""Read ``causal_ordering`` and ``direction`` into arrays over feature positions."""
+"""Read ``causal_ordering`` and ``direction`` into arrays over feature positions.
+
+An ordering may be written as layers, as a graph, or as a weighted average of those. Each form is
+checked here, and becomes a ``Causes``. What could be read in two ways is refused.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
@@ -84,9 +88,8 @@ def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Cause
 
 def as_list(item: Any) -> list[Any]:
     """Read a bare name as a list of one."""
-    return (
-        list(item) if isinstance(item, Iterable) and not isinstance(item, str | bytes) else [item]
-    )
+    is_many = isinstance(item, Iterable) and not isinstance(item, str | bytes)
+    return list(item) if is_many else [item]
 
 
 def _refuse_repeats(features: Iterable[int], names: Sequence[str]) -> None:
@@ -105,6 +108,7 @@ def _from_layers(layers: list[list[int]], n_features: int) -> Causes:
 
 
 def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Causes:
+    """Read a list of layers, causes first. One layer may hold ``...``, for the unnamed features."""
     if not items:
         raise ValueError("causal_ordering is empty. Pass None for ordinary Shapley values.")
     if all(isinstance(item, tuple) and len(item) == 2 for item in items):
@@ -135,14 +139,17 @@ def _parse_layers(items: list[Any], names: Sequence[str], locate: Locate) -> Cau
 
 
 def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate) -> Causes:
-    sides = list(graph), [child for children in graph.values() for child in as_list(children)]
-    if any(
-        all(isinstance(name, str) for name in named)
-        and numbered
-        and all(isinstance(name, Integral) and str(name) not in names for name in numbered)
-        for named, numbered in (sides, sides[::-1])
-        if named
-    ):
+    """Read a dict from each parent to its children, which must have no cycle."""
+
+    def are_names(items: list[Any]) -> bool:
+        return bool(items) and all(isinstance(item, str) for item in items)
+
+    def are_numbers(items: list[Any]) -> bool:
+        return bool(items) and all(isinstance(k, Integral) and str(k) not in names for k in items)
+
+    keys = list(graph)
+    entries = [child for children in graph.values() for child in as_list(children)]
+    if (are_names(keys) and are_numbers(entries)) or (are_numbers(keys) and are_names(entries)):
         raise ValueError(
             "causal_ordering pairs names with numbers, which could be ranks or positions. For "
             "ranks write a list of layers, causes first; in a graph, use names on both sides."
@@ -176,6 +183,7 @@ def _parse_graph(graph: Mapping[Any, Any], names: Sequence[str], locate: Locate)
 
 
 def _parse_weighted(given: Any, names: Sequence[str], locate: Locate) -> Causes:
+    """Read the weights of ``WeightedOrderings``. Orderings without weight are only checked."""
     pairs = list(given.items()) if isinstance(given, Mapping) else given
     if not isinstance(pairs, list | tuple) or not all(
         isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[1], Real)
@@ -194,7 +202,7 @@ def _parse_weighted(given: Any, names: Sequence[str], locate: Locate) -> Causes:
     is_key = isinstance(given, Mapping)
     read = [_parse_part(ordering, is_key, names, locate) for ordering, _ in pairs]
     parts = [part for part, weight in zip(read, weights, strict=True) if weight > 0]
-    if any(part.ndim == 2 for part in parts):
+    if any(part.ndim == 2 for part in parts):  # whole orders then become partial ones too
         parts = [part if part.ndim == 2 else part[:, None] < part for part in parts]
     return Causes(
         np.zeros((len(names), len(names)), dtype=bool),

@@ -22,9 +22,17 @@ class WeightedOrderings(Versioned):
 
     Examples
     --------
-    >>> from skasv import WeightedOrderings
-    >>> WeightedOrderings({("a", "b"): 0.7, ("b", "a"): 0.3})
-    WeightedOrderings(weights={('a', 'b'): 0.7, ('b', 'a'): 0.3})
+    The model multiplies two features, and both are 0 in the background. So whichever is revealed
+    second gets all of the credit, and ``x1`` is second in 70% of the orders:
+
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer, WeightedOrderings
+    >>> ordering = WeightedOrderings({("x0", "x1"): 0.7, ("x1", "x0"): 0.3})
+    >>> explainer = AsymmetricShapleyExplainer(
+    ...     lambda X: X[:, 0] * X[:, 1], causal_ordering=ordering, sampler="marginal"
+    ... )
+    >>> explainer.fit(np.zeros((2, 2))).transform([[2.0, 5.0]])
+    array([[3., 7.]])
 
     Two experts' views, one as layers and one as a graph:
 

@@ -271,7 +271,7 @@ def test_a_row_is_the_same_alone_and_holds_no_other():
         ((2, 201), {}, "at most 200 features.*groups"),
         ((2, 17), {"algorithm": "exact"}, "at most 16 features.*'auto'"),
         ((2, 20), {"max_evals": 500}, "minimum is 844"),
-        ((4000, 200), {}, "4 GB.*at most 3,355 rows"),
+        ((4000, 200), {}, "gigabytes.*at most 3,355 rows"),
     ],
 )
 def test_a_request_too_large_is_refused_before_any_work(shape, options, message):

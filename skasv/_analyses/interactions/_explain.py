@@ -23,14 +23,14 @@ from ..._solvers._budget import MAX_EXACT_EVALS
 from ..._solvers._designs import MIN_UNITS_FOR_ERROR, EveryBackgroundRow, Replicates
 from ..._table import Rows
 from ..._trees._exact import count_leaves
-from ..._utils._batches import MAX_RESULT_CELLS, batches
+from ..._utils._batches import batches
 from ...ordering._orders import Orders
 from .._labelled import Labeller
+from .._limits import check_result_size, check_width
 from .._marginal import Background
 from ._pair_solvers import ExactPairs, SampledPairs, coalitions_in_a_draw
 from ._rare_events import least_errors
 
-MAX_SAMPLED_FEATURES = 200  # a draw costs the square of this in model evaluations
 MAX_ENUMERATED_FEATURES = 16  # a draw then costs 65,536 evaluations
 N_PARTS = 4  # of a drawn background, whose spread gives its error; each costs as much as the whole
 GIVEN_BACKGROUND = "The values take the background rows as given."
@@ -45,7 +45,8 @@ def explain_interactions(
 ) -> InteractionExplanation:
     """Return the interaction values of ``cases``, whose rows were read from ``X``."""
     n_features = len(engine.features)
-    _check_size(len(cases), n_features, cases.n_targets)
+    row_cells = n_features**2 * cases.n_targets
+    check_result_size(len(cases), row_cells, f"The interactions of {n_features} features")
     background = Background(engine)
     plan_sampled = partial(_plan_sampled, settings, background, n_features)
     exact = None
@@ -83,17 +84,6 @@ def explain_interactions(
         settings=explanation.settings,
         caveats=caveats,
     )
-
-
-def _check_size(n_rows: int, n_features: int, n_targets: int) -> None:
-    row_cells = n_features**2 * n_targets
-    if n_rows * row_cells > MAX_RESULT_CELLS:
-        gigabytes = 3 * 8 * n_rows * row_cells / 1e9  # three arrays of float64
-        raise ValueError(
-            f"The interactions of {n_rows:,} rows and {n_features} features would take "
-            f"{gigabytes:,.0f} GB. Explain at most {MAX_RESULT_CELLS // row_cells:,} rows in a "
-            "call, or merge columns with `groups`."
-        )
 
 
 def _solve(settings: Settings, game: Game, solver: Solver, cases: Cases) -> Solution:
@@ -180,14 +170,14 @@ def _no_pairs(n_features: int, n_scores: int, inputs: np.ndarray) -> np.ndarray:
 def _plan_sampled(settings: Settings, background: Background, n_features: int) -> SampledPairs:
     """Divide a row's budget into draws, each of which is a background row and an order."""
     must_enumerate = settings.algorithm == "exact"
-    most = MAX_ENUMERATED_FEATURES if must_enumerate else MAX_SAMPLED_FEATURES
-    if n_features > most:
-        remedy = "Use algorithm='auto', or merge" if must_enumerate else "Merge"
+    no_limit = "Trees and linear models have no such limit on their raw score."
+    if must_enumerate and n_features > MAX_ENUMERATED_FEATURES:
         raise ValueError(
-            f"With algorithm={settings.algorithm!r}, explain_interactions takes at most {most} "
-            f"features; got {n_features}. {remedy} columns with `groups`. Trees and linear models "
-            "have no such limit on their raw score."
+            f"With algorithm='exact', explain_interactions takes at most {MAX_ENUMERATED_FEATURES} "
+            f"features; got {n_features}. Use algorithm='auto', or merge columns with `groups`. "
+            f"{no_limit}"
         )
+    check_width(n_features, "explain_interactions", no_limit)
     weights = None if background.is_drawn else background.weights
     is_default = settings.max_evals == "auto"
     budget = MAX_EXACT_EVALS if must_enumerate else DEFAULT_EVALS

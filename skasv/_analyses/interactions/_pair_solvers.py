@@ -18,6 +18,7 @@ from scipy.special import beta
 from ..._games._protocol import Play
 from ..._solvers import Solver
 from ..._solvers._designs import NOTHING_DRAWN, Design, Replicates
+from ..._solvers._regression import play_shuffled
 from ..._trees._exact import BLOCK_ROWS
 from ..._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from ..._utils._rounding import without_rounding
@@ -88,17 +89,14 @@ class SampledPairs:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return each replicate's table, flattened, and a guess at its variance."""
         n = self.n_features
-        n_noise = play.n_noise
         coalitions, weights = _second_differences(n, self.unit_cost)
-        noise = self.design.noise(play.keys[index], replicates, 1, n_noise + n)
-        noise = noise.reshape(-1, 1, n_noise + n)
-        role = noise[:, 0, n_noise:].argsort(axis=1)
-        drawn = play.shuffled(index.repeat(len(replicates)), coalitions, role, noise[..., :n_noise])
+        role, drawn = play_shuffled(play, self.design, index, replicates, coalitions)
         n_draws, _, n_targets = drawn.shape
         guesses = weights @ drawn.swapaxes(0, 1).reshape(len(coalitions), -1)
         guesses = guesses.reshape(2, -1, n_draws, n_targets)
         guesses = without_rounding(guesses, np.abs(drawn).max(axis=1))
 
+        # Fill the table in the order of the roles, and then give each feature the line of its role.
         by_role = np.zeros((2, n, n, n_draws, n_targets))
         by_role[:, *np.triu_indices(n, 1)] = guesses
         by_role = _as_tables(by_role + by_role.swapaxes(1, 2))

@@ -13,12 +13,13 @@ apart it is exactly zero.
 
 import numpy as np
 
+from ..._fit._engine import N_BACKGROUND
 from ..._games._goals import for_outputs
 from ..._games._output import OutputGame, predict
 from ..._solvers import Solver, solve
 from ..._table import Rows
 from ..._utils._noise import content_keys, derive, uniforms
-from .._marginal import MAX_BACKGROUND, Background
+from .._marginal import Background
 
 # Of each kind. Two given flags are then both set in some probe, 99 times in 100.
 N_PROBES = 16
@@ -54,7 +55,7 @@ def _with_even_chances(codes: np.ndarray, game: OutputGame) -> np.ndarray:
 
     A rare flag is then set in half of the rows, whatever the other flags are.
     """
-    keys = derive(np.arange(MAX_BACKGROUND, dtype=np.uint64), game.seed)
+    keys = derive(np.arange(N_BACKGROUND, dtype=np.uint64), game.seed)
     made_up = np.empty((len(keys), codes.shape[1]))
     for feature, noise in enumerate(uniforms(keys, game.n_features).T):
         columns = game.feature_of_column == feature

@@ -18,10 +18,11 @@ from ..._games._protocol import Cases, Game, background_weights
 from ..._results import Bounds
 from ..._solvers import DEFAULT_EVALS, Solution, map_pieces
 from ..._solvers._budget import MAX_EXACT_EVALS
-from ..._utils._batches import BATCH_CELLS, MAX_RESULT_CELLS
+from ..._utils._batches import BATCH_CELLS
 from ...ordering._orders import ListedOrders, MixedOrders, Orders
 from .. import _local
 from .._labelled import Labeller
+from .._limits import check_result_size, check_width
 from ._reordered import with_levelled_variance
 from ._search import Search, search
 from ._steps import (
@@ -37,7 +38,6 @@ from ._substitute import GameFor, Substitute, by_game, describe_values
 BUDGET_FACTOR = 5  # with the ASVs, six times the budget of `explain`
 CHOOSING_SHARE = 0.6  # of the budget; more helps little on wide tables, and hurts narrow ones
 MAX_COALITIONS = 2**16  # with algorithm="exact", a row then takes a million evaluations
-MAX_SEARCHED_FEATURES = 200  # the search's memory grows as the square of this
 MAX_NOISY_ROWS = 8  # in a piece, each of which has thousands of draws of noise at once
 SEARCHED = (
     "The ordering allows too many steps to try them all, so the bounds come from a search. The "
@@ -61,11 +61,9 @@ def explain_bounds(
     before = engine.orders.before
     is_free = ~(before | before.T | np.eye(len(before), dtype=bool))
     pairs = np.argwhere(np.triu(is_free))
-    if len(cases) * (row_cells := len(pairs) * cases.n_targets) > MAX_RESULT_CELLS:
-        raise ValueError(
-            f"The bounds of {len(cases):,} rows with {len(pairs):,} unordered pairs would take "
-            f"gigabytes. Pass at most {MAX_RESULT_CELLS // row_cells:,} rows in a call."
-        )
+    check_result_size(
+        len(cases), len(pairs) * cases.n_targets, f"The bounds of {len(pairs):,} pairs"
+    )
     ends, noise, narrowing, is_searched, *of_asvs = by_game(
         substitute, cases, partial(_bound, engine, settings, pairs)
     )
@@ -163,8 +161,8 @@ def _plan(
     budget = BUDGET_FACTOR * (DEFAULT_EVALS if is_default else int(settings.max_evals))
     if is_default and not game.is_noisy:  # as many coalitions as a noisy game could afford
         budget //= FEWEST_DRAWS
-    weights = background_weights(game)
-    fewest_draws = FEWEST_DRAWS if weights is None else min(FEWEST_DRAWS, len(weights))
+    weights = background_weights(game, FEWEST_DRAWS)
+    fewest_draws = FEWEST_DRAWS if weights is None else len(weights)
     # Without noise, the draws that choose are the result, and no budget is kept for more.
     choosing = CHOOSING_SHARE * budget if game.is_noisy else budget
     n_contests = 2 * orders.n_features * n_targets
@@ -177,7 +175,7 @@ def _plan(
         n_listed = len(lattice.coalitions)
         final_draws = (budget - choosing) / min(2 * n_contests, n_listed)
         most = MAX_EXACT_EVALS if settings.algorithm == "exact" and is_default else budget
-        if weights is not None and n_listed * len(weights) <= most:
+        if background_weights(game, most // n_listed) is not None:
             choosing = most  # the whole background then leaves nothing to estimate again
         return _Plan(game, partial(try_every_step, lattice, pairs, choosing), final_draws, n_listed)
 
@@ -187,11 +185,7 @@ def _plan(
             "every step. Use algorithm='auto' with layers or a graph, which searches, or merge "
             "columns with `groups`."
         )
-    if orders.n_features > MAX_SEARCHED_FEATURES:
-        raise ValueError(
-            f"explain_bounds can search at most {MAX_SEARCHED_FEATURES} features; got "
-            f"{orders.n_features}. Order more of them, or merge columns with `groups`."
-        )
+    check_width(orders.n_features, "The search of explain_bounds", "Or order more of them.")
     # A quarter of the choosing goes to the final choice among the candidates of the search.
     parts = orders.parts if isinstance(orders, MixedOrders) else [orders]
     searches = [Search(game, part, 0.75 * choosing / len(parts), n_contests) for part in parts]

@@ -20,10 +20,10 @@ from ..._results import OrderingComparison
 from ..._solvers import Solution
 from ..._statistics._means import mean_and_error
 from ..._table import Rows
-from ..._utils._batches import MAX_RESULT_CELLS
 from .. import _local
 from .._global import explain_global_by_row
 from .._labelled import Labeller
+from .._limits import check_result_size
 from ._paired import Paired, solve_paired
 from ._reordered import disagreement, reordered, same_causes
 from ._substitute import Substitute, by_game, describe_values, own_game
@@ -41,7 +41,8 @@ def compare_orderings(
 ) -> OrderingComparison:
     """Explain ``cases``, whose rows were read from ``X``, under each of the named orderings."""
     engines = _reordered_engines(engine, settings, orderings)
-    _check_size(len(cases), len(engines), len(engine.features) * cases.n_targets)
+    row_cells = len(engines) ** 2 // 2 * len(engine.features) * cases.n_targets
+    check_result_size(len(cases), row_cells, f"Comparing {len(engines)} orderings")
     paired = Paired(*by_game(substitute, cases, partial(solve_paired, engines, settings)))
 
     explanations = {}
@@ -138,12 +139,3 @@ def _reordered_engines(engine: Engine, settings: Settings, orderings: Any) -> li
         except ValueError as error:
             raise ValueError(f"In the ordering {name!r}: {error}") from None
     return engines
-
-
-def _check_size(n_rows: int, n_orderings: int, n_values: int) -> None:
-    row_cells = n_orderings**2 // 2 * n_values
-    if n_rows * row_cells > MAX_RESULT_CELLS:
-        raise ValueError(
-            f"Comparing {n_orderings} orderings on {n_rows:,} rows would take several "
-            f"gigabytes. Pass at most {MAX_RESULT_CELLS // row_cells:,} rows in a call."
-        )

@@ -18,13 +18,13 @@ from scipy.linalg import hadamard
 from ..._games._evaluation import coalition_values
 from ..._games._protocol import Game, Play, background_weights, draws_empty
 from ..._solvers import mean_of_replicates
+from ..._solvers._budget import DEFAULT_ORDERS
 from ..._solvers._designs import MIN_UNITS_FOR_ERROR
 from ..._utils._noise import background_noise, balanced_uniforms, derive
 from ..._utils._rounding import without_rounding
 from ...ordering._lattice import Lattice
 
 SIDES = np.array([-1.0, 1.0])
-MAX_DRAWS = 2048  # of one coalition; more buy nothing that a user can see
 N_ROUGH_REPLICATES = 8  # of the draws that only choose
 FEWEST_DRAWS = 2 * N_ROUGH_REPLICATES  # a mirrored pair in each
 
@@ -55,7 +55,7 @@ class Winners(NamedTuple):
 
 @dataclass
 class Steps:
-    """Evaluates steps for the rows of one play."""
+    """Evaluates steps for the rows of one play. ``n_rounds`` counts the sets of draws so far."""
 
     game: Game
     play: Play
@@ -66,17 +66,17 @@ class Steps:
         keys = self.play.keys
         n_noise = self.play.n_noise
         n_draws = max(int(budget), 2 * n_replicates)
-        weights = background_weights(self.game)
-        if weights is not None and len(weights) <= n_draws:
+        if (weights := background_weights(self.game, n_draws)) is not None:
             shape = len(keys), 1, len(weights), n_noise
             return Draws(np.broadcast_to(background_noise(weights)[:, None], shape), weights)
         self.n_rounds += 1
         # Inverted keys, so that no round shares its noise with the row's ordinary explanation.
         keys = derive(derive(~keys, self.n_rounds)[:, None], np.arange(n_replicates))
-        n_pairs = min(n_draws, MAX_DRAWS) // (2 * n_replicates)
+        n_pairs = min(n_draws, DEFAULT_ORDERS) // (2 * n_replicates)
         return Draws(balanced_uniforms(keys, 2 * n_pairs, n_noise), None)
 
     def values(self, masks: np.ndarray, draws: Draws, row: np.ndarray | None = None) -> np.ndarray:
+        """Return each replicate's estimate of v(S), for every row or for the given ones."""
         return coalition_values(
             self.play,
             masks,

@@ -13,7 +13,6 @@ from functools import partial
 import numpy as np
 
 from ..._fit._engine import Engine
-from ..._games._paths import PathGame
 from ..._games._protocol import Cases, Game
 from ..._results import Explanation, PathExplanation, shown_errors
 from ..._solvers import DEFAULT_EVALS, Solution, plan_local, solve, unit_for_tol
@@ -22,10 +21,11 @@ from ..._utils._batches import join_rows
 from ..._utils._noise import derive, uniforms
 from ..._utils._rounding import without_rounding
 from ...ordering._orders import Orders
+from .._limits import check_width
 from .._marginal import Background
 from ._balance import balance
+from ._game import PathGame
 
-MAX_FEATURES = 200  # an order costs the square of this in model evaluations
 BUDGET_FACTOR = 4  # with the ASVs and the marginal values, 6 times the budget of `explain`
 N_ROUGH = 256  # orders that are drawn only to apportion errors
 DRAWN_BACKGROUND = "The marginal values use a background that is drawn from the sampler."
@@ -46,11 +46,7 @@ def trace_paths(
     """Return the table of paths, whose lines add up to the ASVs that ``explain`` gives."""
     n_rows = len(cases)
     n_features = len(engine.features)
-    if n_features > MAX_FEATURES:
-        raise ValueError(
-            f"explain_paths takes at most {MAX_FEATURES} features, as its cost grows with their "
-            f"square; got {n_features}. Merge columns with `groups`."
-        )
+    check_width(n_features, "explain_paths")
     explanation = explain()
     asvs = np.atleast_3d(explanation.values)
     asv_noise = np.atleast_3d(explanation.std_errors)

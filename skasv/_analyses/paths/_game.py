@@ -5,18 +5,18 @@ the phi_j. This game has one target for each: v_j(S) = E[phi_j(x) | x_S]. Featur
 target is the part of its credit that reaches the model through input j.
 
 One unbiased draw of all the v_j(S) takes a completed row from the explainer's own game, and walks
-to it from a background row (see ``_marginal.walk``).
+to it from a background row (see ``walk`` in ``_games/_marginal.py``).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._utils._batches import batches
-from ._control import fold, pick_rows
-from ._marginal import walk
-from ._output import OutputGame, batch_size
-from ._protocol import Cases, Game, Play
+from ..._games._control import fold, pick_rows
+from ..._games._marginal import walk
+from ..._games._output import OutputGame, batch_size
+from ..._games._protocol import Cases, Game, StepPlay
+from ..._utils._batches import batches
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ class PathGame(Game):
         return PathPlay(self, cases)
 
 
-class PathPlay(Play):
+class PathPlay(StepPlay):
+    """Draws of the inputs' marginal values, for some rows."""
+
     def __init__(self, game: PathGame, cases: Cases):
         assert cases.truth is not None
         self.game = game
@@ -59,13 +61,7 @@ class PathPlay(Play):
     def keys(self) -> np.ndarray:
         return self.inner.keys
 
-    def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, (~known).astype(np.int16), 1, noise)[:, 0]
-
-    def along(self, index: np.ndarray, positions: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self._play(index, positions.astype(np.int16), positions.shape[1] - 1, noise)
-
-    def _play(
+    def by_steps(
         self, index: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
         n_rows, n_draws, n_noise = noise.shape
