@@ -1,8 +1,14 @@
-"""Draws under do(X_S = x_S), for causal Shapley values (Heskes et al., 2020)."""
+"""Draw hidden features after *setting* the known ones, for causal Shapley values.
+
+To observe a feature tells something about its causes. To set it, do(X_S = x_S), does not (Heskes et
+al., 2020). So the hidden features are drawn in *stages*, one for each layer or node, and each stage
+is conditioned only on its causes. Features of one stage also inform each other, unless the stage is
+*confounded*: then they go together because of a hidden cause, which setting one leaves as it was.
+"""
 
 import warnings
 from itertools import count, groupby
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -13,12 +19,19 @@ from ..ordering._parse import Causes, as_list
 from ..samplers._draw import draw
 from ..samplers._mechanisms import Mechanisms, draw_forward
 
-Stage = dict[str, Any]
 MAX_NOISE = 512  # noise for every stage at once would grow as the square of the width
 
 
+class Stage(TypedDict):
+    """A layer or node. ``columns`` and ``causes`` are masks over the table's columns."""
+
+    columns: np.ndarray
+    causes: np.ndarray
+    confounded: bool
+
+
 def plan_interventions(causes: Causes, confounding: Any, features: Features) -> list[Stage]:
-    """Return the layers or nodes in the order they are drawn, as masks over the columns."""
+    """Return the layers or nodes in the order they are drawn, or refuse ``confounding``."""
     flags = as_list(confounding)
     unordered = isinstance(confounding, set | frozenset | dict)
     if unordered or not all(isinstance(flag, bool | np.bool_) for flag in flags):
@@ -58,11 +71,11 @@ def plan_interventions(causes: Causes, confounding: Any, features: Features) -> 
             f"confounding has {len(flags)} flags, but causal_ordering has {len(layers)} layers."
         )
     return [
-        {
-            "columns": np.isin(features.of_column, layer),
-            "causes": causes.parents[:, layer[0]][features.of_column],
-            "confounded": bool(flag),
-        }
+        Stage(
+            columns=np.isin(features.of_column, layer),
+            causes=causes.parents[:, layer[0]][features.of_column],
+            confounded=bool(flag),
+        )
         for layer, flag in zip(layers, flags * len(layers) if one_flag else flags, strict=True)
         if layer
     ]
@@ -76,13 +89,11 @@ def is_like_observing(stages: list[Stage], before: np.ndarray, of_column: np.nda
     """
     earlier = np.zeros(len(of_column), dtype=bool)
     for stage in stages:
-        own = np.unique(of_column[stage["columns"]])
-        in_turn = before[np.ix_(of_column[earlier], own)].all()
-        if (
-            not in_turn
-            or (stage["causes"] != earlier).any()
-            or (stage["confounded"] and len(own) > 1)
-        ):
+        features = np.unique(of_column[stage["columns"]])
+        is_revealed_last = before[np.ix_(of_column[earlier], features)].all()
+        depends_on_all = (stage["causes"] == earlier).all()
+        is_confounded = stage["confounded"] and len(features) > 1
+        if is_confounded or not (is_revealed_last and depends_on_all):
             return False
         earlier = earlier | stage["columns"]
     return True
@@ -91,49 +102,56 @@ def is_like_observing(stages: list[Stage], before: np.ndarray, of_column: np.nda
 class Intervention:
     """Wrap a conditional sampler so that known cells tell nothing about their causes.
 
-    Each stage is one call of the sampler, but for those that ``mechanisms`` draw in runs.
+    Each stage is one call of the sampler. That is slow on a deep graph, so ``mechanisms`` may model
+    single columns given their causes. A *run* of consecutive such columns is drawn in one pass.
+
+    A draw's noise has one number for each column, if there are runs, and then a block for each of
+    the sampler's calls. Blocks past ``MAX_NOISE`` are not supplied, but derived from the first.
     """
 
     def __init__(
         self, sampler: Any, table: Table, stages: list[Stage], mechanisms: Mechanisms | None = None
     ):
-        self.sampler, self.table, self.mechanisms = sampler, table, mechanisms
-        served = mechanisms["columns"] if mechanisms else []
-        self.calls: list[Stage | list[int]] = []
-        for in_run, group in groupby(stages, lambda stage: stage["columns"][served].any()):
-            some = list(group)
-            self.calls += [[int(stage["columns"].argmax()) for stage in some]] if in_run else some
+        self.sampler = sampler
+        self.table = table
+        self.mechanisms = mechanisms
+        modelled = mechanisms["columns"] if mechanisms else []
+        self.calls: list[Stage | list[int]] = []  # a stage, or the columns of a run
+        for is_run, alike in groupby(stages, lambda stage: stage["columns"][modelled].any()):
+            run = list(alike)
+            self.calls += [[int(stage["columns"].argmax()) for stage in run]] if is_run else run
         self.n_for_runs = len(table.columns) if mechanisms else 0
-        self.n_supplied = min(len(stages) - len(served), max(1, MAX_NOISE // sampler.n_noise_))
-        self.n_noise_ = sampler.n_noise_ * self.n_supplied + self.n_for_runs
+        self.n_blocks = min(len(stages) - len(modelled), max(1, MAX_NOISE // sampler.n_noise_))
+        self.n_noise_ = self.n_for_runs + self.n_blocks * sampler.n_noise_
 
     def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Draw the stages in turn, each given its causes as they are known or were drawn."""
         n_rows, n_draws, _ = noise.shape
-        X, known = np.repeat(X, n_draws, axis=0), np.repeat(known, n_draws, axis=0)
-        for_runs, noise = np.split(noise.reshape(len(X), -1), [self.n_for_runs], axis=1)
-        noise, numbers = noise.reshape(len(X), self.n_supplied, self.sampler.n_noise_), count()
+        X = np.repeat(X, n_draws, axis=0)
+        known = np.repeat(known, n_draws, axis=0)
+        for_runs, blocks = np.split(noise.reshape(len(X), -1), [self.n_for_runs], axis=1)
+        blocks = blocks.reshape(len(X), self.n_blocks, self.sampler.n_noise_)
+        block_numbers = count()
         for call in self.calls:
             if isinstance(call, list):
                 assert self.mechanisms is not None
                 X = draw_forward(self.mechanisms, call, X, known, for_runs)
             else:
-                self._draw_stage(call, next(numbers), X, known, noise)
+                self._draw_stage(call, X, known, blocks, next(block_numbers))
         return X.reshape(n_rows, n_draws, -1)
 
     def _draw_stage(
-        self, stage: Stage, number: int, X: np.ndarray, known: np.ndarray, noise: np.ndarray
+        self, stage: Stage, X: np.ndarray, known: np.ndarray, blocks: np.ndarray, block: int
     ) -> None:
+        """Fill a stage's hidden cells of ``X``, in place."""
         hidden = stage["columns"] & ~known
         rows = np.flatnonzero(hidden.any(axis=1))
         if not len(rows):
             return
+        if block < self.n_blocks:
+            noise = blocks[rows, block]
+        else:
+            noise = uniforms(derive(blocks[rows, 0, 0].view(np.uint64), block), blocks.shape[2])
         peers = known[rows] & stage["columns"] & (not stage["confounded"])
-        own_noise = self._noise_of_stage(noise, rows, number)[:, None]
-        drawn = draw(self.sampler, self.table, X[rows], stage["causes"] | peers, own_noise)[:, 0]
-        X[rows] = np.where(hidden[rows], drawn, X[rows])
-
-    def _noise_of_stage(self, noise: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
-        if k < self.n_supplied:
-            return noise[rows, k]
-        return uniforms(derive(noise[rows, 0, 0].view(np.uint64), k), noise.shape[2])
+        drawn = draw(self.sampler, self.table, X[rows], stage["causes"] | peers, noise[:, None])
+        X[rows] = np.where(hidden[rows], drawn[:, 0], X[rows])

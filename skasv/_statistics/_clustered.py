@@ -31,16 +31,16 @@ class Partition:
 
 
 def cluster_squares(
-    influence: np.ndarray, row_groups: Partition, n_clusters: int | None = None
+    influence: np.ndarray, row_groups: Partition, n_clusters: np.ndarray | int | None = None
 ) -> np.ndarray:
     """Return each cluster's part of an estimate's variance. The variance is their sum.
 
     ``influence`` has shape (n_rows,) or (n_rows, n_estimates), and adds up to zero over the rows.
     It was centred on the estimate itself, which Bessel's correction makes up for. ``n_clusters``
-    says how many clusters the estimate rests on, if not on all.
+    says how many clusters the estimate rests on, if not on all: one number, or one for each.
     """
     n_clusters = len(row_groups) if n_clusters is None else n_clusters
-    return row_groups.sums(influence) ** 2 * (n_clusters / max(1, n_clusters - 1))
+    return row_groups.sums(influence) ** 2 * (n_clusters / np.maximum(1, n_clusters - 1))
 
 
 def satterthwaite(squares: np.ndarray) -> np.ndarray:

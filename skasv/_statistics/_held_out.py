@@ -24,8 +24,11 @@ def coalitions_to_judge(orders: Orders, n_sizes: int) -> np.ndarray:
 
     Row k is judged on those of order ``k % N_ORDERS``, whichever sampler is being judged.
     """
-    rng, n_inner = np.random.default_rng(0), orders.n_features - 1
-    positions, offsets = draw_orders(orders, N_ORDERS, rng), rng.permutation(N_ORDERS) / N_ORDERS
+    rng = np.random.default_rng(0)
+    positions = draw_orders(orders, N_ORDERS, rng)
+    # The sizes are evenly spaced, from an offset that differs between the orders.
+    offsets = rng.permutation(N_ORDERS) / N_ORDERS
+    n_inner = orders.n_features - 1  # v(none) and v(all) need no sampler
     sizes = 1 + ((np.arange(n_sizes) + offsets[:, None]) * n_inner / n_sizes).astype(int)
     return positions[:, None] < sizes[:, :, None]
 

@@ -1,4 +1,10 @@
-"""The values of a numeric column that are codes and not amounts, such as -999 or a mass of 0."""
+"""Find the values of a numeric column that no smooth distribution could draw.
+
+A value is *special* if it is missing, infinite or too large to compute with, or if it is a *code*:
+a point mass, which repeats far more often than its neighbours. A sampler treats each special value
+as a category, and the other values as *amounts*. Some codes, such as a capital gain of 0, are also
+true amounts. The others are *sentinels*, such as -999, which arithmetic must skip.
+"""
 
 import numpy as np
 from scipy.special import pdtrc
@@ -13,6 +19,7 @@ STANDS_OUT = 3  # times the repeats of nearby values; heaps at round numbers res
 
 def reach(values: np.ndarray) -> float:
     """Return how far apart two of a column's sorted, distinct values may be and count as near."""
+    # Half of the interquartile range, but always enough to reach the next value of a grid.
     low, high = np.quantile(values, [0.25, 0.75], method="nearest")
     return max(high / 2 - low / 2, 1.5 * float(np.median(np.diff(values))))
 
@@ -24,7 +31,8 @@ def are_codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     Repeats are taken as Poisson, so a code is found at any share of the rows once it has been
     seen a handful of times.
     """
-    repeats, near = counts - 1, reach(values)
+    repeats = counts - 1
+    near = reach(values)
     first = np.searchsorted(values, values - near)
     last = np.searchsorted(values, values + near, side="right")
     commonest = np.argsort(-counts, kind="stable")[: min(4 * MAX_CODES, np.count_nonzero(repeats))]
@@ -33,6 +41,7 @@ def are_codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
         for k in commonest
     ]
     usual = STANDS_OUT * np.maximum(nearby, np.median(repeats) / 4) + CHANCE_REPEATS
+    # The chance of so many repeats, with Bonferroni's correction for the number of values.
     stands_out = pdtrc(repeats[commonest] - 1, usual) < CHANCE / len(values)
     codes = np.zeros(len(values), dtype=bool)
     codes[commonest[stands_out][:MAX_CODES]] = True
@@ -40,7 +49,10 @@ def are_codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bool]:
-    """Return a numeric column's special values, and whether it has any others."""
+    """Return a numeric column's special values, and whether it has any amounts.
+
+    If it has at most ``most_as_category`` values, and they repeat, they are all special.
+    """
     values, counts = np.unique(x, return_counts=True)
     special = ~np.isfinite(values)
     finite = np.flatnonzero(~special)
@@ -50,7 +62,7 @@ def special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bo
     # Arithmetic overflows on these, such as the largest float that nan_to_num puts for infinity.
     extreme = ~special & (np.abs(values) > MAX_SIZE)
     plain = values[~special & ~extreme]
-    if len(plain) and np.ptp(plain) < 1 / MAX_SIZE:
+    if len(plain) and np.ptp(plain) < 1 / MAX_SIZE:  # whose variance would underflow
         extreme = ~special
     if extreme.sum() > MAX_EXTREME:
         raise ValueError(
@@ -63,7 +75,11 @@ def special_values(x: np.ndarray, most_as_category: int) -> tuple[np.ndarray, bo
 
 @np.errstate(over="ignore", invalid="ignore")
 def marks_among(codes: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Return the finite codes that stand for no amount, as -999 does, and 0 or a cap does not."""
-    low, high = amounts.min(), amounts.max()
-    apart = np.abs(codes - codes.clip(low, high)) > np.ptp(np.quantile(amounts, [0.1, 0.9]))
+    """Return the sentinels: codes far outside the amounts' range, or negative where none is.
+
+    Zero is always an amount, and so is a cap at the end of the range.
+    """
+    low = amounts.min()
+    distance = np.abs(codes - codes.clip(low, amounts.max()))
+    apart = distance > np.ptp(np.quantile(amounts, [0.1, 0.9]))
     return codes[np.isfinite(codes) & (codes != 0) & (apart | ((codes < 0) & (low >= 0)))]
