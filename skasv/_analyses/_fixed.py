@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from .._fit._engine import Engine
-from .._results import join_names
+from .._results import FIXED_BY, join_names
 from .._table import Rows
 from ..samplers._rules import FixedColumn, list_rules
 
@@ -22,12 +22,18 @@ def caveats_on_fixed_features(engine: Engine, rows: Rows) -> list[str]:
     rules = list_rules(engine.sampler)
     of_column = engine.features.of_column
     fixed_by: dict[tuple[tuple[int, ...], bool], list[int]] = defaultdict(list)
-    for feature in sorted({of_column[rule.column] for rule in rules}):
+    credited_for: dict[int, tuple[int, ...]] = {}  # who gets the credit of a feature that has none
+    n_earlier = engine.orders.before.sum(axis=0)
+    for feature in sorted({of_column[rule.column] for rule in rules}, key=n_earlier.__getitem__):
         is_earlier = engine.orders.before[of_column, feature]
-        causes, is_fixed = _trace(rules, rows.codes, is_earlier, of_column == feature)
-        if causes and is_fixed.any():
-            earlier_features = tuple(np.unique(of_column[sorted(causes)]))
-            fixed_by[earlier_features, bool(is_fixed.all())].append(feature)
+        columns, is_fixed = _trace(rules, rows.codes, is_earlier, of_column == feature)
+        if columns and is_fixed.any():
+            # A cause that is fixed itself passes the credit on, to its own causes.
+            sources = of_column[list(columns)]
+            causes = tuple(sorted({k for j in sources for k in credited_for.get(j, [j])}))
+            fixed_by[causes, bool(is_fixed.all())].append(feature)
+            if is_fixed.all():
+                credited_for[feature] = causes
 
     def named(features: list[int] | tuple[int, ...]) -> str:
         return join_names([repr(engine.features.names[k]) for k in features])
@@ -37,8 +43,8 @@ def caveats_on_fixed_features(engine: Engine, rows: Rows) -> list[str]:
     for (earlier_features, in_all_rows), features in findings[:MOST_CAVEATS]:
         is_one = len(features) == 1
         caveats.append(
-            f"{'' if in_all_rows else 'In some rows, '}{named(features)} "
-            f"{'is' if is_one else 'are'} fixed by {named(earlier_features)}, so "
+            f"{'' if in_all_rows else 'In some rows, '}{named(sorted(features))} "
+            f"{'is' if is_one else 'are'} {FIXED_BY} {named(earlier_features)}, so "
             f"{'its' if is_one else 'their'} credit goes to "
             f"{'that' if len(earlier_features) == 1 else 'those'}. The model may still rely on "
             f"{'it' if is_one else 'them'}; see explain_paths."
@@ -55,7 +61,7 @@ def _trace(
 
     A rule may rest on a column that another rule fixes. The rules are listed in that order.
     """
-    earlier = np.flatnonzero(is_earlier)
+    earlier: list[int] = np.flatnonzero(is_earlier).tolist()
     causes = {column: {column} for column in earlier}
     rules_used: dict[int, list[FixedColumn]] = {column: [] for column in earlier}
     for rule in rules:
@@ -63,7 +69,7 @@ def _trace(
             causes[rule.column] = set().union(*(causes[source] for source in rule.sources))
             rules_used[rule.column] = [rule, *(r for k in rule.sources for r in rules_used[k])]
 
-    wanted = np.flatnonzero(is_wanted)
+    wanted: list[int] = np.flatnonzero(is_wanted).tolist()
     if not all(column in causes for column in wanted):
         return set(), np.zeros(len(codes), dtype=bool)
     is_obeyed = [rule.obeyed_by(codes) for column in wanted for rule in rules_used[column]]

@@ -1,4 +1,7 @@
-"""From a solver's arrays to an ``Explanation``."""
+"""Turn a solver's bare arrays into an ``Explanation``, with names, classes, cells and settings.
+
+Every analysis of single rows ends here, so that all their explanations are labelled alike.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -30,18 +33,19 @@ class Labeller:
         return array if is_list(self.settings.target) else array[..., 0]
 
     def __call__(
-        self, found: Solution, uncertainty: np.ndarray, shown: dict[str, str], caveats: list[str]
+        self, solution: Solution, uncertainty: np.ndarray, shown: dict[str, str], caveats: list[str]
     ) -> Explanation:
-        """``shown`` replaces some of the settings that the result lists."""
-        features, X = self.engine.features, self.X
+        """Return the explanation. ``shown`` replaces some of the settings that it lists."""
+        features = self.engine.features
+        X = self.X
         classes = self.engine.model.classes if self.classes is None else self.classes
-        outputs = found.outputs[0] if is_list(self.settings.target) else found.outputs[:, 0]
+        outputs = solution.outputs[0] if is_list(self.settings.target) else solution.outputs[:, 0]
         return Explanation(
-            values=self.shaped(found.values),
-            std_errors=self.shaped(found.std_errors),
+            values=self.shaped(solution.values),
+            std_errors=self.shaped(solution.std_errors),
             uncertainty=self.shaped(uncertainty),
-            base_values=self.shaped(found.empty),
-            predictions=self.shaped(found.full),
+            base_values=self.shaped(solution.empty),
+            predictions=self.shaped(solution.full),
             feature_names=list(features.names),
             data=X,
             feature_of_column=features.of_label,

@@ -1,27 +1,29 @@
-"""What the results share.
+"""The base classes of the results.
 
 ``Result`` prints and writes HTML from the one page that a subclass fills in. ``Estimates`` is a
 result with ``values`` and their errors. ``AroundExplanation`` is one that holds an ``Explanation``
-of the same rows, from which it takes its labels, as bounds, paths and interactions do.
+of the same rows, from which it takes its labels, as bounds and comparisons do. ``TablesOfPairs`` is
+both, with a value for each pair of features, as paths and interactions have.
 """
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib import import_module
-from numbers import Real
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._storage._versioned import Versioned
+from ._errors import normal_interval, shown_errors
 from .display._html import as_document, as_fragment, as_section, check_path, write
-from .display._numbers import has_error
-from .display._page import DRAWN_ROWS, Chart, Page, as_text
+from .display._names import shorten_all
+from .display._numbers import format_estimates
+from .display._page import DRAWN_ROWS, Chart, Page, PageTable, as_text, left_out
 from .rows._indexing import row_positions
-from .rows._joining import SETTINGS_SEPARATOR
+from .rows._means import mean_absolute, mean_signed
 
-POOLED = "pooled"  # the setting in which ``pool`` says how many results it joined
+LONGEST_NAME_IN_A_PAIR = 18  # so that two fit a cell
 
 
 class Result(Versioned):
@@ -101,13 +103,12 @@ class Estimates(Result):
 class AroundExplanation(Result):
     """Base of the results that hold an explanation of their rows. It picks rows and classes."""
 
+    # The fields that hold something for each row: arrays, explanations, or dicts of those.
+    _ROW_FIELDS: ClassVar[tuple[str, ...]]
+
     @property
     def _labels(self) -> Any:
         """The ``Explanation`` with this result's rows, features and classes."""
-        raise NotImplementedError
-
-    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
-        """Return a copy with each array indexed by ``key``, and each explanation cut alike."""
         raise NotImplementedError
 
     @property
@@ -159,12 +160,22 @@ class AroundExplanation(Result):
             return self
         return self._per_class()[np.asarray(self.targets).tolist().index(label)]
 
+    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
+        """Return a copy with each array indexed by ``key``, and each explanation cut alike."""
+
+        def cut(held: Any) -> Any:
+            if isinstance(held, Mapping):
+                return {name: cut(each) for name, each in held.items()}
+            return held[key] if isinstance(held, np.ndarray) else cut_explanation(held)
+
+        return replace(self, **{name: cut(getattr(self, name)) for name in self._ROW_FIELDS})  # type: ignore[type-var]
+
     def _per_class(self) -> list[Self]:
         """Return one result for each class, or this one if it has no axis for the classes."""
         if self._labels.values.ndim < 3:
             return [self]
         return [
-            self._cut((..., k), lambda explanation, k=k: explanation._per_class()[k])  # type: ignore[misc]
+            self._cut((..., k), lambda explanation, k=k: explanation._class_at(k))  # type: ignore[misc]
             for k in range(self._labels.values.shape[2])
         ]
 
@@ -172,96 +183,58 @@ class AroundExplanation(Result):
         self, header: list[str], lines_of: Callable[[Self], list[list[str]]]
     ) -> tuple[list[str], list[list[str]]]:
         """Return a table's header and lines. Several classes get a column, after the labels."""
-        parts = self._per_class() if len(self) else []
+        by_class = self._per_class() if len(self) else []
         if self._labels.values.ndim == 2:
-            return header, [line for part in parts for line in lines_of(part)]
-        classes = zip(self._labels._classes(), parts, strict=False)
-        lines = [[line[0], name, *line[1:]] for name, part in classes for line in lines_of(part)]
+            return header, [line for one_class in by_class for line in lines_of(one_class)]
+        classes = zip(self._labels._classes(), by_class, strict=False)
+        lines = [
+            [line[0], name, *line[1:]]
+            for name, one_class in classes
+            for line in lines_of(one_class)
+        ]
         return [header[0], self._labels._target_noun, *header[1:]], lines
 
     def _charts(self, plot: str, caption: str) -> list[Chart]:
         """Return a plot of all the rows for each class, and then one of each of the first rows."""
-        parts = self._per_class() if len(self) > 1 else []
+        by_class = self._per_class() if len(self) > 1 else []
         labels = self._labels._row_labels(np.arange(min(len(self), DRAWN_ROWS)))
-        return [Chart(caption, plot, (part,)) for part in parts] + [
+        return [Chart(caption, plot, (one_class,)) for one_class in by_class] + [
             Chart(f"Row {label}.", plot, (self, row)) for row, label in enumerate(labels)
         ]
 
 
-def frame_of_pairs(result: Estimates, labels: Any, second: str) -> Any:
-    """Return one line per row, class and pair of features, of which ``second`` names the latter.
+class TablesOfPairs(AroundExplanation, Estimates):
+    """Base of the results whose ``values`` hold, for each row, a table of features by features."""
 
-    ``labels`` is the ``Explanation`` of the result's rows.
-    """
-    pandas = require("pandas", "to_frame")
-    n_rows, n_features, n_targets = np.atleast_3d(labels.values).shape
-    row, target, i, j = np.indices((n_rows, n_targets, n_features, n_features)).reshape(4, -1)
-    cells = (row, i, j, target)[: result.values.ndim]
-    names = np.array(labels.feature_names, dtype=object)
-    columns = {
-        "feature": names[i],
-        second: names[j],
-        "value": result.values[cells],
-        "std_error": result.std_errors[cells],
-        "uncertainty": result.uncertainty[cells],
-    }
-    return pandas.DataFrame(labels._line_labels(row, target) | columns)
+    def _ranked_pairs(self) -> np.ndarray:
+        """Return the positions of the pairs to list for one class, the strongest first."""
+        raise NotImplementedError
 
+    def _summary(self, signed: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Return the only row's table, or the mean or the mean size of several, with errors."""
+        mean = mean_signed if signed or len(self) == 1 else mean_absolute
+        return mean(self.values, self.std_errors, shown_errors(self))
 
-def require(package: str, method: str) -> Any:
-    """Import a package that only ``method`` needs."""
-    try:
-        return import_module(package)
-    except ImportError as error:
-        raise ImportError(
-            f"{method}() needs {package}. Install it with `pip install {package}`."
-        ) from error
+    def _table_of_pairs(self, noun: str, link: str, method: str, brief: bool) -> PageTable:
+        """List the strongest pairs as "a {link} b". The note points to ``method`` for the rest."""
+        by_class = self._per_class()
+        # Most pairs are weak, so this table has fewer lines than one of features.
+        n_each = math.ceil((12 if brief else 50) / len(by_class))
+        names = shorten_all(self.feature_names, LONGEST_NAME_IN_A_PAIR)
 
+        def lines_of(one_class: Self) -> list[list[str]]:
+            pairs = tuple(one_class._ranked_pairs()[:n_each].T)
+            values, errors = one_class._summary()
+            texts = format_estimates(values[pairs], errors[pairs], signed=len(self) == 1)
+            return [
+                [f"{names[i]} {link} {'itself' if i == j else names[j]}", text]
+                for i, j, text in zip(*pairs, texts, strict=True)
+            ]
 
-def check_level(level: float) -> float:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
-    return level
-
-
-def normal_interval(values: Any, uncertainty: Any, level: float) -> tuple[Any, Any]:
-    margin = ndtri((1 + check_level(level)) / 2) * uncertainty
-    return values - margin, values + margin
-
-
-def shown_errors(result: Estimates) -> np.ndarray:
-    """Return what follows a ± sign: the uncertainty, or where that is unknown the draws' error."""
-    return np.where(np.isnan(result.uncertainty), result.std_errors, result.uncertainty)
-
-
-def noise_of(result: Estimates) -> np.ndarray:
-    """Return the part of the errors that draws have added, independently in each row.
-
-    Learned values have none. Their error makes them no larger, and similar rows share it.
-    """
-    ways = result.settings.get("values", "").split(SETTINGS_SEPARATOR)
-    is_learned = any(way.startswith("learned") for way in ways)
-    return np.zeros_like(result.std_errors) if is_learned else result.std_errors
-
-
-def error_meaning(*results: Estimates, averaged: bool = False) -> str:
-    """Say what the errors of these results cover, briefly enough to stand under an axis.
-
-    Exact values need no word, unless they are ``averaged`` over rows, whose choice adds an error.
-    """
-    if all(np.isnan(shown_errors(result)).all() for result in results):
-        return "The errors are unknown."
-    if not averaged and not any(has_error(r.values, shown_errors(r)).any() for r in results):
-        return ""
-    is_unknown = np.concatenate([np.isnan(result.uncertainty).ravel() for result in results])
-    if is_unknown.any():
-        return (
-            f"{'Errors' if is_unknown.all() else 'Some errors'} are std_errors: sampling noise "
-            "only, without the sampler's error. They take the model as given."
-        )
-    is_pooled = [POOLED in result.settings for result in results]
-    if all(is_pooled):
-        scope = "count the spread of the pooled results"
-    else:
-        scope = "take the model as given" + (" unless pooled" if any(is_pooled) else "")
-    return f"Errors are one standard error from the true value, and {scope}."
+        header = [noun, "value" if len(self) == 1 else "mean |value|"]
+        header, lines = self._lines_by_class(header, lines_of)
+        n_left_out = sum(
+            len(one_class._ranked_pairs()) for one_class in by_class if one_class
+        ) - len(lines)
+        note = left_out(n_left_out, f"weaker {noun}", method)
+        return PageTable(f"Strongest {noun}s", header, lines, note)

@@ -1,22 +1,24 @@
 """The result of bounding each value over all the total orders that an ordering allows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._base import AroundExplanation, error_meaning, normal_interval, require
+from ._base import AroundExplanation
+from ._errors import error_meaning, normal_interval
 from ._explanation import Explanation
+from ._frames import long_frame, require
 from .display._names import shorten_all, split_largest
-from .display._numbers import format_estimates, format_number, resolution_of
+from .display._numbers import NEGLIGIBLE, format_estimates, format_number, resolution_of
 from .display._page import PRINTED_LINES, Page, PageTable, left_out, most_lines
 
 if TYPE_CHECKING:
     import pandas as pd
 
-KEEPS_SIGN, SIGN_IN_DOUBT = "keeps its sign", "sign in doubt"  # in tables and in the plot
-NEGLIGIBLE = 1e-9  # of the values' size; so small an end or width is rounding
+# The verdicts, in the same words in tables and in the plot.
+KEEPS_SIGN = "keeps its sign"
+SIGN_IN_DOUBT = "sign in doubt"
 
 _ENDS = [f"{end}{kind}" for end in ("low", "high") for kind in ("", "_std_errors", "_uncertainty")]
 
@@ -48,6 +50,24 @@ class Bounds(AroundExplanation):
         those pairs were ordered, on average over its two directions.
     caveats : list of str
         What a reader of the values should know.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = pd.DataFrame({"price": [1, 3, 1, 3], "amount": [10, 10, 30, 30]})
+    >>> model = lambda X: X["price"] * X["amount"]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> bounds = explainer.explain_bounds(X[3:])
+
+    Whichever of the two comes second gets the credit for what they do together.
+
+    >>> bounds.to_frame()[["feature", "low", "value", "high", "keeps_sign"]]
+      feature   low  value  high  keeps_sign
+    0   price  20.0   25.0  30.0        True
+    1  amount  20.0   25.0  30.0        True
+    >>> bounds.pair_to_order
+    ('price', 'amount')
     """
 
     low: np.ndarray
@@ -61,6 +81,8 @@ class Bounds(AroundExplanation):
     free_pairs: np.ndarray
     narrowing: np.ndarray
     caveats: list[str]
+
+    _ROW_FIELDS = (*_ENDS, "narrowing", "explanation")
 
     @property
     def settings(self) -> dict[str, str]:
@@ -124,8 +146,6 @@ class Bounds(AroundExplanation):
             ``high_uncertainty`` and ``keeps_sign``: whether the 95% :meth:`interval` leaves out
             zero, so that the sign is the same under every order.
         """
-        pandas = require("pandas", "to_frame")
-        row, target, j = np.indices(np.atleast_3d(self.low).swapaxes(1, 2).shape).reshape(3, -1)
         arrays = {
             "low": self.low,
             "value": self.explanation.values,
@@ -134,19 +154,11 @@ class Bounds(AroundExplanation):
             "high_uncertainty": self.high_uncertainty,
             "keeps_sign": self._keeps_sign(),
         }
-        return pandas.DataFrame(
-            self.explanation._line_labels(row, target)
-            | {"feature": np.array(self.feature_names, dtype=object)[j]}
-            | {name: np.atleast_3d(array)[row, j, target] for name, array in arrays.items()}
-        )
+        return long_frame(self.explanation, arrays)
 
     @property
     def _labels(self) -> Explanation:
         return self.explanation
-
-    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
-        arrays = {name: getattr(self, name)[key] for name in [*_ENDS, "narrowing"]}
-        return replace(self, explanation=cut_explanation(self.explanation), **arrays)
 
     def _shares(self) -> np.ndarray:
         """Return each pair's ``narrowing`` over all rows, as a share of the total width."""
@@ -187,7 +199,7 @@ class Bounds(AroundExplanation):
         header = ["mean |value|", "least", "ASV", "greatest", KEEPS_SIGN]
         if len(self) == 1:
             header = ["value", "low", "ASV", "high", "verdict"]
-        header, lines = self._lines_by_class(header, lambda part: part._lines(n_features))
+        header, lines = self._lines_by_class(header, lambda one_class: one_class._lines(n_features))
         note = left_out(max(len(self.feature_names) - n_features, 0))
         tables = [PageTable("Bounds", header, lines, note)]
         notes = [error_meaning(self.explanation)] if len(self) == 1 or not brief else []

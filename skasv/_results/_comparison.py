@@ -1,27 +1,30 @@
 """The result of explaining the same rows under several orderings, and what holds under all."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from itertools import combinations
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
 
-from ._base import AroundExplanation, error_meaning, normal_interval, require, shown_errors
+from ._base import AroundExplanation
+from ._errors import error_meaning, normal_interval, shown_errors
+from ._frames import require
 from ._global_explanation import GlobalExplanation
 from .display._names import split_largest
-from .display._numbers import format_estimates
+from .display._numbers import NEGLIGIBLE, format_estimates
 from .display._page import Chart, Page, PageTable, left_out, most_lines
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TOLERANCE = 0.2  # of a feature's size; few readers would draw another conclusion from less
-NEGLIGIBLE = 1e-9  # of a row's largest value; so small a difference is rounding
 # The verdicts, in the same words in print, in the frame and in the plot.
-HOLDS, UNCLEAR, FAILS = "holds", "unclear", "does not hold"
+HOLDS = "holds"
+UNCLEAR = "unclear"
+FAILS = "does not hold"
 _MEANING = (
     f"A conclusion holds if no ordering clearly changes the values by more than {TOLERANCE:.0%} of "
     "their size, or flips their sign{rows}. It is unclear if the sizes differ by that much, but "
@@ -56,11 +59,27 @@ class OrderingComparison(AroundExplanation):
     paired_std_errors, paired_uncertainty : ndarray of shape (n_rows, n_pairs, n_features)
         The errors of each pair's difference, which :meth:`difference` hands out. They have a last
         axis for the classes, if a list of them was explained, and none for rows if they are global.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = pd.DataFrame({"price": [1, 3, 1, 3], "amount": [10, 10, 30, 30]})
+    >>> model = lambda X: X["price"] * X["amount"]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> orderings = {"price first": ["price", ...], "amount first": ["amount", ...]}
+    >>> comparison = explainer.compare_orderings(X[3:], orderings)
+    >>> comparison.difference("price first", "amount first").values
+    array([[-10.,  10.]])
+    >>> comparison.to_frame()["verdict"].to_dict()
+    {'price': 'does not hold', 'amount': 'does not hold'}
     """
 
     explanations: dict[Hashable, Any]
     paired_std_errors: np.ndarray
     paired_uncertainty: np.ndarray
+
+    _ROW_FIELDS = ("explanations", "paired_std_errors", "paired_uncertainty")
 
     def __len__(self) -> int:
         if self._is_global:
@@ -99,6 +118,8 @@ class OrderingComparison(AroundExplanation):
             ends["layer_of_feature"] = None
         axis_of_pairs = 0 if self._is_global else 1
         orderings = (each.settings.get("causal_ordering") for each in (first, second))
+        # What is said of one ordering alone, such as the cause of a zero, is not true here.
+        shared = [text for text in first.caveats if text in second.caveats]
         return replace(
             first,
             **ends,
@@ -106,7 +127,7 @@ class OrderingComparison(AroundExplanation):
             std_errors=self.paired_std_errors.take(pair, axis_of_pairs),
             uncertainty=self.paired_uncertainty.take(pair, axis_of_pairs),
             settings=first.settings | {"causal_ordering": "{} less {}".format(*orderings)},
-            caveats=[f"These are the values under {a!r} less those under {b!r}.", *first.caveats],
+            caveats=[f"These are the values under {a!r} less those under {b!r}.", *shared],
         )
 
     def to_frame(self, *, level: float = 0.95, tolerance: float = TOLERANCE) -> "pd.DataFrame":
@@ -139,14 +160,14 @@ class OrderingComparison(AroundExplanation):
         pandas = require("pandas", "to_frame")
         index = pandas.Index(self.feature_names, name="feature")
         frames = []
-        for part in self._per_class():
-            conclusions = part._conclusions(level, tolerance)
+        for one_class in self._per_class():
+            conclusions = one_class._conclusions(level, tolerance)
             columns: dict[str, np.ndarray] = {}
             for k, name in enumerate(self.explanations):
                 if self._is_global:
                     columns[f"value_{name}"] = conclusions.values[k]
                 else:
-                    columns[f"mean_abs_{name}"] = part.explanations[name].mean_absolute()[0]
+                    columns[f"mean_abs_{name}"] = one_class.explanations[name].mean_absolute()[0]
                 columns[f"rank_{name}"] = conclusions.ranks[k]
             columns |= {
                 "sign_flips": conclusions.sign_flips,
@@ -173,14 +194,6 @@ class OrderingComparison(AroundExplanation):
         """Whether what is shown are mean sizes over rows, rather than signed values."""
         return not self._is_global and len(self) != 1
 
-    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
-        return replace(
-            self,
-            explanations={name: cut_explanation(each) for name, each in self.explanations.items()},
-            paired_std_errors=self.paired_std_errors[key],
-            paired_uncertainty=self.paired_uncertainty[key],
-        )
-
     def _conclusions(self, level: float = 0.95, tolerance: float = TOLERANCE) -> Conclusions:
         """Judge each feature, for one class. Global ASVs are judged as one row would be."""
         if not (isinstance(tolerance, Real) and tolerance >= 0):
@@ -190,7 +203,8 @@ class OrderingComparison(AroundExplanation):
         values = np.array([np.atleast_2d(each.values) for each in explanations])
         errors = np.array([np.atleast_2d(shown_errors(each)) for each in explanations])
         if self._is_global:
-            sizes, size_errors = np.abs(values[:, 0]), errors[:, 0]
+            sizes = np.abs(values[:, 0])
+            size_errors = errors[:, 0]
         else:
             sizes, size_errors = np.stack([each.mean_absolute() for each in explanations], axis=1)
 
@@ -245,7 +259,9 @@ class OrderingComparison(AroundExplanation):
             charts = [Chart("The global ASVs under each ordering.", "comparison", (self,))]
         else:
             title = f"Orderings compared on {first._extent()}"
-            header, lines = self._lines_by_class(header, lambda part: part._lines(n_features))
+            header, lines = self._lines_by_class(
+                header, lambda one_class: one_class._lines(n_features)
+            )
             caption = "The mean size of the values under each ordering."
             charts = [] if brief else self._charts("comparison", caption)
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ._base import Result, require
-from .display._names import count, shorten, split_largest
+from ._base import Result
+from ._frames import require
+from .display._names import count, join_names, join_phrases, shorten, split_largest
 from .display._numbers import format_number, format_share, resolution_of
 from .display._page import PAGE_LINES, Chart, Page, PageTable, left_out
 
@@ -91,6 +92,18 @@ class Diagnosis(Result):
     caveats : list of str
         As in the explainer's results. They name the features that earlier ones fix, and that
         therefore get no credit.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> explainer = AsymmetricShapleyExplainer(lambda X: X.sum(axis=1), sampler="marginal").fit(X)
+    >>> diagnosis = explainer.diagnose(np.array([[0.0, 0.0], [0.0, 99.0]]))
+    >>> diagnosis.strange_rows, diagnosis.strange_features
+    (array([1]), {'x1': 1})
+    >>> diagnosis.advice
+    ['Check the rows in strange_rows for slips, or fit on more like them.']
     """
 
     feature_names: list[str]
@@ -204,7 +217,8 @@ class Diagnosis(Result):
             text = "The values are exact."
         else:
             amount = format_share(self.error)
-            text = f"The values are likely to be off by {'about ' * amount[0].isdigit()}{amount}."
+            amount = f"about {amount}" if amount[0].isdigit() else amount
+            text = f"With the model as given, the values are likely to be off by {amount}."
         if self.error >= 0.005 and self.error_shares:
             source = max(self.error_shares, key=self.error_shares.__getitem__)
             text += f" The largest part comes from {SOURCES[source][0]}."
@@ -220,9 +234,7 @@ class Diagnosis(Result):
             return ""
         if not self.missing_edges:
             return "No dependence was found that the graph denies."
-        pairs = "; ".join(map(_pair, self.missing_edges[:MOST_NAMED]))
-        if (n_more := len(self.missing_edges) - MOST_NAMED) > 0:
-            pairs += f"; and {count(n_more, 'more pair')}"
+        pairs = join_phrases(list(map(_pair, self.missing_edges)), MOST_NAMED)
         return (
             f"These depend on each other although the graph implies otherwise: {pairs}. "
             + MEANING_OF_A_MISSING_EDGE[self.graph]
@@ -232,7 +244,7 @@ class Diagnosis(Result):
         unchecked = "" if self.has_training_rows else " Fit again to have them checked in full."
         if not len(self.strange_rows):
             return f"No row was found to be unlike the training rows.{unchecked}"
-        names = ", ".join(map(_quoted, list(self.strange_features)[:MOST_NAMED]))
+        names = join_names(list(map(_quoted, self.strange_features)), MOST_NAMED)
         return (
             f"{len(self.strange_rows):,} of {count(self.n_rows, 'row')} "
             f"{'is' if len(self.strange_rows) == 1 else 'are'} unlike the training rows"
@@ -251,7 +263,8 @@ class Diagnosis(Result):
         text = f"Compared with no ordering, it moves {format_share(moved)} of the credit"
         if moved < SMALL_ERROR:
             return f"{text}."
-        winner, loser = (_quoted(self.feature_names[k]) for k in (gain.argmax(), gain.argmin()))
+        winner = _quoted(self.feature_names[gain.argmax()])
+        loser = _quoted(self.feature_names[gain.argmin()])
         return f"{text}: {winner} gains most, and {loser} loses most."
 
 

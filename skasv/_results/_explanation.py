@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from . import _explanation_frames as _frames
-from ._base import POOLED, Estimates, error_meaning, noise_of, require, shown_errors
+from ._base import Estimates
+from ._errors import POOLED, error_meaning, noise_of, shown_errors
 from ._explanation_tables import page_tables, printed_table
+from ._frames import estimate_arrays, long_frame, require
 from .display._names import count, format_value, shorten
 from .display._page import DRAWN_ROWS, Chart, Page
 from .rows import _indexing, _joining
 from .rows._axis_values import AxisValues, declared_levels, read_cells
+from .rows._groups import groups_frame
 from .rows._means import mean_absolute
 from .rows._own_rows import OwnRows, untrimmed_data
-from .rows._reasons import Wording
+from .rows._reasons import Wording, reasons_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,6 +79,30 @@ class Explanation(Estimates):
         from those features alone. None if that is unknown, or if features were left out.
     is_categorical : bool ndarray of shape (n_features,) or None
         Which features were read as categories, even if their cells are numbers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = pd.DataFrame({"price": [1, 3, 1, 3], "amount": [10, 10, 30, 30]})
+    >>> model = lambda X: X["price"] * X["amount"]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> explanation = explainer.explain(X)
+    >>> explanation.to_frame()
+       price  amount
+    0  -15.0   -15.0
+    1   15.0   -25.0
+    2  -25.0    15.0
+    3   25.0    25.0
+
+    The last row's values lead from the mean output to its own.
+
+    >>> explanation[3].base_values, explanation[3].predictions
+    (array([40.]), array([90.]))
+    >>> explanation[1:3].top(1)[["row", "feature", "value"]]
+       row feature  value
+    0    1  amount  -25.0
+    1    2   price  -25.0
     """
 
     values: np.ndarray
@@ -210,17 +236,7 @@ class Explanation(Estimates):
                 f"Class {label!r} was not explained. "
                 f"Choose from {shorten(repr(self.targets.tolist()), 200)}."
             )
-        k = matches[0]
-        return replace(
-            self,
-            data=untrimmed_data(self),
-            values=self.values[..., k],
-            std_errors=self.std_errors[..., k],
-            uncertainty=self.uncertainty[..., k],
-            base_values=self.base_values[:, k],
-            predictions=self.predictions[:, k],
-            targets=self.targets[[k]].repeat(len(self)),
-        )
+        return self._class_at(matches[0])
 
     def mean_absolute(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each feature's mean absolute ASV, without the part that is noise of the draws.
@@ -255,7 +271,13 @@ class Explanation(Estimates):
             ``target`` (for a classifier), ``feature``, ``feature_value``, ``value``,
             ``std_error``, ``uncertainty``, ``base_value`` and ``prediction``.
         """
-        return _frames.values_frame(self, long)
+        if long:
+            return long_frame(self, self._long_arrays())
+        names = self.feature_names
+        if self.values.ndim == 3:
+            names = [f"{name}_{label}" for label in self._classes() for name in names]
+        values = _indexing.by_target(self.values).reshape(len(self), len(names))
+        return require("pandas", "to_frame").DataFrame(values, self.index, names, copy=True)
 
     def top(
         self,
@@ -291,7 +313,7 @@ class Explanation(Estimates):
             starts at 1. ``tied_with_next`` is true if the lead over the reason that ranks next,
             within ``k`` or not, cannot be told from zero at ``level``.
         """
-        return _frames.reasons_frame(self, k, by, level, wording)
+        return reasons_frame(self, k, by, level, wording)
 
     def by_group(
         self, labels: Any, *, reference: Any = None, level: float = 0.95
@@ -319,7 +341,7 @@ class Explanation(Estimates):
             ``uncertainty``, the ``difference`` from the reference, and that difference's interval,
             ``low`` to ``high``. A group of one row has NaN for its errors.
         """
-        return _frames.groups_frame(self, labels, reference, level)
+        return groups_frame(self, labels, reference, level)
 
     def to_shap(self) -> "shap.Explanation":
         """Convert to the result type of the shap package, for use in its plots.
@@ -399,9 +421,14 @@ class Explanation(Estimates):
         """Return one explanation with 2-D values for each class, or this one if it has them."""
         if self.values.ndim == 2:
             return [self]
-        labels = np.arange(self.values.shape[2]) if self.targets is None else self.targets
-        labelled = replace(self, targets=labels)
-        return [labelled.for_target(label) for label in labels.tolist()]
+        return [self._class_at(k) for k in range(self.values.shape[2])]
+
+    def _class_at(self, k: int) -> Self:
+        """Return the explanation of the class at this position of the last axis."""
+        names = ("values", "std_errors", "uncertainty", *_BY_ROW)
+        arrays = {name: getattr(self, name)[..., k] for name in names}
+        label = np.array([k]) if self.targets is None else self.targets[[k]]
+        return replace(self, **arrays, data=untrimmed_data(self), targets=label.repeat(len(self)))
 
     def _find(self, feature: Any) -> int:
         """Return the position of a feature that a user has named."""
@@ -420,14 +447,11 @@ class Explanation(Estimates):
             total = total + self.predictions - self.base_values - self.values.sum(axis=1)
         return others.shape[1] + self.n_omitted, total
 
-    def _line_labels(self, row: np.ndarray, target: np.ndarray) -> dict[str, Any]:
-        """Return the columns of a long frame that say which row and class each line is about."""
-        labels = {"row": row if (index := self.index) is None else index.to_flat_index()[row]}
-        if self.values.ndim == 3:
-            labels["target"] = target if self.targets is None else self.targets[target]
-        elif self.targets is not None:
-            labels["target"] = self.targets[row]
-        return labels
+    def _long_arrays(self) -> dict[str, np.ndarray]:
+        """Return the columns of the long frame, each with an axis for rows and one for features."""
+        ends = {"base_value": self.base_values, "prediction": self.predictions}
+        ends = {name: np.broadcast_to(ends[name][:, None], self.values.shape) for name in ends}
+        return {"feature_value": self.feature_values} | estimate_arrays(self) | ends
 
 
 # Set here, since in the class the dataclass would take them for the fields' defaults.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._base import shown_errors
+from ._errors import shown_errors
 from .display._names import count, format_value, shorten, shorten_all, split_largest
 from .display._numbers import format_estimates, format_number, resolution_of
 from .display._page import LINE_WIDTH, PAGE_LINES, PRINTED_LINES, PageTable, left_out, table_lines
@@ -30,7 +30,7 @@ def page_tables(result: Any) -> list[PageTable]:
     """Show a single row in full, and of several rows what matters most."""
     if not len(result):
         return []
-    reasons = [_reasons(part) for part in result._per_class()]
+    reasons = [_reasons(one_class) for one_class in result._per_class()]
     if len(result) == 1:
         return [*reasons, _sums(result, result.predictions.size, PAGE_LINES)]
     return [_importances(result), *reasons]

@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._storage._fairness_reports import upgrade_report
-from ._base import Result, normal_interval, require
-from .display._names import format_group, split_largest
+from ._base import Result
+from ._errors import normal_interval
+from ._frames import require
+from .display._names import fold_others, format_group, join_phrases, split_largest
 from .display._numbers import format_estimates, format_number
 from .display._page import PRINTED_LINES, Chart, Page, PageTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_NAMES_IN_A_NOTE = 5
-TOO_FEW_ROWS = "too few rows"  # the verdict on an untested group, in tables and in the plot
+# The verdicts on a group, in the same words in tables and in the plot.
+FLAGGED = "FLAGGED"
+TOO_FEW_ROWS = "too few rows"
 # Penalising a group by some amount moves its mean ASV by about that amount times its overlap. So
 # below this, more than four fifths of a penalty would be put down to the resolving features.
 LOW_OVERLAP = 0.2
@@ -82,6 +85,23 @@ class FairnessReport(Result):
         The significance level of all the tests together.
     min_effect, min_asv : float
         The smallest group mean and global ASV that matter, in the units of each.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import unresolved_discrimination
+    >>> X = np.c_[np.arange(200) % 2, np.random.default_rng(0).normal(size=200)]  # sex and score
+    >>> model = lambda X: X[:, 0] + X[:, 1]
+    >>> report = unresolved_discrimination(
+    ...     model, X, model(X), sensitive="x0", resolving="x1", sampler="marginal", random_state=0
+    ... )
+    >>> report.discriminates
+    True
+
+    At equal scores, the two groups are half a unit below and above the mean.
+
+    >>> report.to_frame()["value"].round(1).tolist()
+    [-0.5, 0.5]
     """
 
     discriminates: bool
@@ -228,10 +248,10 @@ class FairnessReport(Result):
 
         n_rows = sum(self.group_sizes.values())
         overall = [f"global ({self.measure})", f"{n_rows:,}", *figures(self.uncertainty, self.asv)]
-        lines = [[*overall, "", "", "FLAGGED" if self.asv_flagged else ""]]
+        lines = [[*overall, "", "", FLAGGED if self.asv_flagged else ""]]
 
         verdicts = dict.fromkeys(self.untested_groups, TOO_FEW_ROWS)
-        verdicts |= dict.fromkeys(self.flagged_groups, "FLAGGED")
+        verdicts |= dict.fromkeys(self.flagged_groups, FLAGGED)
         groups = list(self.by_group)
         if len(groups) > most_groups:
             groups.sort(key=lambda group: group not in self.flagged_groups)
@@ -252,7 +272,8 @@ class FairnessReport(Result):
         if len(self.tested_targets) > 1:
             notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")
         if self.proxies:
-            notes.append(f"It arrives through proxies, largest first: {_listed(self.proxies)}.")
+            proxies = join_phrases(self.proxies)
+            notes.append(f"It arrives through proxies, largest first: {proxies}.")
         return notes
 
     def _cautions(self) -> list[str]:
@@ -261,8 +282,8 @@ class FairnessReport(Result):
             return []
         return [
             f"The groups barely overlap: the resolving features nearly give away who is in group "
-            f"{_listed(apart)}. Discrimination would be put down to those features, so finding "
-            "none means little. Use fewer or coarser resolving features."
+            f"{join_phrases(apart)}. Discrimination would be put down to those features, so "
+            "finding none means little. Use fewer or coarser resolving features."
         ]
 
     def _tested(self) -> str:
@@ -281,19 +302,13 @@ class FairnessReport(Result):
         names = list(self.by_input[group])
         values = np.array([self.by_input[group][name] for name in names])
         errors = np.array([self.input_uncertainty[group][name] for name in names])
-        kept, others = split_largest(np.abs(values), PRINTED_LINES)
-        # No error for the sum of the others: the errors of different inputs are correlated.
-        texts = format_estimates([*values[kept], values[others].sum()], [*errors[kept], np.nan])
-        labels = [names[k] for k in kept] + (["all others"] if len(others) else [])
+        kept, _ = split_largest(np.abs(values), PRINTED_LINES)
+        names, values, errors = fold_others(names, values, errors, kept)
+        lines = list(zip(names, format_estimates(values, errors), strict=True))
         heading = f"How the ASV of group {format_group(group)} reaches the model"
-        return PageTable(heading, ("input", "part"), list(zip(labels, texts, strict=False)))
+        return PageTable(heading, ("input", "part"), lines)
 
 
 def _interval(value: float, uncertainty: float, level: float) -> tuple[float, float]:
     low, high = normal_interval(value, uncertainty, level)
     return float(low), float(high)
-
-
-def _listed(names: list[str]) -> str:
-    n_more = len(names) - MAX_NAMES_IN_A_NOTE
-    return "; ".join(names[:MAX_NAMES_IN_A_NOTE]) + (f"; and {n_more} more" if n_more > 0 else "")

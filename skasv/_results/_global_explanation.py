@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._base import Estimates, error_meaning, require, shown_errors
-from .display._names import count, split_largest
+from ._base import Estimates
+from ._errors import error_meaning, shown_errors
+from ._frames import estimate_arrays, require
+from .display._names import fold_others, split_largest
 from .display._numbers import format_estimates, format_number, resolution_of
 from .display._page import Chart, Page, PageTable, left_out, most_lines
 
@@ -45,6 +47,20 @@ class GlobalExplanation(Estimates):
         What a reader of the values should know, such as what ``uncertainty`` leaves out.
     end_labels : tuple of two str
         The words that follow ``baseline`` and ``total`` when they are printed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> model = lambda X: 3 * X[:, 0]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal", random_state=0).fit(X)
+    >>> result = explainer.explain_global(X, model(X))
+
+    The model reads only the first feature, which therefore gets all that there is to share.
+
+    >>> (result.to_frame()["value"] / (result.total - result.baseline)).round(2).to_dict()
+    {'x0': 1.0, 'x1': 0.0}
     """
 
     values: np.ndarray
@@ -69,22 +85,18 @@ class GlobalExplanation(Estimates):
             known for any feature, ``"uncertainty"``.
         """
         pandas = require("pandas", "to_frame")
-        columns = {"value": self.values, "std_error": self.std_errors}
-        if not np.isnan(self.uncertainty).all():
-            columns["uncertainty"] = self.uncertainty
+        columns = estimate_arrays(self)
+        if np.isnan(self.uncertainty).all():
+            del columns["uncertainty"]
         return pandas.DataFrame(columns, index=pandas.Index(self.feature_names, name="feature"))
 
     def _page(self, brief: bool) -> Page:
-        errors = shown_errors(self)
-        resolution = resolution_of(self.values, errors)
         kept, others = split_largest(np.abs(self.values), most_lines(brief))
-        estimates = format_estimates(self.values, errors)
-        lines = [[self.feature_names[j], estimates[j]] for j in np.sort(kept)]
-        if len(others):
-            # No error for the sum: the errors of different features are correlated.
-            rest = format_number(self.values[others].sum(), resolution, signed=True)
-            lines.append([count(len(others), "other feature"), rest])
-
+        names, values, errors = fold_others(
+            self.feature_names, self.values, shown_errors(self), np.sort(kept)
+        )
+        lines = list(zip(names, format_estimates(values, errors), strict=True))
+        resolution = resolution_of(values, errors)
         baseline = f"{format_number(self.baseline, resolution)} {self.end_labels[0]}"
         total = f"{format_number(self.total, resolution)} {self.end_labels[1]}"
         difference = format_number(self.total - self.baseline, resolution, signed=True)

@@ -1,23 +1,16 @@
 """The result of asking how a model combines its inputs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._base import (
-    AroundExplanation,
-    Estimates,
-    error_meaning,
-    frame_of_pairs,
-    require,
-    shown_errors,
-)
+from ._base import TablesOfPairs
+from ._errors import error_meaning, shown_errors
 from ._explanation import Explanation
-from .display._names import shorten_all
-from .display._numbers import format_estimates
-from .display._page import LONGEST_NAME_IN_A_PAIR, Page, PageTable, left_out, most_pairs
+from ._frames import estimate_arrays, long_frame, require
+from .display._names import check_count
+from .display._page import Page
 from .rows._means import mean_absolute
 
 if TYPE_CHECKING:
@@ -25,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InteractionExplanation(AroundExplanation, Estimates):
+class InteractionExplanation(TablesOfPairs):
     """For each row, a table of what each pair of inputs does together.
 
     If a list of classes was explained, every array has a last axis for them. ``result[rows]``
@@ -46,6 +39,21 @@ class InteractionExplanation(AroundExplanation, Estimates):
         How the values were computed.
     caveats : list of str
         What a reader of the values should know.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = pd.DataFrame({"price": [1, 3, 1, 3], "amount": [10, 10, 30, 30]})
+    >>> model = lambda X: X["price"] * X["amount"]
+    >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
+    >>> interactions = explainer.explain_interactions(X[3:])
+
+    This row is 50 above the mean. Each input adds 20 alone, and together they add another 10.
+
+    >>> interactions.values[0]
+    array([[20.,  5.],
+           [ 5., 20.]])
     """
 
     values: np.ndarray
@@ -54,6 +62,8 @@ class InteractionExplanation(AroundExplanation, Estimates):
     uncertainty: np.ndarray = None  # type: ignore[assignment]
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
+
+    _ROW_FIELDS = ("values", "std_errors", "uncertainty", "marginal")
 
     def mean_absolute(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean size of each cell over the rows, without the part that is noise.
@@ -76,7 +86,7 @@ class InteractionExplanation(AroundExplanation, Estimates):
             classifier), ``feature``, ``other``, ``value``, ``std_error`` and ``uncertainty``.
             A pair has two lines, so a row's values add up to its prediction less the base value.
         """
-        return frame_of_pairs(self, self.marginal, "other")
+        return long_frame(self.marginal, estimate_arrays(self), "other")
 
     def top(self, k: int = 10) -> "pd.DataFrame":
         """Return the pairs that interact most over all the rows.
@@ -94,13 +104,12 @@ class InteractionExplanation(AroundExplanation, Estimates):
             mean size of ``values[:, i, j]``, as :meth:`mean_absolute` gives it.
         """
         pandas = require("pandas", "top")
-        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-            raise ValueError(f"k must be a positive integer; got {k!r}.")
+        check_count("k", k)
         names = np.array(self.feature_names, dtype=object)
         frames = []
-        for number, part in enumerate(self._per_class()):
-            first, second = part._ranked_pairs()[:k].T
-            values, errors = part._summary()
+        for number, one_class in enumerate(self._per_class()):
+            first, second = one_class._ranked_pairs()[:k].T
+            values, errors = one_class._summary()
             columns = {
                 "feature": names[first],
                 "other": names[second],
@@ -117,15 +126,6 @@ class InteractionExplanation(AroundExplanation, Estimates):
     def _labels(self) -> Explanation:
         return self.marginal
 
-    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
-        names = ("values", "std_errors", "uncertainty")
-        arrays = {name: getattr(self, name)[key] for name in names}
-        return replace(self, marginal=cut_explanation(self.marginal), **arrays)
-
-    def _summary(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the table of the only row, or the mean sizes of several, with the errors."""
-        return (self.values[0], shown_errors(self)[0]) if len(self) == 1 else self.mean_absolute()
-
     def _ranked_pairs(self) -> np.ndarray:
         """Return the pairs of one class that interact in any row, the strongest first."""
         first, second = np.nonzero(np.triu(self.values.any(axis=0), 1))
@@ -134,31 +134,12 @@ class InteractionExplanation(AroundExplanation, Estimates):
         order = np.lexsort([-size[first, second] for size in sizes])
         return np.column_stack([first, second])[order]
 
-    def _lines(self, n_pairs: int) -> list[list[str]]:
-        """List the strongest pairs: of one row with their signs, and of several by mean size."""
-        names = shorten_all(self.feature_names, LONGEST_NAME_IN_A_PAIR)
-        values, errors = self._summary()
-        first, second = self._ranked_pairs()[:n_pairs].T
-        texts = format_estimates(
-            values[first, second], errors[first, second], signed=len(self) == 1
-        )
-        pairs = zip(first, second, texts, strict=True)
-        return [[f"{names[i]} & {names[j]}", text] for i, j, text in pairs]
-
     def _page(self, brief: bool) -> Page:
-        parts = self._per_class()
-        n_each = -(-most_pairs(brief) // len(parts))
-        header = ["pair", "value" if len(self) == 1 else "mean |value|"]
-        header, lines = self._lines_by_class(header, lambda part: part._lines(n_each))
-        if lines:
-            n_pairs = sum(len(part._ranked_pairs()) for part in parts)
-            note = left_out(n_pairs - len(lines), "weaker pair", "top")
-        else:
-            note = "No pair interacts in these rows."
+        table = self._table_of_pairs("pair", "&", "top", brief)
         caption = "The mean size of each pair's value over all rows."
         return Page(
             f"Interactions of {self.marginal._extent()}",
-            [PageTable("Strongest pairs", header, lines, note)],
+            [table if table.rows else table._replace(note="No pair interacts in these rows.")],
             introduction=(
                 "Two inputs interact if the effect of one on the model depends on the other. Each "
                 "input's marginal Shapley value is split here into what it does alone, and half of "

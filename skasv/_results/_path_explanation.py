@@ -1,31 +1,24 @@
 """The result of splitting ASVs by the inputs through which they reach the model."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._base import (
-    AroundExplanation,
-    Estimates,
-    error_meaning,
-    frame_of_pairs,
-    noise_of,
-    shown_errors,
-)
+from ._base import TablesOfPairs
+from ._errors import error_meaning
 from ._explanation import Explanation
-from .display._names import shorten_all, split_largest
-from .display._numbers import format_estimates
-from .display._page import LONGEST_NAME_IN_A_PAIR, Page, PageTable, left_out, most_pairs
-from .rows._means import mean_absolute, mean_signed
+from ._frames import estimate_arrays, long_frame
+from .display._page import Page
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ARRAYS = ("values", "std_errors", "uncertainty", "marginal_values", "marginal_std_errors")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PathExplanation(AroundExplanation, Estimates):
+class PathExplanation(TablesOfPairs):
     """For each row, a table of how much of each feature's ASV comes through each input.
 
     Sums over the inputs are the ASVs, and sums over the features are the marginal Shapley values.
@@ -50,6 +43,25 @@ class PathExplanation(AroundExplanation, Estimates):
         How the values were computed.
     caveats : list of str
         What a reader of the values should know.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skasv import AsymmetricShapleyExplainer
+    >>> X = np.random.default_rng(0).normal(size=(200, 2)).cumsum(axis=1)  # x0 causes x1
+    >>> explainer = AsymmetricShapleyExplainer(
+    ...     lambda X: X[:, 1], causal_ordering=["x0", "x1"], sampler="gaussian", random_state=0
+    ... ).fit(X)
+    >>> paths = explainer.explain_paths(np.array([[1.0, 2.0]])).to_frame()
+
+    The model never reads x0, so all of its credit arrives through x1.
+
+    >>> paths[["feature", "input", "value"]].round()
+      feature input  value
+    0      x0    x0    0.0
+    1      x0    x1    1.0
+    2      x1    x0    0.0
+    3      x1    x1    1.0
     """
 
     values: np.ndarray
@@ -61,6 +73,8 @@ class PathExplanation(AroundExplanation, Estimates):
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
 
+    _ROW_FIELDS = (*_ARRAYS, "explanation")
+
     def to_frame(self) -> "pd.DataFrame":
         """Return the paths as a pandas frame, with one line per row, feature and input.
 
@@ -70,48 +84,22 @@ class PathExplanation(AroundExplanation, Estimates):
             With the columns ``row`` (the label, or else the position), ``target`` (for a
             classifier), ``feature``, ``input``, ``value``, ``std_error`` and ``uncertainty``.
         """
-        return frame_of_pairs(self, self.explanation, "input")
+        return long_frame(self.explanation, estimate_arrays(self), "input")
 
     @property
     def _labels(self) -> Explanation:
         return self.explanation
 
-    def _cut(self, key: Any, cut_explanation: Callable[[Any], Any]) -> Self:
-        names = ("values", "std_errors", "uncertainty", "marginal_values", "marginal_std_errors")
-        arrays = {name: getattr(self, name)[key] for name in names}
-        return replace(self, explanation=cut_explanation(self.explanation), **arrays)
-
-    def _summary(self, signed: bool) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return the means over rows, with errors, of the table, the ASVs and the marginal ones."""
-        asvs = self.explanation
-        mean = mean_signed if signed else mean_absolute
-        return [
-            mean(self.values, self.std_errors, shown_errors(self)),
-            mean(asvs.values, noise_of(asvs), shown_errors(asvs)),
-            mean(self.marginal_values, self.marginal_std_errors, self.marginal_std_errors),
-        ]
-
-    def _lines(self, n_paths: int) -> list[list[str]]:
-        """List the largest paths: of one row with their signs, and of several by mean size."""
-        signed = len(self) == 1
-        names = shorten_all(self.feature_names, LONGEST_NAME_IN_A_PAIR)
-        values, errors = self._summary(signed)[0]
-        kept = np.unravel_index(split_largest(np.abs(values).ravel(), n_paths)[0], values.shape)
-        texts = format_estimates(values[kept], errors[kept], signed=signed)
-        return [
-            [f"{names[source]} -> {'itself' if source == through else names[through]}", text]
-            for source, through, text in zip(*kept, texts, strict=True)
-        ]
+    def _ranked_pairs(self) -> np.ndarray:
+        sizes = np.abs(self._summary()[0])
+        order = np.argsort(-sizes, axis=None, kind="stable")
+        return np.column_stack(np.unravel_index(order, sizes.shape))
 
     def _page(self, brief: bool) -> Page:
-        n_each = -(-most_pairs(brief) // len(self._per_class()))
-        header = ["path", "value" if len(self) == 1 else "mean |value|"]
-        header, lines = self._lines_by_class(header, lambda part: part._lines(n_each))
-        note = left_out(self.values[:1].size - len(lines), "smaller path")
         caption = "The mean size of each path over all rows."
         return Page(
             f"Paths of {self.explanation._extent()}",
-            [PageTable("Largest paths", header, lines, note)],
+            [self._table_of_pairs("path", "->", "to_frame", brief)],
             introduction=(
                 "A feature can move a prediction because the model reads it, or because it tells "
                 "something about another input that the model reads. Each feature's Asymmetric "

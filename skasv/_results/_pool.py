@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._base import POOLED
+from ._errors import POOLED
 from ._explanation import Explanation
 from ._global_explanation import GlobalExplanation
 from .display._names import format_value
@@ -86,7 +86,7 @@ def pool(results: Iterable[Poolable]) -> Poolable:
         "std_errors": np.sqrt((stacked("std_errors") ** 2).mean(axis=0)),
         "uncertainty": np.sqrt(variance),
         "settings": settings | {POOLED: f"{len(members)} results"},
-        "caveats": [caveat for caveat in caveats if "model as given" not in caveat],
+        "caveats": list(caveats),
     }
     if isinstance(first, Explanation):
         pooled |= {name: stacked(name).mean(axis=0) for name in ("base_values", "predictions")}
@@ -114,26 +114,27 @@ def _check(results: Any) -> list[Any]:
         raise ValueError("Some results are pooled already. Pool all the single ones in one call.")
     check_comparable(members, "result")
 
-    subject = _subject(members[0])
     for k, member in enumerate(members):
-        for (aspect, remedy), description in _subject(member).items():
-            if description != subject[aspect, remedy]:
-                raise ValueError(f"Result {k} has other {aspect} than result 0. {remedy}")
+        if mismatch := _mismatch(member, members[0]):
+            aspect, remedy = mismatch
+            raise ValueError(f"Result {k} has other {aspect} than result 0. {remedy}")
     return members
 
 
-def _subject(result: Any) -> dict[tuple[str, str], Any]:
-    """Describe what a result is about, under the name of each aspect and the remedy for it."""
+def _mismatch(result: Any, first: Any) -> tuple[str, str] | None:
+    """Return what the two results differ in and the remedy, or None if they can be pooled."""
     if isinstance(result, GlobalExplanation):
-        remedy = "Pool gaps apart from global ASVs, and use the same `loss` and `target` in all."
-        return {("units", remedy): (result.measure, tuple(result.end_labels))}
-    targets = None if result.targets is None else result.targets.tolist()
-    return {
-        ("rows", "Explain the same rows with each model, or join different ones with concat."): [
-            [format_value(cell) for cell in row] for row in result.feature_values
-        ],
-        ("classes", "Explain the same class with each model, by setting `target`."): (
-            result.values.shape,
-            targets,
-        ),
-    }
+        if (result.measure, *result.end_labels) != (first.measure, *first.end_labels):
+            return "units", "Pool gaps apart from global ASVs, with the same `loss` and `target`."
+    elif _cells(result) != _cells(first):
+        return "rows", "Explain the same rows with each model, or join different ones with concat."
+    elif result.values.shape != first.values.shape or not np.array_equal(
+        result.targets, first.targets
+    ):
+        return "classes", "Explain the same class with each model, by setting `target`."
+    return None
+
+
+def _cells(explanation: Explanation) -> list[str]:
+    """Return the cells as text, in which missing ones equal each other."""
+    return list(map(format_value, explanation.feature_values.flat))

@@ -2,12 +2,12 @@
 
 try:
     from ._bars import bar, cumulative
+    from ._beeswarm import beeswarm
+    from ._dependence import dependence
     from ._diagnosis import diagnosis
     from ._fairness import fairness
-    from ._interactions import interactions
+    from ._heat_maps import interactions, paths
     from ._orderings import bounds, comparison
-    from ._paths import paths
-    from ._points import beeswarm, dependence
     from ._waterfall import waterfall
 except ImportError as error:
     raise ImportError(

@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._results import Explanation, GlobalExplanation
-from .._results._base import error_meaning, shown_errors
-from .._results.display._names import shorten_all, split_largest
+from .._results._errors import error_meaning, shown_errors
+from .._results.display._names import fold_others, shorten_all, split_largest
 from . import _matplotlib
 from ._fitting import LINE, escape, panel_size
 from ._input import check_result
-from ._matplotlib import INK, fold_others
+from ._matplotlib import INK
 
 _Result = Explanation | GlobalExplanation
 SMALLEST_NAME = 7  # points; it is better to name fewer features than to use a smaller font
@@ -58,8 +58,8 @@ def bar(
     labels, items = _labelled(results)
     if len({isinstance(item, Explanation) for item in items}) > 1:
         raise TypeError("Local and global ASVs have different units. Call bar once for each kind.")
-    local = isinstance(items[0], Explanation)
-    if local:
+    is_local = isinstance(items[0], Explanation)
+    if is_local:
         labels, items = _split_classes(labels, items)
     names = list(dict.fromkeys(name for item in items for name in item.feature_names))
     values, errors = np.full((2, len(items), len(names)), np.nan)
@@ -67,14 +67,11 @@ def bar(
     for i, item in enumerate(items):
         at = [positions[name] for name in item.feature_names]
         values[i, at], errors[i, at] = (
-            item.mean_absolute() if local else (item.values, shown_errors(item))
+            item.mean_absolute() if is_local else (item.values, shown_errors(item))
         )
-    kept, others = split_largest(np.nan_to_num(np.abs(values)).max(axis=0), max_features)
-    values = fold_others(values, kept, others)
-    errors = fold_others(errors, kept, others)
-    errors[:, len(kept) :] = np.nan  # Errors of different features are correlated.
+    kept, _ = split_largest(np.nan_to_num(np.abs(values)).max(axis=0), max_features)
+    names, values, errors = fold_others(names, values, errors, kept)
 
-    names = [names[j] for j in kept]
     height = 1.4 + values.shape[1] * (0.18 + 0.12 * len(items))
     ax = _matplotlib.given_or_new(ax, height, _matplotlib.width_for(names))
     colors = _matplotlib.distinct_colors(len(items))
@@ -82,16 +79,15 @@ def bar(
     handles = []
     for i, (value, error) in enumerate(zip(values, errors, strict=True)):
         y = np.arange(len(value)) + (i - (len(items) - 1) / 2) * thickness
-        has = ~np.isnan(value)
-        handles.append(ax.barh(y[has], value[has], height=thickness, color=colors[i]))
-        has &= error > 0
-        if has.any():
-            ax.errorbar(value[has], y[has], xerr=error[has], fmt="none", color=INK, elinewidth=1)
+        is_listed = ~np.isnan(value)
+        handles.append(ax.barh(y[is_listed], value[is_listed], height=thickness, color=colors[i]))
+        _matplotlib.error_bars(ax, value, y, error, are_sizes=is_local)
     ax.axvline(0, color=INK, linewidth=0.8)
-    _matplotlib.name_rows(ax, names, others)
+    _matplotlib.name_rows(ax, names)
     if footnote:
-        _matplotlib.footnote(ax, error_meaning(*items, averaged=local and max(map(len, items)) > 1))
-    _matplotlib.label_axes(ax, "Mean |ASV|" if local else f"Global ASV ({_measure(items)})")
+        meaning = error_meaning(*items, averaged=is_local and max(map(len, items)) > 1)
+        _matplotlib.footnote(ax, _matplotlib.on_zeros(*items), meaning)
+    _matplotlib.label_axes(ax, "Mean |ASV|" if is_local else f"Global ASV ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 
@@ -181,7 +177,8 @@ def _largest_apart(sizes: np.ndarray, distance: float) -> np.ndarray:
 def _labelled(results: Any) -> tuple[list[str], list[Any]]:
     """Return legend labels, of which a lone result has none, and the results."""
     if isinstance(results, Mapping):
-        labels, items = [str(label) for label in results], list(results.values())
+        labels = [str(label) for label in results]
+        items = list(results.values())
     else:
         items = list(results) if isinstance(results, list | tuple) else [results]
         labels = [f"Result {i + 1}" for i in range(len(items))] if len(items) > 1 else []
@@ -204,7 +201,7 @@ def _split_classes(labels: list[str], items: list[Explanation]) -> tuple[list[st
         if item.values.ndim == 3:
             classes = [f"{item._target_noun} {name}" for name in item._classes()]
         named += [", ".join(filter(None, [label, name])) for name in classes]
-    return named if any(named) else [], [part for item in items for part in item._per_class()]
+    return named if any(named) else [], [each for item in items for each in item._per_class()]
 
 
 def _measure(results: list[GlobalExplanation]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._results import Diagnosis
-from .._results.display._names import count, split_largest
+from .._results.display._names import split_largest
 from .._results.display._numbers import format_share
 from . import _matplotlib
 from ._input import check_result
@@ -65,16 +65,18 @@ def diagnosis(
         (drawn["no ordering"],) = ax.plot(sizes[:, 1], y, "o", markerfacecolor="white", **style)
         (drawn["reversed"],) = ax.plot(sizes[:, 2], y, "x", **style)
     _matplotlib.name_rows(ax, names)
-    beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK}
+    beside: Any = {"xycoords": ax.get_yaxis_transform(), "color": INK, "va": "center"}
+    beside |= {"xytext": (4, 0), "textcoords": "offset points"}
     beside["size"] = min(_matplotlib.font_size("small"), ax.get_yticklabels()[0].get_fontsize())
     for place, error in enumerate(errors):
-        _matplotlib.write(ax, format_share(error), (1, place), **beside)
-    _matplotlib.write(ax, "error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
+        ax.annotate(format_share(error), (1, place), **beside)
+    ax.annotate("error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
     ax.set_ylim(top=-1.3)
     ax.set_xlim(left=0)
     ax.set_xlabel("Mean |ASV|")
     _matplotlib.legend(ax, [*drawn.values()], [*drawn])
-    left_out = f" Not shown: {count(len(others), 'smaller feature')}." if len(others) else ""
     if footnote:
-        _matplotlib.footnote(ax, f"Overall error: {format_share(result.error)}.{left_out}")
+        overall = f"Overall error, with the model as given: {format_share(result.error)}."
+        notes = [_matplotlib.not_shown(len(others)), _matplotlib.on_zeros(result), overall]
+        _matplotlib.footnote(ax, *notes)
     return ax

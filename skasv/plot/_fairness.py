@@ -6,14 +6,18 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._results._fairness_report import TOO_FEW_ROWS, FairnessReport
-from .._results.display._names import format_group
+from .._results.display._names import check_count, format_group
 from . import _matplotlib
 from ._input import check_result
 from ._matplotlib import BLUE, GREY, INK, RED
 
 
 def fairness(
-    report: FairnessReport, *, max_groups: int | None = 12, ax: Axes | None = None
+    report: FairnessReport,
+    *,
+    max_groups: int | None = 12,
+    footnote: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw each group's raw gap, the part that is resolved, and the mean ASV that is left.
 
@@ -26,6 +30,8 @@ def fairness(
     report : FairnessReport
     max_groups : int or None, default=12
         How many groups to draw. Flagged groups are kept first, and then the largest.
+    footnote : bool, default=True
+        Whether to say under the plot what the intervals cover.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -47,18 +53,17 @@ def fairness(
     ['0 (100 rows)', '1 (100 rows)']
     """
     check_result(report, FairnessReport, "unresolved_discrimination")
-    if max_groups is not None and not (isinstance(max_groups, int | np.integer) and max_groups > 0):
-        raise ValueError(f"max_groups must be a positive integer or None; got {max_groups!r}.")
+    if max_groups is not None:
+        check_count("max_groups", max_groups)
     flagged = report.flagged_groups
     sizes = report.group_sizes
     kept = sorted(sizes, key=lambda group: (group not in flagged, -sizes[group]))[:max_groups]
     groups = [group for group in sizes if group in kept]
-    raw, resolved, left, errors = (
+    lowest, highest = np.array([report.group_intervals()[group] for group in groups]).T
+    raw, resolved, asvs = (
         np.array([by_group[group] for group in groups])
-        for by_group in (report.raw_gap, report.resolved, report.by_group, report.group_uncertainty)
+        for by_group in (report.raw_gap, report.resolved, report.by_group)
     )
-    intervals = report.group_intervals()
-    reach = np.array([intervals[group][1] for group in groups]) - left
     is_flagged = np.array([group in flagged for group in groups])
     y = np.arange(len(groups))
 
@@ -66,16 +71,15 @@ def fairness(
     bars = {
         "raw gap": (y - 0.25, raw, INK),
         "resolved part": (y, resolved, GREY),
-        "mean ASV": (y[~is_flagged] + 0.25, left[~is_flagged], BLUE),
-        "mean ASV, flagged": (y[is_flagged] + 0.25, left[is_flagged], RED),
+        "mean ASV": (y[~is_flagged] + 0.25, asvs[~is_flagged], BLUE),
+        "mean ASV, flagged": (y[is_flagged] + 0.25, asvs[is_flagged], RED),
     }
     drawn: dict[str, Any] = {
         label: ax.barh(places, values, height=0.23, color=colour)
         for label, (places, values, colour) in bars.items()
         if np.isfinite(values).any()
     }
-    if (known := np.isfinite(errors)).any():
-        ax.errorbar(left[known], y[known] + 0.25, xerr=reach[known], fmt="none", color="black")
+    _matplotlib.error_bars(ax, asvs, y + 0.25, (highest - lowest) / 2, False, "black")
     limit = report.min_effect
     drawn["below min_effect"] = ax.axvspan(-limit, limit, color="0.92", zorder=0)
     ax.axvline(0, color=INK, linewidth=0.8)
@@ -91,4 +95,6 @@ def fairness(
         ax, f"Mean {output}, less everyone's", ", ".join(report.sensitive) + shown
     )
     _matplotlib.legend(ax, list(drawn.values()), list(drawn))
+    if footnote:
+        _matplotlib.footnote(ax, "Lines are 95% intervals, and take the model as given.")
     return ax

@@ -17,7 +17,10 @@ from matplotlib.transforms import Bbox
 
 from .._results.display._names import shorten_all
 
-LETTER, DIGIT, LINE = 0.55, 0.64, 1.2  # widths and a height, as shares of the font's size
+# The width of a letter and of a digit, and the height of a line, as shares of the font's size.
+LETTER = 0.55
+DIGIT = 0.64
+LINE = 1.2
 LONGEST_NAME = 70  # characters
 SMALLEST_FONT = 5  # the least that journals accept
 NAMES_SHARE = 0.42  # of a narrow panel, at most
@@ -64,7 +67,8 @@ class Labels(ticker.Formatter):
     """
 
     def __init__(self, names: list[str], depth: float):
-        self.names, self.depth = names, depth
+        self.names = names
+        self.depth = depth
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         return dict(enumerate(self.fitted())).get(round(x), "")
@@ -78,6 +82,7 @@ class Labels(ticker.Formatter):
         return [fitted.get(round(x), "") for x in values]
 
     def pitch(self) -> float:
+        """Return the distance between two neighbouring labels."""
         axis: Any = self.axis
         return _length(axis) / abs(np.diff(axis.get_view_interval()).item())
 
@@ -141,7 +146,9 @@ class Within(ticker.Locator):
     """Another locator's ticks between two ends."""
 
     def __init__(self, inner: ticker.Locator, low: float, high: float):
-        self.inner, self.low, self.high = inner, low, high
+        self.inner = inner
+        self.low = low
+        self.high = high
 
     def __call__(self) -> Any:
         ticks = [tick for tick in self.inner() if self.low <= tick <= self.high]
@@ -149,10 +156,12 @@ class Within(ticker.Locator):
 
 
 def room_below(ax: Axes) -> float:
+    """Return the width that a legend or a footnote may take under the x axis."""
     return 0.72 * panel_size(ax)[0]  # the rest is for margins and a colour bar
 
 
 def _bottom(ax: Any, renderer: Any) -> float:
+    """Return, in pixels, the lower edge of the x axis with its labels."""
     axis = ax.xaxis.get_tightbbox(renderer)
     return ax.bbox.y0 if axis is None else min(axis.y0, ax.bbox.y0)
 

@@ -1,6 +1,5 @@
 """What all the plots share: colours, their Axes, and labels in which text appears as typed."""
 
-from collections.abc import Sized
 from typing import Any
 
 import matplotlib as mpl
@@ -11,6 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
+from .._results import FIXED_BY
 from .._results.display._names import count, shorten, shorten_all
 from ._fitting import (
     DIGIT,
@@ -29,7 +29,10 @@ from ._fitting import (
     wrap,
 )
 
-BLUE, RED, GREY, INK = "#2878c8", "#d93a4f", "#a6a6a6", "#444444"
+BLUE = "#2878c8"
+RED = "#d93a4f"
+GREY = "#a6a6a6"
+INK = "#444444"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("skasv", [BLUE, RED]).with_extremes(bad=GREY)
 
 
@@ -78,14 +81,14 @@ def label_axes(ax: Axes, x: str | None = None, y: str | None = None) -> None:
 
 
 def upright_label(ax: Axes, text: str) -> str:
+    """Wrap a user's text to the height of the panel, for the y axis or a colour bar."""
     height = panel_size(ax)[1]
     room = height - 80 if height > 4 * 72 else 0.4 * height
     return escape(wrap(shorten(text, LONGEST_NAME), room, font_size("axes.labelsize")))
 
 
-def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
-    """Name the places 0, 1, 2, ... from the top down, with a last one for any ``others``."""
-    names = names + [count(len(others), "other feature")] * bool(len(others))
+def name_rows(ax: Axes, names: list[str]) -> None:
+    """Name the places 0, 1, 2, ... from the top down."""
     width = panel_size(ax)[0]
     size = font_size("ytick.labelsize")
     if width < 6 * 72 and LETTER * size * max(map(len, names)) > NAMES_SHARE * width:
@@ -93,7 +96,7 @@ def name_rows(ax: Axes, names: list[str], others: Sized = ()) -> None:
     ax.set_yticks(range(len(names)))
     ax.yaxis.set_major_formatter(RowNames(names, LINE))
     ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.tick_params(axis="y", length=0, labelsize=size)
+    ax.tick_params(axis="y", length=0, pad=6, labelsize=size)  # clear of a marker on the axis
 
 
 def name_columns(ax: Axes, names: list[str]) -> None:
@@ -141,25 +144,16 @@ def legend(ax: Axes, handles: list[Any], labels: list[str], **options: Any) -> N
 
 
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **colors: Any) -> Any:
+    """Scatter points, smaller if they are many, and as one image if they would bloat a file."""
     size = 22 if len(x) <= 200 else 9
     return ax.scatter(
         x, y, s=size, linewidths=0, plotnonfinite=True, rasterized=len(x) > 1000, **colors
     )
 
 
-def write(ax: Axes, text: str, at: tuple[float, float], **style: Any) -> None:
-    ax.annotate(text, at, (4, 0), textcoords="offset points", va="center", **style)
-
-
 def width_for(names: list[str]) -> float:
     """Return a figure width, in inches, that leaves room to draw beside these row names."""
     return max(7, 5.2 + 0.08 * max(len(literal(name)) for name in names))
-
-
-def fold_others(values: np.ndarray, kept: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the kept columns, followed by the sum of the others if there are any."""
-    rest = [np.nansum(values[:, others], axis=1)] if len(others) else []
-    return np.column_stack([values[:, kept], *rest])
 
 
 def distinct_colors(n: int) -> list[Any]:
@@ -169,7 +163,27 @@ def distinct_colors(n: int) -> list[Any]:
     return list(mpl.colormaps["turbo"](np.linspace(0.05, 0.95, n)))
 
 
-def footnote(ax: Axes, text: str) -> None:
+def footnote(ax: Axes, *sentences: str) -> None:
     """Write small print under the label of the x axis, and under a legend that stands there."""
-    if text := text.strip():
+    if text := " ".join(filter(None, sentences)):
         ax.add_artist(Footnote(text, color=INK))
+
+
+def not_shown(n_features: int) -> str:
+    """Return the footnote's sentence on the features for which there was no room, if any."""
+    return f"Not shown: {count(n_features, 'other feature')}." if n_features else ""
+
+
+def on_zeros(*results: Any) -> str:
+    """Return the footnote's sentence on fixed features, since a picture may travel alone."""
+    has_any = any(FIXED_BY in caveat for result in results for caveat in result.caveats)
+    return "Features that earlier ones fix get zero; the caveats name them." if has_any else ""
+
+
+def error_bars(
+    ax: Axes, x: np.ndarray, y: np.ndarray, errors: np.ndarray, are_sizes: bool, color: Any = INK
+) -> None:
+    """Draw the errors that are known and not zero. Those of sizes stop at zero."""
+    if (is_drawn := errors > 0).any():
+        reach = np.array([np.minimum(errors, x) if are_sizes else errors, errors])[:, is_drawn]
+        ax.errorbar(x[is_drawn], y[is_drawn], xerr=reach, fmt="none", color=color, elinewidth=1)

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from .._results import GlobalExplanation
-from .._results._base import error_meaning
 from .._results._bounds import KEEPS_SIGN, SIGN_IN_DOUBT, Bounds
 from .._results._comparison import FAILS, UNCLEAR, OrderingComparison
+from .._results._errors import error_meaning
 from .._results.display._names import count, split_largest
 from . import _matplotlib
 from ._input import for_class, one_class
@@ -75,7 +75,8 @@ def comparison(
     for k, (color, marker) in enumerate(styles):
         place = y + 0.7 * ((k + 0.5) / n_orderings - 0.5)
         values = conclusions.values[k, kept]
-        ax.errorbar(values, place, xerr=conclusions.errors[k, kept], fmt="none", color=color)
+        errors = conclusions.errors[k, kept]
+        _matplotlib.error_bars(ax, values, place, errors, result._is_averaged, color)
         handles += ax.plot(values, place, marker, color=color, markersize=4)
     labels = list(map(str, result.explanations))
     for verdict, shade in _SHADES.items():
@@ -87,7 +88,7 @@ def comparison(
     _matplotlib.legend(ax, handles, labels)
     if footnote:
         meaning = error_meaning(*result.explanations.values(), averaged=result._is_averaged)
-        _matplotlib.footnote(ax, _left_out(others) + meaning)
+        _matplotlib.footnote(ax, _matplotlib.not_shown(len(others)), meaning)
     return ax
 
 
@@ -139,7 +140,7 @@ def bounds(
     y = np.arange(len(kept))
 
     one_row = len(result) == 1
-    notes = _left_out(others)
+    notes = [_matplotlib.not_shown(len(others)), _matplotlib.on_zeros(result)]
     is_clear = result._keeps_sign()[0, kept] | (not one_row)
     ax.barh(y, high - low, 0.56, low, color=np.where(is_clear, BLUE, GREY), alpha=0.55)
     ax.use_sticky_edges = False
@@ -149,12 +150,13 @@ def bounds(
         named[ranges[color]] = Line2D([], [], color=color, alpha=0.55, lw=7, solid_capstyle="butt")
     if one_row:
         for end, errors in ((low, result.low_uncertainty), (high, result.high_uncertainty)):
-            ax.errorbar(end, y, xerr=errors[0, kept], fmt="none", color=INK, elinewidth=1)
-        notes += error_meaning(result.explanation)
+            _matplotlib.error_bars(ax, end, y, errors[0, kept], are_sizes=False)
+        notes.append(error_meaning(result.explanation))
     _matplotlib.legend(ax, list(named.values()), list(named))
-    notes += " Found by a search: the true bounds may be wider." * (not result.is_exhaustive)
+    if not result.is_exhaustive:
+        notes.append("Found by a search: the true bounds may be wider.")
     if footnote:
-        _matplotlib.footnote(ax, notes)
+        _matplotlib.footnote(ax, *notes)
     return ax
 
 
@@ -172,7 +174,3 @@ def _feature_rows(ax: Axes | None, result: Any, kept: np.ndarray, inches_each: f
         label += for_class(explanation)
     _matplotlib.label_axes(ax, label)
     return ax
-
-
-def _left_out(others: np.ndarray) -> str:
-    return f"Not shown: {count(len(others), 'smaller feature')}. " * bool(len(others))

@@ -3,27 +3,33 @@
 When the ordering has layers, the ASVs of the first layers add up to v(those features) - v(none).
 So the running sum after a layer is itself a prediction, made from the features above it, and the
 plot marks it. Within a layer the running sum has no such meaning, and the steps go by size.
+
+The labels find their size and their place each time that they are drawn. Only then is the size of
+the Axes known, since a figure may be resized or laid out after plotting.
 """
 
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.text import Annotation
 
 from .._results import Explanation
-from .._results._base import error_meaning, shown_errors
+from .._results._errors import error_meaning, shown_errors
 from .._results.display._names import count, format_value, join_names, split_largest
 from .._results.display._numbers import format_estimates, format_number, resolution_of
 from . import _matplotlib
-from ._fitting import LETTER, panel_size
+from ._fitting import LETTER, LINE, SMALLEST_FONT, escape, panel_size
 from ._input import for_class, one_class
-from ._matplotlib import BLUE, GREY, RED
-from ._waterfall_labels import BarLabel, Mark, Room
+from ._matplotlib import BLUE, GREY, INK, RED
 
 _BAR = 0.66  # of a line's height
 _BAND = "#f1f3f6"  # behind a layer
-_HOW_TO_READ = "Each box is what the model would expect, knowing only the features above it. "
+_GAP = 4.0  # points between a label and its bar
+_WIDEST_LABEL = 0.55  # of the Axes; the bars need the rest
+_HOW_TO_READ = "Each box is what the model would expect, knowing only the features above it."
 
 
 class _Step(NamedTuple):
@@ -132,10 +138,11 @@ def waterfall(
     _matplotlib.name_rows(ax, [name_at.get(place, "") for place in range(y[-1] + 1)])
     ax.set_yticks(y)
     ax.set_ylim(y_of_marks[-1] + 0.75, -1.75)
-    ax.spines["left"].set_visible(False)
+    ax.spines["left"].set_visible(ax.spines["right"].get_visible())  # a user's frame stays whole
     _matplotlib.label_axes(ax, "Model output" + for_class(explanation))
     if footnote:
-        _matplotlib.footnote(ax, (_HOW_TO_READ if is_causal else "") + error_meaning(explanation))
+        notes = [_HOW_TO_READ if is_causal else "", _matplotlib.on_zeros(explanation)]
+        _matplotlib.footnote(ax, *notes, error_meaning(explanation))
     margin = 0.05 * (np.ptp(edges) or abs(edges[0]) or 1.0)
     ax.add_artist(Room(labels, marks, ax.set_xlim(edges.min() - margin, edges.max() + margin)))
     return ax
@@ -202,3 +209,94 @@ def _captions(names: list[str], band_of_feature: np.ndarray, n_letters: int) -> 
         so_far = count(int((band_of_feature <= band).sum()), "feature")
         captions.append(fitting(f"{start} {join_names(added, 4)}", f"knowing {so_far}", so_far))
     return [*captions, fitting("prediction, knowing everything", "prediction")]
+
+
+class BarLabel(Annotation):
+    """Text beside a bar from ``low`` to ``high``, on the side that has room for it."""
+
+    margin = _GAP / 2  # from the edges of the Axes
+
+    def __init__(self, text: str, low: float, high: float, y: float, size: float):
+        super().__init__(escape(text), (high, y), (_GAP, 0), textcoords="offset points")
+        self.set(va="center", in_layout=False, size=size, annotation_clip=False)
+        self.low = low
+
+    def draw(self, renderer: Any) -> None:
+        """Move the text to its place, within the Axes."""
+        ax: Any = self.axes
+        point = renderer.points_to_pixels(1)
+        width = self.get_window_extent(renderer).width
+        (low, _), (high, _) = ax.transData.transform([(self.low, 0), (self.xy[0], 0)])
+        first = ax.bbox.x0 + self.margin * point
+        last = ax.bbox.x1 - self.margin * point - width
+        start = self.start(low - _GAP * point - width, high + _GAP * point, first, last)
+        self.xyann = (min(max(start, first), last) - high) / point, 0
+        super().draw(renderer)
+
+    def start(self, left: float, right: float, first: float, last: float) -> float:
+        """Choose where the text starts, in pixels. It fits between ``first`` and ``last``."""
+        return right if last - right >= min(left - first, 0) else left
+
+
+class Mark(BarLabel):
+    """A box on the line of the running sum, with what the model would expect at that point."""
+
+    margin = 1.25 * _GAP  # with room for the box
+
+    def __init__(self, text: str, x: float, y: float, size: float, is_last: bool):
+        super().__init__(text, x, x, y, size)
+        box = {"boxstyle": "round,pad=0.32,rounding_size=0.7", "edgecolor": INK, "linewidth": 0.7}
+        self.set_bbox(box | {"facecolor": INK if is_last else "white"})
+        self.set_color("white" if is_last else "black")
+
+    def start(self, left: float, right: float, first: float, last: float) -> float:
+        return (left + right) / 2
+
+
+class Room(Artist):
+    """Makes room for the labels, and so is drawn before them.
+
+    It shrinks their font in a small panel. It then widens the x axis until each fits beside its
+    bar, unless the user has set the limits.
+    """
+
+    def __init__(self, labels: list[BarLabel], marks: list[Mark], limits: tuple[float, float]):
+        super().__init__()
+        self.set(zorder=-np.inf, in_layout=False)
+        self.labels = labels
+        self.marks = marks
+        self.largest_font = float(labels[0].get_fontsize())
+        self.tight = limits
+        self.last = limits
+
+    def draw(self, renderer: Any) -> None:
+        ax: Any = self.axes
+        self._fit_font(ax, renderer)
+        if ax.get_xlim() == self.last:
+            self._widen(ax, renderer)
+
+    def _fit_font(self, ax: Any, renderer: Any) -> None:
+        pitch = ax.bbox.height / np.ptp(ax.get_ylim()) / renderer.points_to_pixels(1)
+        widest = max(label.get_window_extent(renderer).width for label in self.labels)
+        by_width = float(self.labels[0].get_fontsize()) * _WIDEST_LABEL * ax.bbox.width / widest
+        by_height = pitch / (1.1 * LINE)  # a little more than a line, for the marks' boxes
+        for text in [*self.labels, *self.marks]:
+            text.set_fontsize(max(min(self.largest_font, by_width, by_height), SMALLEST_FONT))
+
+    def _widen(self, ax: Any, renderer: Any) -> None:
+        gaps = renderer.points_to_pixels(2 * _GAP)
+        widths = np.array([label.get_window_extent(renderer).width for label in self.labels])
+        needed = (widths + gaps) / ax.bbox.width
+        lows, highs = np.array([(label.low, label.xy[0]) for label in self.labels]).T
+        left, right = self.tight
+        span = right - left
+        # The least widening, to the right if possible, as multiples of the span.
+        widenings = [
+            (s * more, (1 - s) * more) for more in np.arange(0, 3, 0.05) for s in (0, 1, 0.5)
+        ]
+        for to_left, to_right in widenings:
+            start = left - to_left * span
+            end = right + to_right * span
+            if (np.maximum(lows - start, end - highs) >= needed * (end - start)).all():
+                break
+        self.last = ax.set_xlim(start, end)

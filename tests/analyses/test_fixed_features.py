@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
-from skasv import AsymmetricShapleyExplainer
+from skasv import AsymmetricShapleyExplainer, plot
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,18 @@ def test_the_result_and_the_diagnosis_name_the_cause_of_each_zero(explainer, ord
     assert causes(result) == expected
     printed = " ".join(repr(explainer.diagnose(orders[:4])).split())
     assert all(cause in printed for cause in expected) and "explain_paths" in printed
+
+
+@pytest.mark.parametrize("draw", [plot.waterfall, plot.bar, plot.beeswarm])
+def test_a_plot_says_that_some_zeros_have_a_cause(explainer, orders, draw):
+    ax = draw(explainer.explain(orders[:4]), ax=Figure().subplots())
+    assert "earlier ones fix" in ax.texts[-1].get_text()
+
+
+def test_a_cause_that_is_fixed_itself_passes_the_credit_on(orders):
+    X = orders[["net", "city", "zone", "total"]].assign(total=orders.net + 7 * (orders.zone == "N"))
+    result = fitted(X, [["net", "city"], "zone", "total"]).explain(X[:2])
+    assert causes(result) == ["'zone' is fixed by 'city'", "'total' is fixed by 'net' and 'city'"]
 
 
 def test_no_cause_is_claimed_for_rows_that_break_the_rule(explainer, orders):

@@ -71,7 +71,8 @@ def points(ax, i=0):
 
 def rendered(ax):
     """The strings in the saved picture, once matplotlib has made new ticks."""
-    ax.figure.canvas.draw()
+    ax.figure.set_layout_engine("none")  # which would take most of the time
+    ax.figure.draw_without_rendering()
     ax.xaxis.reset_ticks()
     ax.yaxis.reset_ticks()
     picture = io.StringIO()
@@ -103,6 +104,11 @@ def test_bar_of_rows_shows_the_mean_size_and_its_standard_error():
     assert_allclose(bars(ax)[0].datavalues, [2])
     assert_allclose(error_bars(ax)[0], [[1, 3]])
     assert_allclose(error_bars(plot.bar(local([[-3]], "a")))[0], [[2.99, 3.01]])
+
+
+def test_the_error_bar_of_a_size_stops_at_zero():
+    rough = replace(local([[-3]], "a"), uncertainty=np.array([[5.0]]))
+    assert_allclose(error_bars(plot.bar(rough))[0], [[0, 8]])
 
 
 def test_unknown_and_zero_errors_are_not_drawn():
@@ -207,7 +213,8 @@ def test_one_row_with_a_zero_value_can_be_drawn(cell):
     explanation = one_feature([cell])
     axes = [plot.waterfall(explanation), plot.beeswarm(explanation)]
     for ax in [*axes, plot.dependence(explanation, 0, color=0)]:
-        ax.figure.canvas.draw()
+        ax.figure.set_layout_engine("none")
+        ax.figure.draw_without_rendering()
         assert ax.get_xlim()[0] < ax.get_xlim()[1]
 
 

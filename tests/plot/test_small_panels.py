@@ -69,20 +69,13 @@ def check_nothing_overlaps(figure):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("name", PLOTS)
-def test_nothing_overlaps_at_three_and_a_half_inches(name):
-    ax = PLOTS[name](ax=Figure((3.5, 3.2), layout="constrained").subplots())
-    check_nothing_overlaps(ax.figure)
-
-
-@pytest.mark.filterwarnings("error::UserWarning")
 def test_nothing_overlaps_in_a_small_causal_waterfall():
     ax = plot.waterfall(LAYERED, ax=Figure((3.5, 3.2), layout="constrained").subplots())
     check_nothing_overlaps(ax.figure)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_nothing_overlaps_in_a_grid_with_titles():
+def test_nothing_overlaps_in_a_grid_of_titled_panels_of_three_and_a_half_inches():
     figure = Figure((7, 9.5), layout="constrained")
     for (name, draw), ax in zip(PLOTS.items(), figure.subplots(3, 2).flat, strict=True):
         draw(ax=ax).set_title(name)

@@ -19,6 +19,7 @@ SIZES = st.floats(1e-12, 1e12)
         (0.123456, 0.0234, "+0.123 ± 0.023"),
         (-0.123456, 0.0996, "-0.12 ± 0.10"),
         (139.1488, 194.2048, "+140 ± 190"),
+        (-0.0001, 0.0234, "0.000 ± 0.023"),
         (123456.7, 2345, "+123,500 ± 2,300"),
         (1.2341e-7, 2.34e-9, "+1.234e-07 ± 2.3e-09"),
         (0.123456, 0, "+0.1235"),
@@ -43,7 +44,11 @@ def test_rounding_moves_a_value_by_a_small_part_of_its_error(size, relative_erro
 
 
 def test_a_tiny_value_is_not_followed_past_the_fourth_digit_of_the_largest():
-    assert format_estimates([0.25, 8.2e-6], [0.03, 9e-6]) == ["+0.250 ± 0.030", "+0.0000 ± 0.0001"]
+    assert format_estimates([0.25, 8.2e-6], [0.03, 9e-6]) == ["+0.250 ± 0.030", "0.0000 ± 0.0001"]
+
+
+def test_a_sum_of_others_with_no_known_error_is_not_written_as_if_exact():
+    assert format_estimates([0.12345, 0.54321], [0.2, np.nan]) == ["+0.12 ± 0.20", "+0.54"]
 
 
 def one_row(values, uncertainty, base):
@@ -60,7 +65,7 @@ def last_cells(result):
 
 def test_an_exact_sum_can_be_followed_by_eye_and_has_no_word_on_errors():
     exact = one_row([0.25, 1e-17], 0.0, base=1000.5)
-    assert last_cells(exact) == ["1,000.5000", "+0.2500", "+0.0000", "1,000.7500"]
+    assert last_cells(exact) == ["1,000.5000", "+0.2500", "0.0000", "1,000.7500"]
     assert "rror" not in exact._repr_html_()
 
 

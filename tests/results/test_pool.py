@@ -90,8 +90,8 @@ def test_the_spread_is_added_to_the_mean_variance():
     assert_allclose(pooled.std_errors, 1.5)
 
 
-def test_rows_and_layers_are_kept_and_a_caveat_on_the_model_is_lifted():
-    layered = local(layer_of_feature=np.arange(2), caveats=["It takes the model as given.", "B."])
+def test_rows_layers_and_caveats_are_kept():
+    layered = local(layer_of_feature=np.arange(2), caveats=["B."])
     pooled = pool([layered, layered])
     assert pooled.data.equals(layered.data) and pooled.caveats == ["B."]
     assert_array_equal(pooled.layer_of_feature, [0, 1])

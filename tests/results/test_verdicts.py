@@ -61,6 +61,7 @@ def test_a_comparison_of_global_values_keeps_their_signs_and_has_no_rows():
     assert list(frame["rank_two"]) == [1, 2, 3]
     difference = result.difference("two", "one")
     assert isinstance(difference, GlobalExplanation)
+    assert difference.caveats[1:] == ["Both."]
     assert_allclose([difference.values, difference.uncertainty], [[0, -1, -1.5], PAIRED[0]])
     assert "Both.\nUnder 'one': one\nUnder 'two': two" in repr(result)
     assert result.to_html().count("<img") == 1

@@ -23,6 +23,12 @@ def join_names(names: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def join_phrases(phrases: Sequence[str], most: int = 5) -> str:
+    """Return "a; b; and 7 more", for phrases that may hold a comma or an "and" themselves."""
+    rest = [f"and {len(phrases) - most:,} more"] if len(phrases) > most else []
+    return "; ".join([*phrases[:most], *rest])
+
+
 def format_value(value: Any) -> str:
     """Write one cell of the user's table."""
     if is_missing(value):
@@ -40,14 +46,36 @@ def format_group(group: Any) -> str:
     return ", ".join(map(format_value, group if isinstance(group, tuple) else [group]))
 
 
+def check_count(name: str, n: Any) -> int:
+    """Refuse anything but a positive integer for a parameter that says how many to show."""
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"{name} must be a positive integer; got {n!r}.")
+    return int(n)
+
+
 def split_largest(sizes: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the positions of the ``limit`` largest sizes, largest first, and of the rest."""
-    if limit is None:
-        limit = len(sizes)
-    elif not isinstance(limit, int | np.integer) or limit < 1:
-        raise ValueError(f"max_features must be a positive integer or None; got {limit!r}.")
+    limit = len(sizes) if limit is None else check_count("max_features", limit)
     order = np.argsort(-sizes, kind="stable")
     return order[:limit], order[limit:]
+
+
+def fold_others(
+    names: Sequence[str], values: np.ndarray, errors: np.ndarray, kept: np.ndarray
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Return the ``kept`` features along the last axis, and then the sum of any others.
+
+    That sum's error is unknown, since the errors of different features are correlated.
+    """
+    labels = [names[j] for j in kept]
+    if len(kept) == len(names):
+        return labels, values[..., kept], errors[..., kept]
+    rest = np.nansum(np.delete(values, kept, axis=-1), axis=-1, keepdims=True)
+    return (
+        [*labels, count(len(names) - len(kept), "other feature")],
+        np.append(values[..., kept], rest, axis=-1),
+        np.append(errors[..., kept], np.nan * rest, axis=-1),
+    )
 
 
 def shorten(text: str, width: int = 40) -> str:

@@ -14,6 +14,8 @@ ERROR_DIGITS = 2
 EXACT_DIGITS = 4
 # An error this much smaller than a value is only the rounding of sums of float64.
 ROUNDING = 1e-12
+# A difference this much smaller than the values is the rounding of the many sums behind them.
+NEGLIGIBLE = 1e-9
 # Past these, scientific notation is shorter and easier to read.
 MOST_DECIMALS = 6
 LARGEST_IN_FULL = 1e9
@@ -37,6 +39,7 @@ def format_number(value: float, error: float = 0.0, *, signed: bool = False) -> 
             decimals = max(decimals, 0)  # zeros in place of exact digits would save no room
 
     rounded = round(float(value), decimals)
+    sign = sign if rounded else ""  # what is rounded to zero may have had either sign
     if decimals <= MOST_DECIMALS and max(abs(value), error) < LARGEST_IN_FULL:
         return f"{rounded:{sign}z,.{max(decimals, 0)}f}"
     if rounded == 0:
@@ -74,6 +77,8 @@ def resolution_of(values: Any, errors: Any) -> float:
     can be followed by eye, but at least those of its second digit, and all their whole digits.
     """
     sizes = np.nan_to_num(np.abs(values))
+    if not np.isnan(errors).all():  # a sum of others, whose error is unknown, is not exact
+        sizes = np.where(np.isnan(errors), 0, sizes)
     if not sizes.any():
         return 0.0
     largest = sizes.argmax()

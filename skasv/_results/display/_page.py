@@ -16,8 +16,8 @@ PRINTED_LINES = 20
 PAGE_LINES = 200
 DRAWN_ROWS = 3  # get a plot each on a page, which is read rather than searched
 LONGEST_CELL = 40
-LONGEST_NAME_IN_A_PAIR = 18  # so that two fit a cell
 LONGEST_SETTING = 120
+FIXED_BY = "fixed by"  # the words by which plots know a caveat that names the cause of a zero
 
 
 class PageTable(NamedTuple):
@@ -61,11 +61,6 @@ class Page(NamedTuple):
 def most_lines(brief: bool) -> int:
     """Return how many lines a table may have, in print or on a whole page."""
     return PRINTED_LINES if brief else PAGE_LINES
-
-
-def most_pairs(brief: bool) -> int:
-    """Return how many pairs of features a table may list. Most of them are weak, so fewer do."""
-    return 12 if brief else 50
 
 
 def left_out(n: int, noun: str = "smaller feature", method: str = "to_frame") -> str:

@@ -27,6 +27,11 @@ def row_positions(key: Any, n_rows: int, index: Any) -> np.ndarray:
     return rows
 
 
+def by_target(values: np.ndarray) -> np.ndarray:
+    """Return the values in the shape (n_rows, n_targets, n_features)."""
+    return np.atleast_3d(values).swapaxes(1, 2)
+
+
 def is_reordered(index: Any, other: Any) -> bool:
     return not index.equals(other) and set(index) == set(other)
 

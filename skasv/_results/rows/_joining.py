@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-SETTINGS_SEPARATOR = " / "
+from .._errors import SETTINGS_SEPARATOR
 
 
 def check_comparable(results: Sequence[Any], noun: str) -> None:

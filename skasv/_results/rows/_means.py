@@ -4,10 +4,7 @@ The noise of the draws averages out over rows, but the sampler's error does not.
 absolute values the noise would even count as importance, so it is taken out.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.special import stdtrit
 
 # Noise alone almost never reaches this many standard errors, and adds under 1e-5 of one to the
 # expected size of a value that does.
@@ -52,46 +49,10 @@ def mean_signed(
     """Return the mean along the first axis, and its standard error."""
     if len(values) == 1:
         return values[0], uncertainty[0]
-    return values.mean(axis=0), np.sqrt(sum(_variances_of_mean(values, std_errors, uncertainty)))
+    return values.mean(axis=0), np.sqrt(sum(variances_of_mean(values, std_errors, uncertainty)))
 
 
-class GroupMeans(NamedTuple):
-    """Arrays with one entry for each group along their first axis.
-
-    ``differences`` are from the reference group, and their intervals reach ``margins`` each way.
-    """
-
-    means: np.ndarray
-    errors: np.ndarray
-    differences: np.ndarray
-    margins: np.ndarray
-
-
-def group_means(
-    arrays: list[np.ndarray], group_of_row: np.ndarray, reference: int, level: float
-) -> GroupMeans:
-    """Compare each group's mean with that of the ``reference`` group.
-
-    ``arrays`` are the values, their noise and their uncertainty, each of shape (n_rows, n_targets,
-    n_features). The intervals are Welch's, since a small group measures its own spread roughly.
-    """
-    sizes = np.bincount(group_of_row)
-    by_group = [[array[group_of_row == group] for array in arrays] for group in range(len(sizes))]
-    means = np.array([values.mean(axis=0) for values, _, _ in by_group])
-    of_rows, of_sampler = np.stack([_variances_of_mean(*group) for group in by_group], axis=1)
-    variances = of_rows + of_sampler
-
-    of_difference = variances + variances[reference]
-    roughness = of_rows**2 / np.maximum(sizes - 1, 1)[:, None, None]
-    roughness = roughness + roughness[reference]
-    freedom = np.divide(of_difference**2, roughness, out=np.ones(means.shape), where=roughness > 0)
-    freedom[roughness == 0] = np.inf
-    margins = stdtrit(freedom, (1 + level) / 2) * np.sqrt(of_difference)
-    margins[reference] = 0
-    return GroupMeans(means, np.sqrt(variances), means - means[reference], margins)
-
-
-def _variances_of_mean(
+def variances_of_mean(
     values: np.ndarray, std_errors: np.ndarray, uncertainty: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a mean's variance from the choice of rows, NaN for one, and from the sampler."""

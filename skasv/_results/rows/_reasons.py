@@ -1,13 +1,17 @@
 """Each row's leading reasons: the values that can be told from zero, in order of strength."""
 
+import warnings
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
+from .._errors import check_level, shown_errors
+from .._frames import long_columns, require
+from ..display._names import check_count
 from ..display._numbers import ROUNDING
-from ._indexing import find_name
+from ._indexing import by_target, find_name
 
 Wording = Mapping[str, str | tuple[str, str]]
 
@@ -24,17 +28,36 @@ class Reasons(NamedTuple):
     is_tied: np.ndarray
 
 
-def by_target(values: np.ndarray) -> np.ndarray:
-    """Return the values in the shape (n_rows, n_targets, n_features)."""
-    return np.atleast_3d(values).swapaxes(1, 2)
+def reasons_frame(result: Any, k: int, by: str, level: float, wording: Wording | None) -> Any:
+    """Return the frame that ``top`` describes, for the explanation ``result``."""
+    pandas = require("pandas", "top")
+    errors = shown_errors(result)
+    reasons = find_reasons(result.values, errors, result.base_values, k, by, check_level(level))
+    arrays = result._long_arrays()
+    lines = long_columns(result, arrays, reasons.row, reasons.target, feature=reasons.feature)
+    if np.isnan(np.fmax(lines["std_error"], lines["uncertainty"])).any():
+        warnings.warn(
+            "Some of these reasons have unknown errors, and may be noise. Raise max_evals.",
+            stacklevel=3,
+        )
+    ahead_of = {
+        "feature": {"rank": reasons.rank + 1},
+        "base_value": {"tied_with_next": reasons.is_tied},
+    }
+    if wording is not None:
+        words = _words_for(result.feature_names, wording, has_all_features=not result.n_omitted)
+        ahead_of["feature"]["reason"] = words[reasons.feature, (lines["value"] < 0).astype(int)]
+    columns: dict[str, Any] = {}
+    for name, cells in lines.items():  # inserting into a frame would take longer than the rest
+        columns |= ahead_of.get(name, {}) | {name: cells}
+    return pandas.DataFrame(columns, copy=False)
 
 
 def find_reasons(
     values: np.ndarray, errors: np.ndarray, base_values: np.ndarray, k: int, by: str, level: float
 ) -> Reasons:
     """Return up to ``k`` reasons for each row and class, as ``Explanation.top`` describes them."""
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-        raise ValueError(f"k must be a positive integer; got {k!r}.")
+    check_count("k", k)
     if by not in _RANKINGS:
         raise ValueError(f"by must be one of {list(_RANKINGS)}; got {by!r}.")
     tail = (1 - level) / 2
@@ -92,7 +115,7 @@ def _error_of_difference(
     return np.sqrt(first + second + 2 * opposed)
 
 
-def words_for(names: list[str], wording: Wording, has_all_features: bool) -> np.ndarray:
+def _words_for(names: list[str], wording: Wording, has_all_features: bool) -> np.ndarray:
     """Return each feature's words for raising and for lowering the output, of shape (n, 2)."""
     if not isinstance(wording, Mapping):
         raise TypeError(f"wording must be a dict from a feature's name to text; got {wording!r}.")
