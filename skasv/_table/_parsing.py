@@ -24,6 +24,7 @@ _GROUP_MARKS = re.compile(r"['\u2019\s]")
 # With a comma between groups of three digits (or two, as in India), and a decimal point.
 _AMERICAN = re.compile(r"([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d+)?([eE][-+]?\d+)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
+_MINUS = re.compile(r"^\s*[-\u2212]|[-\u2212]\W*$")  # in what stands before the digits
 _SIGNS = re.compile(r"[-+\u2212()\s]")
 
 # dateutil takes nearly any number for a date, so only text with the look of one goes to it.
@@ -50,8 +51,9 @@ def unit_of(text: str) -> str:
 def read_number(text: str) -> tuple[float, float]:
     """Read the first number with a decimal point, and with a decimal comma."""
     before, digits, after = split_number(text)
+    in_brackets = before.count("(") > before.count(")") and before.lstrip().startswith("(")
     # Accounts write a debt as (5.00) or 5.00-.
-    is_negative = any(sign in before for sign in "-\u2212(") or after.strip() == "-"
+    is_negative = bool(_MINUS.search(before)) or in_brackets or after.strip() == "-"
 
     def read(digits: str) -> float:
         digits = _GROUP_MARKS.sub(",", digits)

@@ -27,7 +27,7 @@ SPELLINGS = {
     "percent": "{:.2f}%".format,
     "unit": "{:.2f}m2".format,
     "abbreviation": "Rs.{:.2f}".format,
-    "sentence": "about {:.8e} a year".format,
+    "sentence": "pre-tax (est.): {:.8e} a year".format,
 }
 FORMATS = [
     "%Y-%m-%d",

@@ -1,7 +1,8 @@
-"""A model that reads the index is refused, wherever that first shows; others never notice it."""
+"""A model that reads the index or another time zone is refused; others never notice either."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from spies import explainer
@@ -48,3 +49,15 @@ def test_a_random_model_is_not_said_to_read_the_index():
     rng = np.random.default_rng(0)
     with pytest.warns(UserWarning, match="It is random"):
         explainer(lambda X: rng.normal(size=len(X))).fit(X[::-1])
+
+
+OSLO = pd.DataFrame({"t": pd.date_range("2024-03-01", periods=50, freq="7h", tz="Europe/Oslo")})
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas])
+def test_another_time_zone_is_refused_only_if_the_model_reads_the_clock(convert):
+    rows = convert(OSLO[:3].assign(t=OSLO["t"].dt.tz_convert("Asia/Tokyo")))
+    by_instant = explainer(lambda X: (X["t"] - OSLO["t"][0]).dt.total_seconds(), "marginal")
+    assert_allclose(by_instant.fit(OSLO).explain(rows).predictions, [0, 25_200, 50_400])
+    with pytest.raises(ValueError, match=r"'t' has another time zone than in fit \(Europe/Oslo\)"):
+        explainer(lambda X: X["t"].dt.hour, "marginal").fit(OSLO).explain(rows)
