@@ -30,7 +30,7 @@ class Reading(TypedDict):
     convention : int
         0 for a decimal point or the month first, and 1 for a decimal comma or the day first.
     is_settled : bool
-        Whether some training cell ruled the other convention out.
+        Whether training ruled the other convention out, or showed that it makes no difference.
     units : list of str
         What may stand around a number. A cell with other text is not read.
     zone : str or None
@@ -76,6 +76,9 @@ def learn_reading(
             "and is ordered by the numbers alone. If those are different units, convert them to "
             "one; if the cells are labels, name the column in categorical_features."
         )
+    # With three digits after every point, the two conventions differ only in their scale.
+    if any(np.allclose(1000 * both[is_read, k], both[is_read, 1 - k]) for k in (0, 1)):
+        reading["is_settled"] = True
     if not reading["is_settled"] and (doubt := _ambiguity(reading, texts, both)):
         _warn(f"Column {name!r} is ambiguous, since no cell settles {doubt}")
     return reading, numbers

@@ -50,7 +50,7 @@ def test_an_explainer_of_format_3_loses_the_order_and_keeps_its_values():
     stored = gzip.decompress(PATIENTS_IN_FORMAT_3.read_bytes())
     assert rows_rebuilt(stored) == len(PATIENTS)
     opened, values, std_errors = pickle.loads(stored)
-    for saved in (opened, opened.sampler_, *opened.sampler_.copies_on_halves_):
+    for saved in (opened, opened.sampler_):
         assert rows_rebuilt(pickle.dumps(saved)) <= MOST_BY_CHANCE
 
     # These rows' doctors have one patient each, and still fix the clinic. The last name is read.

@@ -24,6 +24,7 @@ SPELLINGS = {
     "french": lambda x: f"{x:,.2f} €".translate(str.maketrans(",.", "\u202f,")),
     "swiss": lambda x: f"CHF {x:,.2f}".replace(",", "'"),
     "accounts": lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}",
+    "three decimals": "{:.3f}".format,
     "percent": "{:.2f}%".format,
     "unit": "{:.2f}m2".format,
     "abbreviation": "Rs.{:.2f}".format,
