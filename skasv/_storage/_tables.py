@@ -1,9 +1,10 @@
 """The state of tables in formats 1 to 3.
 
-Two things have changed. Text that holds numbers was spelt anew when it was drawn, and now becomes
-the closest training cell. And equally common levels were listed in the order of the rows, so that
-the k-th name, address and note made up a person. Stored samplers know levels only by their codes,
-so the codes stay, and the cells change places among those that the sampler does not tell apart.
+Three things have changed. Arrow's columns were described by hand, and now are in Arrow's format.
+Text that holds numbers was spelt anew when it was drawn, and now becomes the closest training cell.
+And equally common levels were listed in the order of the rows, so that the k-th name, address and
+note made up a person. Stored samplers know levels only by their codes, so the codes stay, and the
+cells change places among those that the sampler does not tell apart.
 """
 
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ def sampler_to_format_4(state: State) -> State:
     ops = operations(table["library"])
     for k, column in enumerate(table["columns"]):
         if column["decoding"] == "levels" and len(rare := _exchangeable_levels(state, k)):
-            cells = ops.labels(ops.restore(column["stored"]))
+            cells = ops.level_keys(ops.restore(column["stored"]))
             order = np.arange(len(cells))
             order[rare] = sorted(rare, key=lambda code: content_hash(cells[code]))
             table["columns"][k] = _reordered(ops, column, order)
@@ -51,18 +52,22 @@ def engine_to_format_4(engine: State, sampler: Any = None) -> State:
     for k, column in enumerate(table["columns"]):
         if column["decoding"] != "levels" or not of_sampler:
             continue
-        cells = ops.labels(ops.restore(column["stored"]))
+        cells = ops.level_keys(ops.restore(column["stored"]))
         if FEW_ROWS * len(cells) <= engine["summary"]["n_rows"]:
             continue
         code_of = {cell: code for code, cell in enumerate(cells)}
-        wanted = ops.labels(ops.restore(of_sampler["columns"][k]["stored"]))
+        wanted = ops.level_keys(ops.restore(of_sampler["columns"][k]["stored"]))
         order = np.array([code_of[cell] for cell in wanted])
         table["columns"][k] = _reordered(ops, column, order)
         if shortcut and (inputs := shortcut["cells"]):  # what the model reads of each level
             pairs = zip(inputs["examples"], inputs["columns"], strict=True)
             examples = [numbers[order] if source == k else numbers for numbers, source in pairs]
             shortcut = shortcut | {"cells": inputs | {"examples": examples}}
-    return engine | {"table": table, "shortcut": shortcut}
+    model = engine["model"]
+    if stored := model.get("stored"):  # the drawn rows that show whether the model has changed
+        columns = [_cells_to_format_4(ops, column) for column in stored["rows"]["columns"]]
+        model = model | {"stored": stored | {"rows": stored["rows"] | {"columns": columns}}}
+    return engine | {"table": table, "shortcut": shortcut, "model": model}
 
 
 def _reordered(ops: ArrayColumns, column: State, order: np.ndarray) -> State:
@@ -79,9 +84,11 @@ def _column_to_format_4(ops: ArrayColumns, old: State) -> State:
     column = {field: old[field] for field in ("name", "decoding", "holds")}
     column["keys"] = old["keys"] if old["decoding"] == "nearest" else None
     if "stored" in old:
-        column["stored"] = old["stored"]
+        column["stored"] = _cells_to_format_4(ops, old["stored"])
     else:  # format 1 kept the frame library's own object, which for Arrow had chunks
-        support = ops.whole(old["support"]) if isinstance(ops, ArrowColumns) else old["support"]
+        support = old["support"]
+        if hasattr(support, "chunks"):
+            support = ArrowColumns().without_chunks(support)
         column["stored"] = ops.store(support)
     if "reading" in old:
         return column | {"decoding": "seen"} | _reading_to_format_4(old["reading"])
@@ -89,6 +96,29 @@ def _column_to_format_4(ops: ArrayColumns, old: State) -> State:
     if is_number and (np.abs(old["keys"][np.isfinite(old["keys"])]) >= EXACT_INTEGERS).any():
         return column | {"decoding": "seen"}
     return column
+
+
+def _cells_to_format_4(ops: ArrayColumns, old: State) -> State:
+    """Convert the stored cells of a column, if Arrow holds them for itself or for pandas."""
+    if isinstance(ops, ArrowColumns):
+        return ops.store(_arrow_array(ops.pa, old))
+    if old.get("type") == "arrow":
+        return old | {"array": _cells_to_format_4(ArrowColumns(), old["array"])}
+    return old
+
+
+def _arrow_array(pa: Any, old: State) -> Any:
+    """Formats 2 and 3 named a type, or the function of pyarrow that makes it and the arguments."""
+    name = old["type"]
+    if name == "foreign":
+        return old["array"]
+    if name == "dictionary":
+        codes, levels = (_arrow_array(pa, old[part]) for part in ("codes", "levels"))
+        return pa.DictionaryArray.from_arrays(codes, levels, ordered=old["ordered"])
+    dtype = getattr(pa, name)(*old["arguments"]) if "arguments" in old else pa.type_for_alias(name)
+    if old["values"].dtype == object:
+        return pa.array(old["values"].tolist(), dtype)
+    return pa.array(old["values"], mask=old["missing"]).view(dtype)
 
 
 def _reading_to_format_4(old: State) -> State:

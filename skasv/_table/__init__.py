@@ -33,10 +33,3 @@ __all__ = [
     "is_record_batch",
     "utc_offsets",
 ]
-
-
-def upgrade_table(state: dict | None) -> dict | None:
-    """Until the samplers call ``sampler_to_format_4``."""
-    from .._storage._tables import _to_format_4
-
-    return state and _to_format_4(state)

@@ -8,12 +8,12 @@ refused with a message that names the column and a value.
 import warnings
 from numbers import Integral
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from ._columns import ColumnSchema, all_bools, examples_of, word_for_all
-from ._libraries import ArrayColumns, Plain, is_missing
+from ._libraries import ArrayColumns, Plain
+from ._text import warn_of_respelling
 from ._times import at_midnight
 
 
@@ -27,7 +27,9 @@ def align_column(ops: ArrayColumns, column: Any, schema: ColumnSchema) -> Any:
     if (held, holds) == ("text", "numbers"):
         column = _numbers_as_text(ops, column, schema)
     elif held in ("text", "mixed values") and schema["decoding"] == "levels":
-        _warn_of_respelling(ops.distinct(column), schema)
+        seen = set(schema["keys"])
+        if unseen := [cell for cell in ops.distinct(column) if cell not in seen]:
+            warn_of_respelling(unseen, schema["keys"], schema["name"])
     if ops.same_dtype(column, like):
         return column
     may_round = ops.kind(like) == "float" and holds == "numbers"
@@ -125,28 +127,3 @@ def _numbers_as_text(ops: ArrayColumns, column: Any, schema: ColumnSchema) -> An
 
 def _shortest(number: Any) -> str:
     return str(number).removesuffix(".0")
-
-
-def _warn_of_respelling(values: list[Any], schema: ColumnSchema) -> None:
-    """A new level that differs from an old one only in case, spaces or type is likely a slip."""
-    seen = set(schema["keys"])
-    unseen = [value for value in values if value not in seen]
-    if not unseen:
-        return
-    spellings = {_folded(key): key for key in schema["keys"] if not is_missing(key)}
-    value = next((value for value in unseen if _folded(value) in spellings), None)
-    if value is not None:
-        old = spellings[_folded(value)]
-        look_alike = normalize("NFC", repr(old)) == normalize("NFC", repr(value))
-        show = ascii if look_alike else repr
-        warnings.warn(
-            f"Column {schema['name']!r} holds {show(value)}, but fit saw only {show(old)}. It "
-            "reaches the model as it is, and counts as a new level. If the two mean the same, "
-            "spell them alike.",
-            UserWarning,
-            stacklevel=2,
-        )
-
-
-def _folded(value: Any) -> str:
-    return "".join(normalize("NFKC", str(value)).casefold().split())

@@ -18,7 +18,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 
 from ._libraries import EXACT_INTEGERS, ArrayColumns, is_missing
-from ._text import Reading, learn_reading, read_texts, warn_of_lost_thousands
+from ._text import Reading, learn_reading, read_texts, warn_of_lost_thousands, warn_of_respelling
 
 MAX_LEVELS = 2_000_000  # each costs memory in every sampler
 TIMES = ("dates", "dates with a time zone", "durations")
@@ -127,9 +127,9 @@ def learn_column(
         return _learn_large_numbers(ops, column, name)
     is_plain = kind in ("float", "integer") or all(type(cell) is float for cell in column)
     if kind == "float":
-        coded = np.where(_nan_beside_null(ops, column, numbers), SENTINEL, numbers)
-        if np.isnan(coded).any() and np.isnan(coded).sum() < np.isnan(numbers).sum():
-            numbers = coded  # the column has both nulls and NaN
+        coded = _with_nan_as_sentinel(ops, column, numbers)
+        if 0 < np.isnan(coded).sum() < np.isnan(numbers).sum():  # it has both nulls and NaN
+            numbers = coded
             is_plain = False
     if is_plain:
         # The least or a missing cell, since the first of every column would make up a whole row.
@@ -147,7 +147,7 @@ def content_hash(cell: Any) -> bytes:
 
 def _count_cells(ops: ArrayColumns, column: Any) -> tuple[list[Any], np.ndarray, Any]:
     """Return the distinct cells, commonest first: as plain values, counts and a column."""
-    cells = ops.labels(column)
+    cells = ops.level_keys(column)
     counts = Counter(cells)
     distinct = sorted(counts, key=lambda cell: (-counts[cell], content_hash(cell)))
     row_of = {cell: row for row, cell in enumerate(cells)}
@@ -173,6 +173,8 @@ def _learn_labels(
             f"Column {name!r} has {len(cells):,} levels, and the limit is {MAX_LEVELS:,}. "
             "Drop it if it is an identifier, or fit on a sample of the rows."
         )
+    if holds in ("text", "mixed values"):
+        warn_of_respelling(cells, cells, name)
     return schema
 
 
@@ -187,7 +189,7 @@ def _floats_are_exact(ops: ArrayColumns, column: Any, numbers: np.ndarray) -> bo
 
 def _learn_large_numbers(ops: ArrayColumns, column: Any, name: Any) -> ColumnSchema:
     """Describe numbers with more digits than float64 holds, such as identifiers."""
-    row_of = {cell: row for row, cell in enumerate(ops.labels(column))}
+    row_of = {cell: row for row, cell in enumerate(ops.level_keys(column))}
     present = sorted(cell for cell in row_of if not is_missing(cell))
     cells = present + sorted(filter(is_missing, row_of), key=str)
     support = ops.take(column, np.array([row_of[cell] for cell in cells]))
@@ -237,7 +239,7 @@ def codes_of_cells(ops: ArrayColumns, schema: ColumnSchema) -> dict[Any, float]:
     if schema["decoding"] == "levels":
         code_of = {cell: float(code) for code, cell in enumerate(schema["keys"])}
     else:
-        code_of = dict(zip(ops.labels(schema["support"]), schema["keys"].tolist(), strict=True))
+        code_of = dict(zip(ops.level_keys(schema["support"]), schema["keys"].tolist(), strict=True))
     for seen, other in ((None, np.nan), (np.nan, None)):  # if training had one, it stands for both
         if seen in code_of:
             code_of.setdefault(other, code_of[seen])
@@ -262,7 +264,7 @@ def encode_numbers(ops: ArrayColumns, schema: ColumnSchema, column: Any) -> np.n
     """Return the codes of a column of numbers or times."""
     numbers = ops.numbers(column)
     if schema["decoding"] == "nearest" and ops.kind(schema["support"]) == "float":
-        return np.where(_nan_beside_null(ops, column, numbers), SENTINEL, numbers)
+        return _with_nan_as_sentinel(ops, column, numbers)
     return numbers
 
 
@@ -277,10 +279,9 @@ def _numbers_of(schema: ColumnSchema, cells: list[Any]) -> np.ndarray:
     return np.array([np.nan if is_missing(cell) else float(cell - origin) for cell in cells])
 
 
-def _nan_beside_null(ops: ArrayColumns, column: Any, numbers: np.ndarray) -> np.ndarray:
-    """Mark the NaN cells of a column whose library tells them from nulls."""
-    is_nan = np.isnan(numbers)
-    return is_nan & ~ops.export(column).missing if is_nan.any() else is_nan
+def _with_nan_as_sentinel(ops: ArrayColumns, column: Any, numbers: np.ndarray) -> np.ndarray:
+    """Leave the code NaN to the nulls, in a column whose library tells them from NaN."""
+    return np.where(np.isnan(numbers) & ~ops.export(column).missing, SENTINEL, numbers)
 
 
 # Storage
@@ -298,5 +299,5 @@ def restore_column(ops: ArrayColumns, state: dict[str, Any]) -> ColumnSchema:
     schema: Any = {field: value for field, value in state.items() if field != "stored"}
     schema["support"] = ops.restore(state["stored"])
     if schema["decoding"] == "levels":
-        schema["keys"] = ops.labels(schema["support"])
+        schema["keys"] = ops.level_keys(schema["support"])
     return schema

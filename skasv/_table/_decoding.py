@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._columns import ColumnSchema
+from ._libraries import Plain
 from ._schema import Table
 from ._times import cell_like
 
@@ -62,12 +63,13 @@ def _new_cells(table: Table, k: int, codes: np.ndarray, neighbours: Any) -> Any:
     if k in table.time_grids:
         times = table.time_grids[k].nearest(codes)
         if kind == "time":
-            return ops.from_times(times, neighbours)
+            zone = "UTC" if table.dates.get(k) else None
+            return ops.from_plain(Plain(times, np.isnat(times), zone), neighbours)
         cells = list(map(cell_like, times.astype(np.int64).tolist(), ops.values(neighbours)))
     else:
         pairs = zip(_within_dtype(table, k, codes).tolist(), ops.values(neighbours), strict=True)
         cells = [_number_like(number, like, table.decimal_places[k]) for number, like in pairs]
-    return ops.from_cells(cells, neighbours)
+    return ops.from_plain(Plain.of_cells(cells), neighbours)
 
 
 def _number_like(number: float, example: Any, places: int | None) -> Any:

@@ -1,4 +1,8 @@
-"""Features, the players of the game: single columns, time steps, or declared groups of them."""
+"""Features, the players of the game: single columns, time steps, or declared groups of them.
+
+Each feature gets one Shapley value, and its columns are always known or hidden together. This
+module also finds the columns and features that users name in parameters.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -9,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..ordering._parse import as_list
-from . import is_missing
+from ._libraries import is_missing
 
 MAX_FEATURES = 2000
 
@@ -57,6 +61,7 @@ class Features:
 
     @classmethod
     def learn(cls, column_names: list[Any] | None, shape: tuple[int, ...], groups: Any) -> Self:
+        """Find the features, from the shape of one row and the user's groups of columns."""
         labels = column_names or [f"x{k}" for k in range(shape[0])]
         if groups is not None and not isinstance(groups, Mapping):
             raise ValueError(
@@ -142,9 +147,9 @@ class Features:
             return cells
         shown = np.empty((len(cells), len(self)), dtype=object)
         for feature in range(len(self)):
-            own = cells[:, of_column == feature]
+            block = cells[:, of_column == feature]
             labels = [self.labels[k] for k in np.flatnonzero(self.of_label == feature)]
-            shown[:, feature] = own[:, 0] if own.shape[1] == 1 else _describe(own, labels)
+            shown[:, feature] = block[:, 0] if block.shape[1] == 1 else _describe(block, labels)
         return shown
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from ._alignment import cast_safely
-from ._decoding import decode
+from ._decoding import decode, positions_in_support
 from ._libraries import EXACT_INTEGERS
 from ._schema import Table
 
@@ -127,9 +127,9 @@ class Rows:
             return decode(self.table, k, codes)
         # Known cells are taken from the column itself, so no conversion can touch them.
         is_own = codes.view(np.uint64) == _OWN_CELL
-        if k in self._level_pools:
-            pool = self._level_pools[k]
-            position = np.where(is_own, 0, codes).astype(np.intp)
+        if k in self._pools:
+            pool = self._pools[k]
+            position = positions_in_support(self.table.columns[k], np.where(is_own, 0, codes))
         else:
             pool = self._append(k, decode(self.table, k, codes[~is_own]))
             position = np.cumsum(~is_own) - 1
@@ -145,12 +145,12 @@ class Rows:
         return ops.concat(column, cells if cast is None else cast)
 
     @cached_property
-    def _level_pools(self) -> dict[int, Any]:
-        """For each column of levels that needs them: its own cells, and then training's."""
+    def _pools(self) -> dict[int, Any]:
+        """For each column that is drawn only as training's cells: its own, and then those."""
         return {
             k: self._append(k, schema["support"])
             for k, schema in enumerate(self.table.columns)
-            if schema["decoding"] == "levels" and not self._columns_given_by_codes[k]
+            if schema["decoding"] in ("levels", "seen") and not self._columns_given_by_codes[k]
         }
 
     @cached_property
@@ -159,9 +159,8 @@ class Rows:
         ops = self.table.ops
         is_given = np.zeros(self.codes.shape, dtype=bool)
         for k, (column, schema) in enumerate(zip(self.columns, self.table.columns, strict=True)):
-            if schema["decoding"] in ("seen", "nearest"):
-                continue
-            if not ops.same_dtype(column, schema["support"]):
+            is_rounded = schema["decoding"] in ("seen", "nearest")
+            if is_rounded or not ops.same_dtype(column, schema["support"]):
                 continue
             codes = self.codes[:, k]
             kind = ops.kind(column)

@@ -174,7 +174,7 @@ class Table:
         codes = np.empty((len(columns[0]), len(columns)))
         for k, (column, schema) in enumerate(zip(columns, self.columns, strict=True)):
             if code_of := self._codes_of_cells.get(k):
-                codes[:, k] = encode_labels(schema, code_of, self.ops.labels(column))
+                codes[:, k] = encode_labels(schema, code_of, self.ops.level_keys(column))
             else:
                 codes[:, k] = encode_numbers(self.ops, schema, column)
         return codes

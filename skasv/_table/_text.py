@@ -3,14 +3,18 @@
 Amounts such as "USD 5120.50" seldom repeat, so as unordered levels they would teach a sampler
 nothing. A *reading* gives each cell a number to be ordered by. It serves learning alone: the model
 gets the cells themselves, so a wrong guess here can cost precision but never makes up a cell.
+
+Where a column looks like the result of a slip in typing or in reading a file, a warning names it.
 """
 
 import warnings
 from collections import Counter
 from typing import Any, Literal, TypedDict
+from unicodedata import normalize
 
 import numpy as np
 
+from ._libraries import is_missing
 from ._parsing import read_date, read_moment, read_number, split_number, unit_of
 from ._times import zone_name
 
@@ -95,7 +99,8 @@ def check_convention(reading: Reading, texts: list[str], name: Any) -> None:
     if not (doubt := _ambiguity(reading, texts, both)):
         return
     is_read = np.isfinite(both)
-    by_ours, by_other = is_read[:, reading["convention"]], is_read[:, 1 - reading["convention"]]
+    by_ours = is_read[:, reading["convention"]]
+    by_other = is_read[:, 1 - reading["convention"]]
     if by_other.sum() > by_ours.sum():
         raise ValueError(
             f"Column {name!r} holds {texts[(by_other & ~by_ours).argmax()]!r}, so it is not spelt "
@@ -141,8 +146,9 @@ def _read_both_ways(reading: Reading, texts: list[str]) -> np.ndarray:
     """Return an array of shape (n_texts, 2), with a column for each convention."""
     if reading["of"] == "dates":
         return np.reshape([read_date(text) for text in texts], (-1, 2))
-    units, unread = {"", *reading["units"]}, (np.nan, np.nan)
-    return np.reshape([read_number(t) if unit_of(t) in units else unread for t in texts], (-1, 2))
+    units = {"", *reading["units"]}
+    numbers = [read_number(text) if unit_of(text) in units else (np.nan, np.nan) for text in texts]
+    return np.reshape(numbers, (-1, 2))
 
 
 def _ambiguity(reading: Reading, texts: list[str], both: np.ndarray) -> str | None:
@@ -151,9 +157,9 @@ def _ambiguity(reading: Reading, texts: list[str], both: np.ndarray) -> str | No
     if not differs.any():
         return None
     first = differs.argmax()
-    values, doubt = both[first], "the marks for thousands and decimals"
-    if reading["of"] == "dates":
-        values, doubt = values.astype("M8[s]").astype("M8[D]"), "day and month"
+    is_date = reading["of"] == "dates"
+    values = both[first].astype("M8[s]").astype("M8[D]") if is_date else both[first]
+    doubt = "day and month" if is_date else "the marks for thousands and decimals"
     return (
         f"{doubt}: {texts[first]!r} is read as {values[reading['convention']]}, but may mean "
         f"{values[1 - reading['convention']]}. Parse the column yourself to settle it."
@@ -173,6 +179,25 @@ def warn_of_lost_thousands(numbers: np.ndarray, name: Any) -> None:
             f"Column {name!r} holds whole numbers up to {whole.max():g} beside small ones such as "
             f"{fractions[0]:.3f}. If that point marks thousands, read the file again and say so."
         )
+
+
+def warn_of_respelling(cells: list[Any], levels: list[Any], name: Any) -> None:
+    """A cell that differs from a commoner level only in case, spaces or type is likely a slip."""
+    usual_spelling = {_folded(level): level for level in reversed(levels) if not is_missing(level)}
+    for cell in cells:
+        usual = usual_spelling.get(_folded(cell), cell)
+        if not is_missing(cell) and cell != usual:
+            show = ascii if normalize("NFC", repr(usual)) == normalize("NFC", repr(cell)) else repr
+            _warn(
+                f"Column {name!r} holds {show(cell)}, and fit saw {show(usual)}. Each reaches the "
+                "model as it is, and they count as two levels. If they mean the same, spell them "
+                "alike."
+            )
+            return
+
+
+def _folded(cell: Any) -> str:
+    return "".join(normalize("NFKC", str(cell)).casefold().split())
 
 
 def _warn(message: str) -> None:

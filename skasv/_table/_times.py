@@ -1,4 +1,8 @@
-"""Dates and durations as seconds, and drawn seconds as dates and durations."""
+"""Dates and durations as seconds, and drawn seconds as dates and durations.
+
+Samplers treat a time as a number. A drawn number is rounded to the resolution that training showed,
+so a column of whole days, or of 09:30 on the local clock, stays one.
+"""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +12,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-HOUR, DAY, WEEK = 3600, 86_400, 604_800
+HOUR = 3600
+DAY = 24 * HOUR
+WEEK = 7 * DAY
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Python's dates span the years 1 to 9999. The margin leaves room for rounding and time zones.
 _FIRST = (datetime.min.replace(tzinfo=UTC) - _EPOCH).total_seconds() + 2 * WEEK
@@ -97,8 +103,8 @@ def utc_offsets(seconds: np.ndarray, zone: str | None) -> np.ndarray:
     moments = np.nan_to_num(np.ravel(seconds)).clip(_FIRST, _LAST)
     # Looking up is slow, so ask about each moment only on the days when the clocks change.
     days, day = np.unique(moments // DAY * DAY, return_inverse=True)
-    offsets, changes = look_up(days)[day], look_up(days + DAY)[day]
-    changes = changes != offsets
+    offsets = look_up(days)[day]
+    changes = look_up(days + DAY)[day] != offsets
     offsets[changes] = look_up(moments[changes])
     return offsets.reshape(np.shape(seconds))
 
@@ -126,7 +132,8 @@ class TimeGrid:
     def learn(cls, times: np.ndarray, zone: str | None) -> Self:
         """Find the coarsest grid through some times, given in UTC and without missing ones."""
         times = times.astype(np.promote_types(times.dtype, f"{times.dtype.kind}8[s]"))
-        ticks, second = times.astype(np.int64), _ticks_per_second(times.dtype)
+        ticks = times.astype(np.int64)
+        second = _ticks_per_second(times.dtype)
         step, phase = _spacing(ticks, WEEK * second)
         on_clock = ticks + utc_offsets(as_seconds(times), zone) * second
         local_step, local_phase = _spacing(on_clock, WEEK * second)

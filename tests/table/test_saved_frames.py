@@ -96,7 +96,7 @@ def check_cells_arrive_unchanged(train, test, sampler="gaussian"):
     for n_known in (1, len(names) - 1):
         spy.calls.clear()
         fitted.coalition_value(test, names[:n_known])
-        del spy.calls[0]  # the stored rows, which show that the model is unchanged
+        del spy.calls[:-1]  # those that check the model, on stored rows or in another time zone
         for call in spy.calls:
             got, given = (
                 {*zip(*(cells(X, name) for name in names[:n_known]), strict=True)}
@@ -257,8 +257,11 @@ def test_dates_are_not_guessed_from_anything_else(test, sort):
 
 @pytest.mark.parametrize("spelling", [" São Paulo", "são paulo", "São\xa0Paulo", "Sa\u0303o Paulo"])
 def test_a_level_that_is_spelled_otherwise_gets_a_warning(spelling):
-    with pytest.warns(UserWarning, match=r"but fit saw only 'S(ã|\\xe3)o Paulo'"):
+    message = r"and fit saw 'S(ã|\\xe3)o Paulo'"
+    with pytest.warns(UserWarning, match=message):
         check_cells_arrive_unchanged(*pair(["São Paulo", "Lima"], [spelling]))
+    with pytest.warns(UserWarning, match=message):
+        explainer(Spy()).fit(pd.DataFrame({"city": [spelling, "São Paulo", "São Paulo", None]}))
 
 
 @pytest.mark.parametrize("sampler", ["gaussian", "mixture"])

@@ -76,7 +76,7 @@ def test_a_time_zone_survives_another_frame_library():
 
 def test_intervals_that_came_back_as_text():
     binned = X.assign(a=pd.cut(X["a"], [-9, 0, 9]))
-    with pytest.warns(UserWarning, match="but fit saw only Interval"):
+    with pytest.warns(UserWarning, match="and fit saw Interval"):
         explainer(reads_b).fit(binned).transform(binned[:2].astype({"a": str}))
 
 

@@ -1,4 +1,4 @@
-"""The column operations of polars, and of any other eager frame that narwhals knows."""
+"""The column operations of any eager frame that narwhals knows, and those special to polars."""
 
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 from ._numpy import ArrayColumns, Plain
 
 
-def _series(column: Any) -> Any:
-    return nw.from_native(column, series_only=True)
-
-
 class FrameColumns(ArrayColumns):
     """A column is a series of the frame's own library."""
 
     def __init__(self, backend: Any):
         self.backend = backend
+
+    def _series(self, column: Any) -> Any:
+        return nw.from_native(column, series_only=True)
+
+    def _native(self, series: Any) -> Any:
+        return series.to_native()
 
     def names(self, X: Any) -> list[Any]:
         return nw.from_native(X).columns
@@ -29,7 +31,7 @@ class FrameColumns(ArrayColumns):
         return nw.from_dict(named, backend=self.backend).to_native()
 
     def kind(self, column: Any) -> str:
-        dtype = _series(column).dtype
+        dtype = self._series(column).dtype
         if dtype.is_float() or dtype.is_integer():
             return "float" if dtype.is_float() else "integer"
         if dtype in (nw.Datetime, nw.Date, nw.Duration):
@@ -37,28 +39,28 @@ class FrameColumns(ArrayColumns):
         return "object" if dtype.is_decimal() else "level"
 
     def _listed(self, column: Any) -> list[Any]:
-        return _series(column).to_list()
+        return self._series(column).to_list()
 
     def _floats(self, column: Any) -> np.ndarray:
-        return _series(column).cast(nw.Float64).to_numpy()
+        return self._series(column).cast(nw.Float64).to_numpy()
 
     def times(self, column: Any) -> np.ndarray:
-        return _series(column).to_numpy()
+        return self._series(column).to_numpy()
 
     def take(self, column: Any, index: Any) -> Any:
-        return _series(column)[index].to_native()
+        return self._series(column)[index].to_native()
 
     def concat(self, first: Any, second: Any) -> Any:
         if not self.same_dtype(first, second):
             second = self.cast(second, first)
-        frames = [_series(column).alias("column").to_frame() for column in (first, second)]
+        frames = [self._series(column).alias("column").to_frame() for column in (first, second)]
         return nw.concat(frames)["column"].to_native()
 
     def widen(self, column: Any, to: type, like: Any) -> Any:
         if to is int and np.nanmax(np.abs(self.numbers(column)), initial=0) >= 2**63:
             return column
         dtypes: dict[type, Any] = {int: nw.Int64, float: nw.Float64, str: nw.String}
-        return _series(column).cast(dtypes[to]).to_native()
+        return self._native(self._series(column).cast(dtypes[to]))
 
     def adopt(self, values: np.ndarray) -> Any:
         if values.dtype.kind in "mM":  # polars has no unit between days and milliseconds
@@ -66,13 +68,16 @@ class FrameColumns(ArrayColumns):
         return nw.new_series("", values, backend=self.backend).to_native()
 
     def from_numbers(self, numbers: np.ndarray, like: Any) -> Any:
-        column = _series(self.adopt(numbers))
-        if _series(like).null_count():  # null and NaN differ here; draw the one seen in training
+        column = self._series(self.adopt(numbers))
+        if self._series(
+            like
+        ).null_count():  # null and NaN differ here; draw the one seen in training
             column = column.fill_nan(None)
         return self.cast(column.to_native(), like)
 
     def export(self, column: Any) -> Plain:
-        series, kind = _series(column), self.kind(column)
+        series = self._series(column)
+        kind = self.kind(column)
         missing = series.is_null().to_numpy()
         if kind == "time":
             return Plain(self.times(column), missing, getattr(series.dtype, "time_zone", None))
@@ -83,7 +88,8 @@ class FrameColumns(ArrayColumns):
     def receive(self, plain: Plain, like: Any) -> Any:
         if plain.values.dtype == object:
             return nw.new_series("", plain.typed_cells(), backend=self.backend).to_native()
-        column, nulls = _series(self.adopt(plain.values)), plain.nulls(self.export(like))
+        column = self._series(self.adopt(plain.values))
+        nulls = plain.nulls(self.export(like))
         if nulls.any():
             column = column.scatter(np.flatnonzero(nulls).tolist(), None)
         if plain.zone:
@@ -122,13 +128,12 @@ class PolarsColumns(FrameColumns):
             return like.clear(len(plain.missing))
         if like.dtype == self.pl.Object:
             return self.pl.Series(plain.values.tolist(), dtype=like.dtype)
-        cells = plain.typed_cells()
-        if any(type(cell) is int and abs(cell) >= 2**63 for cell in cells):
-            return self.pl.Series(cells, dtype=self.pl.Int128)
-        return self.pl.Series(cells)
+        dtype = self.pl.Int128 if plain.passes_int64() else None
+        return self.pl.Series(plain.typed_cells(), dtype=dtype)
 
     def store(self, column: Any) -> dict[str, Any]:
-        dtype, pl = column.dtype, self.pl
+        pl = self.pl
+        dtype = column.dtype
         name = dtype.base_type().__name__
         if dtype.is_nested() or not hasattr(pl, name) or name == "Extension":
             return super().store(column)
@@ -146,7 +151,8 @@ class PolarsColumns(FrameColumns):
     def restore(self, stored: dict[str, Any]) -> Any:
         if stored["type"] == "foreign":
             return super().restore(stored)
-        pl, values = self.pl, stored["values"]
+        pl = self.pl
+        values = stored["values"]
         dtype = getattr(pl, stored["type"])(**stored["arguments"])
         if "categories" in stored:
             name, namespace, physical = stored["categories"]

@@ -55,9 +55,17 @@ class Plain(NamedTuple):
             return [None if cell is None else float(cell) for cell in cells]
         return cells
 
+    def passes_int64(self) -> bool:
+        """Tell whether the objects are integers, of which some are too large for int64."""
+        return any(type(cell) is int and abs(cell) >= 2**63 for cell in self.typed_cells())
+
 
 class ArrayColumns:
-    """Columns of a numpy array; (steps, channels) are laid out step by step."""
+    """The operations on the columns of a numpy array; (steps, channels) are laid out step by step.
+
+    An instance holds no data, and is called ``ops`` wherever it is used. An argument named ``like``
+    is a training column, whose dtype and mark for missing cells the result takes.
+    """
 
     # Tables
 
@@ -89,11 +97,12 @@ class ArrayColumns:
     def limits(self, column: Any) -> tuple[float, float]:
         """Return the least and greatest float that a dtype of integers or decimals can hold."""
         name = str(self.dtype(column)).lower()  # every library spells these two alike
-        if found := re.search(r"(u?)int(\d+)", name):
-            beyond = 2.0 ** (int(found[2]) - (not found[1]))
-            return 0.0 if found[1] else -beyond, float(np.floor(np.nextafter(beyond, 0)))
-        if found := re.search(r"decimal\d*\(\D*(\d+), [a-z=]*(-?\d+)\)", name):
-            beyond, step = 10.0 ** (int(found[1]) - int(found[2])), 10.0 ** -int(found[2])
+        if integer := re.search(r"(?P<unsigned>u?)int(?P<bits>\d+)", name):
+            beyond = 2.0 ** (int(integer["bits"]) - (not integer["unsigned"]))
+            return 0.0 if integer["unsigned"] else -beyond, float(np.floor(np.nextafter(beyond, 0)))
+        if decimal := re.search(r"decimal\d*\(\D*(?P<digits>\d+), [a-z=]*(?P<places>-?\d+)", name):
+            step = 10.0 ** -int(decimal["places"])
+            beyond = 10.0 ** (int(decimal["digits"]) - int(decimal["places"]))
             most = min(beyond - step, float(np.nextafter(beyond, 0)))
             return -most, most
         return -np.inf, np.inf
@@ -103,7 +112,7 @@ class ArrayColumns:
         cells = self._listed(column)
         return [cell if type(cell) is str or not is_missing(cell) else None for cell in cells]
 
-    def labels(self, column: Any) -> list[Any]:
+    def level_keys(self, column: Any) -> list[Any]:
         """As ``values``, but NaN stays apart from None, as encoders keep it.
 
         Every NaN becomes the one object ``np.nan``, which a dict can find again.
@@ -174,12 +183,9 @@ class ArrayColumns:
     def from_numbers(self, numbers: np.ndarray, like: Any) -> Any:
         return self.adopt(numbers.astype(like.dtype, copy=False))
 
-    def from_times(self, times: np.ndarray, like: Any) -> Any:
-        return self.cast(self.adopt(times), like)
-
-    def from_cells(self, cells: list[Any], like: Any) -> Any:
-        """Make a column of the kind "object" from cells, none of them missing."""
-        return self.cast(self.receive(Plain.of_cells(cells), like), like)
+    def from_plain(self, plain: Plain, like: Any) -> Any:
+        """Make a column of just the dtype of ``like``, from times or objects that it can hold."""
+        return self.cast(self.receive(plain, like), like)
 
     # Between libraries
 
@@ -191,8 +197,9 @@ class ArrayColumns:
 
     def receive(self, plain: Plain, like: Any) -> Any:
         """Make a column from another library's, which spells missing cells as ``like`` does."""
-        values, missing = plain.values, plain.missing
-        kind, into_objects = values.dtype.kind, like.dtype == object
+        values, missing, _ = plain
+        kind = values.dtype.kind
+        into_objects = like.dtype == object
         if kind in "mM" and not (plain.zone or into_objects):
             return values
         if kind in "fiu" and not into_objects:

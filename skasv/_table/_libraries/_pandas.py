@@ -54,26 +54,27 @@ class PandasColumns(ArrayColumns):
         return isinstance(column.dtype, self.pd.ArrowDtype)
 
     def _to_arrow(self, column: Any) -> Any:
-        return ArrowColumns().whole(column.array.__arrow_array__())
+        return ArrowColumns().without_chunks(column.array.__arrow_array__())
 
     def _from_arrow(self, array: Any) -> Any:
         return self.pd.Series(self.pd.arrays.ArrowExtensionArray(array), copy=False)
 
     def same_dtype(self, first: Any, second: Any) -> bool:
-        own, other = first.dtype, second.dtype
-        if own is other:
+        if first.dtype is second.dtype:
             return True
-        if not type(own) is type(other) is self.pd.CategoricalDtype:
-            return bool(own == other)
+        if not type(first.dtype) is type(second.dtype) is self.pd.CategoricalDtype:
+            return bool(first.dtype == second.dtype)
         # pandas calls unordered categories equal even if their codes mean other levels.
-        levels = own.categories, other.categories
-        alike = own.ordered == other.ordered and levels[0].dtype == levels[1].dtype
+        levels = first.dtype.categories, second.dtype.categories
+        alike = first.dtype.ordered == second.dtype.ordered and levels[0].dtype == levels[1].dtype
         return alike and levels[0].equals(levels[1])
 
     def _listed(self, column: Any) -> list[Any]:
         if not isinstance(column.dtype, self.pd.CategoricalDtype):
             return super()._listed(column)
-        codes, levels, plain = column.array.codes.tolist(), column.dtype.categories.array, {}
+        codes = column.array.codes.tolist()
+        levels = column.dtype.categories.array
+        plain = {}
         for code in set(codes):  # each level just once
             cell = np.nan if code < 0 else levels[code]
             plain[code] = cell.item() if isinstance(cell, np.generic) else cell
@@ -138,17 +139,11 @@ class PandasColumns(ArrayColumns):
             return self._from_arrow(ArrowColumns().from_numbers(numbers, self._to_arrow(like)))
         return self.cast(self.adopt(numbers), like)
 
-    def from_times(self, times: np.ndarray, like: Any) -> Any:
-        if self._on_arrow(like):
-            return self._from_arrow(ArrowColumns().from_times(times, self._to_arrow(like)))
-        column = self.adopt(times)
-        zoned = isinstance(like.dtype, self.pd.DatetimeTZDtype)
-        return self.cast(column.dt.tz_localize("UTC") if zoned else column, like)
-
     def export(self, column: Any) -> Plain:
         if self._on_arrow(column):
             return ArrowColumns().export(self._to_arrow(column))
-        kind, missing = self.kind(column), column.isna().to_numpy()
+        kind = self.kind(column)
+        missing = column.isna().to_numpy()
         if kind == "time":
             present = column[~missing]
             zone = zone_name(present.iloc[0]) if len(present) else None
@@ -160,21 +155,20 @@ class PandasColumns(ArrayColumns):
         return Plain(column.to_numpy(), missing)
 
     def receive(self, plain: Plain, like: Any) -> Any:
-        values, missing, kind = plain.values, plain.missing, plain.values.dtype.kind
+        values, missing, zone = plain
+        kind = values.dtype.kind
         if self._on_arrow(like):
-            arrow, training = ArrowColumns(), self._to_arrow(like)
-            return self._from_arrow(arrow.receive(plain, training))
+            return self._from_arrow(ArrowColumns().receive(plain, self._to_arrow(like)))
         if kind == "O" or like.dtype == object:
             return self.adopt(self._as_objects(plain, like))
         if kind in "iu" and missing.any():
             return self.pd.Series(self.masked[kind](values, missing))
         column = self.adopt(np.where(missing, np.nan, values) if kind == "f" else values)
-        if plain.zone:
-            return column.dt.tz_localize("UTC").dt.tz_convert(zone_named(plain.zone))
-        return column
+        return column.dt.tz_localize("UTC").dt.tz_convert(zone_named(zone)) if zone else column
 
     def store(self, column: Any) -> dict[str, Any]:
-        pd, dtype = self.pd, column.dtype
+        pd = self.pd
+        dtype = column.dtype
         if isinstance(dtype, np.dtype):
             return {"type": "numpy"} | super().store(column.to_numpy())
         if self._on_arrow(column):
@@ -189,8 +183,8 @@ class PandasColumns(ArrayColumns):
             values = column.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return {"type": "nullable", "values": values, "missing": column.isna().to_numpy()}
         if isinstance(dtype, pd.SparseDtype):
-            dense, fill = self.store(column.sparse.to_dense()), pack_cells([dtype.fill_value])
-            return {"type": "sparse", "dense": dense, "fill": fill}
+            dense = self.store(column.sparse.to_dense())
+            return {"type": "sparse", "dense": dense, "fill": pack_cells([dtype.fill_value])}
         cells = {"values": pack_cells(self.values(column))}
         if isinstance(dtype, pd.StringDtype):
             return cells | {"type": dtype.name, "storage": dtype.storage}
@@ -199,7 +193,8 @@ class PandasColumns(ArrayColumns):
         return {"type": "foreign", "array": column.array}  # only its own package can describe it
 
     def restore(self, stored: dict[str, Any]) -> Any:
-        pd, values = self.pd, stored.get("values", np.empty(0))
+        pd = self.pd
+        values = stored.get("values", np.empty(0))
         match stored["type"]:
             case "numpy":
                 return self.adopt(super().restore(stored))
@@ -214,8 +209,8 @@ class PandasColumns(ArrayColumns):
             case "nullable":
                 return pd.Series(self.masked[values.dtype.kind](values, stored["missing"]))
             case "sparse":
-                dense, (fill,) = self.restore(stored["dense"]), unpack_cells(stored["fill"])
-                return dense.astype(pd.SparseDtype(dense.dtype, fill))
+                dense = self.restore(stored["dense"])
+                return dense.astype(pd.SparseDtype(dense.dtype, *unpack_cells(stored["fill"])))
             case "string":
                 return pd.Series(values, dtype=pd.StringDtype(stored["storage"]))
             case "str":

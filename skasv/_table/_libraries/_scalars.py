@@ -37,11 +37,8 @@ def _pack(cell: Any) -> Any:
     if isinstance(cell, pd.Period):
         return {"type": "Period", "ordinal": cell.ordinal, "freq": cell.freqstr}
     if isinstance(cell, pd.Interval):
-        return {
-            "type": "Interval",
-            "ends": pack_cells([cell.left, cell.right]),
-            "closed": cell.closed,
-        }
+        ends = pack_cells([cell.left, cell.right])
+        return {"type": "Interval", "ends": ends, "closed": cell.closed}
     return cell
 
 
@@ -50,7 +47,8 @@ def _unpack(packed: dict[str, Any]) -> Any:
 
     match packed["type"]:
         case "Timestamp":
-            moment, zone = pd.Timestamp(packed["value"]), packed["zone"]
+            moment = pd.Timestamp(packed["value"])
+            zone = packed["zone"]
             return moment if zone is None else moment.tz_localize("UTC").tz_convert(zone)
         case "Timedelta":
             return pd.Timedelta(packed["value"])
