@@ -21,6 +21,7 @@ from ._versioned import Versioned
 State = dict[str, Any]
 SECONDS_FROM_1900 = 2_208_988_800  # times of day fell on 1 January 1900, and now fall in 1970
 FEW_ROWS = 4  # of a level; with more, an explainer may have stored the level's own mean
+GRADES_PER_DOUBLING = 4  # so levels that change places differ in weight by under a fifth
 
 
 def sampler_to_format_4(state: State) -> State:
@@ -30,10 +31,11 @@ def sampler_to_format_4(state: State) -> State:
     table = _to_format_4(state["table_"])
     ops = operations(table["library"])
     for k, column in enumerate(table["columns"]):
-        if column["decoding"] == "levels" and len(rare := _exchangeable_levels(state, k)):
+        if column["decoding"] == "levels" and (sets := _exchangeable_levels(state, k)):
             cells = ops.level_keys(ops.restore(column["stored"]))
             order = np.arange(len(cells))
-            order[rare] = sorted(rare, key=lambda code: content_hash(cells[code]))
+            for codes in sets:
+                order[codes] = sorted(codes, key=lambda code: content_hash(cells[code]))
             table["columns"][k] = _reordered(ops, column, order)
     return state | {"table_": table}
 
@@ -143,16 +145,16 @@ def _reading_to_format_4(old: State) -> State:
     return {"reading": reading}
 
 
-def _exchangeable_levels(sampler: State, column: int) -> np.ndarray:
-    """Return the codes of a column's rarest levels, if the sampler learned nothing of any of them.
+def _exchangeable_levels(sampler: State, column: int) -> list[np.ndarray]:
+    """Return sets of codes of a column's rarest levels, which the sampler treats alike.
 
-    That is so for an identifier. Where a rule or the graph ties the column to another, each level
+    It does so for an identifier. Where a rule or the graph ties the column to another, each level
     may have an effect of its own, and to move it would change values.
     """
     rules = sampler.get("rules_") or {}
     tied = {rule[role] for rule in rules.get("lookups", ()) for role in ("key", "column")}
     tied |= {k for rule in rules.get("derived", ()) for k in (rule["column"], *rule["keys"])}
-    are_rarest = []
+    gradings = []
     for member in _members(sampler):
         for child, parents in enumerate(member.get("parents_", ())):
             tied |= {child, *parents} if parents else set()
@@ -162,10 +164,11 @@ def _exchangeable_levels(sampler: State, column: int) -> np.ndarray:
         }
         for encoded in encoding.get("columns", ()):
             if encoded["position"] == column and "buckets" in encoded:
-                are_rarest.append(_are_rarest(encoded["buckets"]))
-    if column in tied or len(set(map(len, are_rarest))) != 1:
-        return np.zeros(0, dtype=np.intp)
-    return np.flatnonzero(np.all(are_rarest, axis=0))
+                gradings.append(_grades_of_rarest(encoded["buckets"]))
+    if column in tied or len(set(map(len, gradings))) != 1:
+        return []
+    grade = np.where(np.isnan(gradings).any(axis=0), np.nan, gradings[0])
+    return [np.flatnonzero(grade == each) for each in np.unique(grade[~np.isnan(grade)])]
 
 
 def _members(sampler: State) -> Iterator[State]:
@@ -176,10 +179,16 @@ def _members(sampler: State) -> Iterator[State]:
             yield from _members(vars(member))
 
 
-def _are_rarest(buckets: State) -> np.ndarray:
-    """Mark the levels that share the last one's bucket and weight, or that were never seen."""
+def _grades_of_rarest(buckets: State) -> np.ndarray:
+    """Grade the levels of the last one's bucket by their weight, and give the others NaN.
+
+    With ``sample_weight`` no two identifiers weigh just the same, so a grade takes in close
+    weights. A level that the sampler never saw has the grade of the last one.
+    """
     bucket_of = buckets["bucket_of"][:-1]
+    last = buckets["members"].max()
     share = np.zeros(len(bucket_of))
     share[buckets["members"]] = np.diff(buckets["cumulative"], prepend=0)
-    last = buckets["members"].max()
-    return (bucket_of < 0) | ((bucket_of == bucket_of[last]) & np.isclose(share, share[last]))
+    share[bucket_of < 0] = share[last]
+    grade = np.rint(GRADES_PER_DOUBLING * np.log2(share / share[last]))
+    return np.where((bucket_of < 0) | (bucket_of == bucket_of[last]), grade, np.nan)
