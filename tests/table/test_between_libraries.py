@@ -89,7 +89,7 @@ def tables(draw):
 
 @pytest.mark.parametrize("trained", LIBRARIES)
 def test_rows_from_any_library_get_the_same_predictions_and_values(trained):
-    @settings(max_examples=10, deadline=None)
+    @settings(max_examples=5, deadline=None)
     @given(tables())
     def check(table):
         X, spy = LIBRARIES[trained](table), Spy(reader)

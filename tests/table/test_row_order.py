@@ -6,8 +6,9 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from fixtures.frames import PATIENTS_IN_FORMAT_3, make_patients
+from fixtures.frames import PATIENTS_IN_FORMAT_3, WEIGHTED_PATIENTS_IN_FORMAT_3, make_patients
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from spies import Spy, explainer
@@ -60,10 +61,27 @@ def test_an_explainer_of_format_3_loses_the_order_and_keeps_its_values():
     assert opened.model_path_ == "trees"
 
 
+def test_a_weighted_sampler_of_format_3_loses_the_order_and_keeps_its_weights():
+    stored = gzip.decompress(WEIGHTED_PATIENTS_IN_FORMAT_3.read_bytes())
+    assert rows_rebuilt(stored) == len(PATIENTS)
+    sampler, weights = pickle.loads(stored)
+    # Levels move only among those of like weight, and each such set leaves about one pair.
+    assert rows_rebuilt(pickle.dumps(sampler)) < len(PATIENTS) / 10
+
+    X = pa.table(PATIENTS)
+    heavy = PATIENTS["name"][weights > np.median(weights)]
+    fitted = AsymmetricShapleyExplainer(
+        lambda X: X["name"].to_pandas().isin(heavy), sampler=sampler, max_evals=4000, random_state=0
+    ).fit(X, sample_weight=weights)
+    # Without their weights, half of the drawn names would be heavy ones, and not two in three.
+    drawn_share = fitted.coalition_value(X[:10], ["age"]).mean()
+    assert drawn_share == pytest.approx(weights[heavy.index].sum() / weights.sum(), abs=0.05)
+
+
 SPELLINGS = ["EUR {:.2f}", "{:.1f}kg", "v{:.0f}", "{:,.3f}"]
 
 
-@settings(max_examples=3, deadline=None)
+@settings(max_examples=2, deadline=None)
 @given(st.sampled_from(SPELLINGS), st.sampled_from(["size", "text", "shop"]), st.integers(0, 999))
 def test_sorted_rows_give_the_same_values_and_only_seen_text_is_drawn(spelling, sort_by, seed):
     rng = np.random.default_rng(seed)

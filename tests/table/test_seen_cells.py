@@ -1,9 +1,11 @@
 """Models get only text, times of day and large integers that training had, each as itself."""
 
+import io
 from datetime import time
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -54,3 +56,19 @@ def test_a_read_model_tells_labels_with_the_same_float_apart(labels, sampler):
     # Never drawing the label would give 0, and drawing it for its neighbour too 2.
     assert_allclose(fitted.coalition_value(X[:30], ["unread"]).mean(), 1, atol=0.25)
     assert_allclose(fitted.explain(X[:30]).predictions, model.predict(X[:30]), atol=1e-6)
+
+
+@pytest.mark.parametrize("read_csv", [pd.read_csv, pl.read_csv])
+def test_a_clean_file_is_explained_after_training_on_one_with_a_stray_cell(read_csv):
+    rng = np.random.default_rng(0)
+    rooms = rng.integers(1, 40, 300)
+    rents = 10 * rooms + rng.normal(size=300)
+    lines = [f"{count},{rent}" for count, rent in zip(rooms, rents, strict=True)]
+
+    def read(lines):
+        return read_csv(io.StringIO("\n".join(["rooms,rent", *lines])))
+
+    spy = Spy(lambda X: X["rent"].to_numpy())
+    fitted = explainer(spy).fit(read(["unknown,200", *lines]))
+    assert_allclose(fitted.coalition_value(read(lines[:10]), ["rooms"]), 10 * rooms[:10], atol=10)
+    assert {type(cell) for call in spy.calls for cell in call["rooms"]} == {str}

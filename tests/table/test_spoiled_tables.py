@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from hypothesis import example, given, settings
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skasv import AsymmetricShapleyExplainer
@@ -60,14 +61,21 @@ def clean_result():
     return explained(clean_table())
 
 
-@settings(max_examples=2, derandomize=True, deadline=None)
-@given(st.sets(st.sampled_from(SPOILS), min_size=1), st.integers(0, 999))
-@example(set(SPOILS), 0)
-def test_a_spoiled_table_gives_the_same_values_within_their_uncertainty(kinds, seed):
-    clean, found = (
-        clean_result(),
-        explained(spoil(clean_table(), kinds, np.random.default_rng(seed))),
-    )
-    distance = np.abs(found.values - clean.values)
-    assert (distance <= 1.96 * np.hypot(found.uncertainty, clean.uncertainty) + 1e-9).mean() >= 0.9
+def check_same_values(kinds, seed):
+    clean = clean_result()
+    spoiled = explained(spoil(clean_table(), kinds, np.random.default_rng(seed)))
+    distance = np.abs(spoiled.values - clean.values)
+    limits = 1.96 * np.hypot(spoiled.uncertainty, clean.uncertainty) + 1e-9
+    assert (distance <= limits).mean() >= 0.9
     assert np.linalg.norm(distance) < 0.2 * np.linalg.norm(clean.values)
+
+
+def test_a_table_that_is_spoiled_in_every_way_gives_the_same_values():
+    check_same_values(set(SPOILS), seed=0)
+
+
+@pytest.mark.study
+@settings(max_examples=5, derandomize=True, deadline=None)
+@given(st.sets(st.sampled_from(SPOILS), min_size=1), st.integers(0, 999))
+def test_a_table_that_is_spoiled_in_some_ways_gives_the_same_values(kinds, seed):
+    check_same_values(kinds, seed)

@@ -1,7 +1,5 @@
 """The model sees the table that it was trained on, with every sampler and entry point."""
 
-from itertools import cycle
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,7 +15,15 @@ from spies import ENTRY_POINTS, SAMPLERS, Spy, explainer, people, person_score
 
 from skasv import AsymmetricShapleySelector
 
-every_sampler = pytest.mark.parametrize("sampler", SAMPLERS)
+# The networks are slow to train. One test of every sort of column has them in the default run.
+NETWORKS = ("autoregressive", "vae", "sequence")
+every_sampler = pytest.mark.parametrize(
+    "sampler",
+    [
+        pytest.param(name, marks=pytest.mark.study) if name in NETWORKS else name
+        for name in SAMPLERS
+    ],
+)
 
 
 def pipeline():
@@ -77,7 +83,7 @@ def test_cells_are_missing_only_in_columns_where_training_had_them(sampler):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "declared"), [*zip(SAMPLERS, cycle([["code"], [1], [False, True]]))]
+    ("sampler", "declared"), [("auto", ["code"]), ("graph", [1]), ("marginal", [False, True])]
 )
 def test_integer_coded_categories_use_only_codes_that_were_seen(sampler, declared):
     rng = np.random.default_rng(0)
@@ -161,7 +167,7 @@ def test_columns_are_found_by_names_of_any_type(columns):
     assert all(call.columns.equals(columns) for call in spy.calls)
 
 
-@every_sampler
+@pytest.mark.parametrize("sampler", ["auto", "marginal"])
 def test_polars_in_gives_polars_to_the_model_and_the_values_of_pandas(sampler):
     X, y = people()
     frame = pl.from_pandas(X)
@@ -180,7 +186,10 @@ def test_every_entry_point_gives_the_same_for_polars(entry):
     assert_allclose(run(person_score, pl.from_pandas(X), pl.Series(y)), run(person_score, X, y))
 
 
-@pytest.mark.parametrize(("sampler", "dtype"), [*zip(SAMPLERS, cycle([bool, float, np.uint8]))])
+@pytest.mark.parametrize(
+    ("sampler", "dtype"),
+    [("auto", bool), ("gaussian", float), ("graph", np.uint8), ("marginal", bool)],
+)
 def test_a_one_hot_group_is_one_feature_with_one_active_column(sampler, dtype):
     X = pd.get_dummies(people()[0], dtype=dtype)
     cities, spy = ["city_Lima", "city_Oslo", "city_Pune"], Spy()

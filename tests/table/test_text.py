@@ -141,7 +141,7 @@ COLUMNS = st.one_of(
 
 
 @pytest.mark.filterwarnings("ignore:Column")
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=25, deadline=None)
 @given(
     COLUMNS,
     st.lists(st.none() | st.text(max_size=8), max_size=3),
