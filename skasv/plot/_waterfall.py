@@ -123,7 +123,10 @@ def waterfall(
         BarLabel(text, min(edges[k : k + 2]), max(edges[k : k + 2]), y[k], size)
         for k, text in enumerate(format_estimates(values, errors))
     ]
-    numbers = [format_number(x, resolution_of(values, errors)) for x in x_of_marks]
+    numbers = [
+        format_number(edges[n_above], _resolution_of_mark(values, errors, n_above))
+        for n_above in np.append(0, last_steps + 1)
+    ]
     # The names of the rows take up to half of a narrow panel.
     n_letters = int(0.5 * panel_size(ax)[0] / (LETTER * size)) - max(map(len, numbers)) - 2
     captions = _captions(explanation.feature_names, band_of_feature, n_letters)
@@ -192,6 +195,15 @@ def _steps(
         if n_others:  # No error for the sum: the errors of different features are correlated.
             steps.append(_Step(band, count(n_others, "other feature"), rest[0], np.nan))
     return steps
+
+
+def _resolution_of_mark(values: np.ndarray, errors: np.ndarray, n_above: int) -> float:
+    """Return the error by which to round the running sum of the first ``n_above`` bars.
+
+    Both ends are exact, so the sum is about as rough as the bars on its surer side.
+    """
+    sides = np.split(errors, [n_above])
+    return max(resolution_of(values, errors), min(np.nanmax(side, initial=0) for side in sides))
 
 
 def _captions(names: list[str], band_of_feature: np.ndarray, n_letters: int) -> list[str]:
@@ -279,7 +291,7 @@ class Room(Artist):
         pitch = ax.bbox.height / np.ptp(ax.get_ylim()) / renderer.points_to_pixels(1)
         widest = max(label.get_window_extent(renderer).width for label in self.labels)
         by_width = float(self.labels[0].get_fontsize()) * _WIDEST_LABEL * ax.bbox.width / widest
-        by_height = pitch / (1.1 * LINE)  # a little more than a line, for the marks' boxes
+        by_height = pitch / (1.3 * LINE)  # more than a line, so that the marks' boxes hide no label
         for text in [*self.labels, *self.marks]:
             text.set_fontsize(max(min(self.largest_font, by_width, by_height), SMALLEST_FONT))
 

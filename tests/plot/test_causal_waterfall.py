@@ -56,6 +56,16 @@ def test_without_layers_or_on_request_the_largest_come_first():
         assert [text.split(":")[0] for text in marks] == ["base value", "prediction"]
 
 
+def test_a_mark_between_rough_bars_is_rounded_like_them():
+    values = np.array([[0.12345, -0.01111, 0.5]])
+    explanation = Explanation(
+        values, np.array([[0.1, 0.1, 0.001]]), np.zeros(1), values.sum(axis=1), list("abc"), None,
+        values, layer_of_feature=np.arange(3),
+    )  # fmt: skip
+    numbers = [text.split(": ")[1] for text in draw(explanation)[2]]
+    assert numbers == ["0.0000", "0.12", "0.1123", "0.6123"]
+
+
 @settings(max_examples=15, deadline=None)
 @given(st.lists(st.integers(0, 30), min_size=2, max_size=40), st.integers(1, 12))
 def test_any_layers_fit_a_few_lines_and_are_marked_only_where_one_ends(labels, max_features):
