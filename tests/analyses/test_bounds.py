@@ -32,11 +32,9 @@ def true_bounds(worth, orders):
     seen = {}
 
     def once(known):
-        return (
-            seen.setdefault(key, worth(known))
-            if (key := known.tobytes()) not in seen
-            else seen[key]
-        )
+        if (key := known.tobytes()) not in seen:
+            seen[key] = worth(known)
+        return seen[key]
 
     values = np.array([brute_force(once, [order]) for order in orders])
     return values.min(axis=0), values.max(axis=0)

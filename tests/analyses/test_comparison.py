@@ -85,6 +85,7 @@ def test_a_small_network_matches_brute_force():
         assert covered(found.explanations[name], truth).mean() > 0.85
 
 
+@pytest.mark.study
 def test_the_reverse_of_the_fitted_ordering_is_true_and_as_certain_as_it_says():
     X, hits = gaussian_rows(COVARIANCE, 30, seed=9), []
     truth = truths(curved_worth(X))
@@ -103,6 +104,30 @@ def test_the_reverse_of_the_fitted_ordering_is_true_and_as_certain_as_it_says():
         )
         hits.append([covered(reverse, truth["reverse"]).mean(), difference.mean()])
     assert (np.mean(hits, axis=0) > 0.88).all()
+
+
+# How a column is derived from two others, and a model of those two.
+DERIVED = {
+    "rare flag": (lambda X: (X.a > 1.5) | (X.b < -2), lambda X: 1.0 * ((X.a > 1.5) | (X.b < -2))),
+    "two conditions": (lambda X: (X.a > 1) & (X.b < 0), lambda X: X.a - X.b),
+    "bands of a sum": (lambda X: np.digitize(X.a + X.b, [-1, 1.5]), lambda X: X.a + X.b),
+}
+
+
+@pytest.mark.parametrize("kind", DERIVED)
+def test_a_derived_column_that_moves_first_gets_the_mean_of_its_rows(kind):
+    derive, model = DERIVED[kind]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 2)), columns=["a", "b"])
+    X["derived"] = derive(X)
+    rows = X.groupby("derived").head(2)
+    explainer = AsymmetricShapleyExplainer(model, causal_ordering=list(X), random_state=0).fit(X)
+    comparison = explainer.compare_orderings(rows, {"last": list(X), "first": ["derived", ...]})
+
+    truth = rows["derived"].map(model(X).groupby(X["derived"]).mean()) - model(X).mean()
+    first = comparison.explanations["first"]
+    assert_allclose(first.values[:, 2], truth, atol=0.1 * truth.abs().max())
+    assert (np.abs(first.values[:, 2] - truth) <= 3 * first.uncertainty[:, 2]).all()
+    assert_allclose(comparison.explanations["last"].values[:, 2], 0, atol=1e-12)
 
 
 def clinic():

@@ -17,6 +17,7 @@ from oracles import (
     valid_orders,
 )
 from sklearn.linear_model import LogisticRegression
+from small_network import MatchingRows
 from spies import Spy, explainer, people, person_score
 
 from skasv import AsymmetricShapleyExplainer
@@ -64,17 +65,6 @@ def test_an_intervention_on_an_effect_has_no_path_through_its_cause():
     own = fitted(lambda X: X.sum(axis=1), X, sampler=TrueGaussian(), **options)
     truth = [[[a, 0.4 * a], [0, b - 0.4 * a]] for a, b in X[:4]]
     assert_allclose(own.explain_paths(X[:4]).values, truth, atol=0.03)
-
-
-class MatchingRows:
-    """The exact conditionals of a discrete table."""
-
-    def fit(self, X, *, n_levels, sample_weight):
-        self.rows_, self.n_noise_ = X, 1
-
-    def sample(self, X, known, noise):
-        counts = ((self.rows_ == X[:, None]) | ~known[:, None]).all(axis=2).cumsum(axis=1)
-        return self.rows_[(counts[:, None] < noise * counts[:, -1:, None]).sum(axis=2)]
 
 
 def tangled(X):

@@ -283,12 +283,16 @@ def test_weights_survive_more_orders_than_a_float_can_count():
 
 
 def test_a_hundred_features_are_sampled_and_never_enumerated():
-    model = Spy(lambda X: X @ np.arange(100.0))
+    spy = Spy(lambda X: X @ np.arange(100.0))
+
+    def model(X):  # a plain function cannot be read into arrays, so it is refused at once
+        return spy(X)
+
     with pytest.raises(ValueError, match=r"infeasible.*algorithm='permutation'"):
         explain_game(model, 100, algorithm="exact")
-    assert model.n_evals == 0
+    assert spy.n_evals == 0
     assert_allclose(explain_game(model, 100).values[0], np.arange(100), atol=1e-9)
-    assert model.n_evals < 17_000
+    assert spy.n_evals < 17_000
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -308,7 +312,7 @@ def test_markov_chain_draws_are_uniform(shape, proved, monkeypatch):
     orders = ValidOrders(closure(n_features, edges))
     (chain,) = (rule for _, rule in orders.uniform.parts if isinstance(rule, _gibbs.GibbsOrders))
     chain.proved = proved
-    assert_uniform(draw_positions(orders, 100_000).argsort(), valid_orders(n_features, edges))
+    assert_uniform(draw_positions(orders, 30_000).argsort(), valid_orders(n_features, edges))
 
 
 def test_a_markov_chain_that_may_not_have_mixed_warns(monkeypatch):

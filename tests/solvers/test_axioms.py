@@ -1,5 +1,8 @@
 """Local values: the axioms, the paper's formulas, closed forms, and the budget."""
 
+from copy import copy
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,6 +24,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from small_network import MatchingRows
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._models._changes import N_STORED_ROWS
@@ -42,7 +46,8 @@ def linear(X):
 
 
 def fit(model, sampler="marginal", rows=X, **settings):
-    return AsymmetricShapleyExplainer(model, sampler=sampler, random_state=0, **settings).fit(rows)
+    settings = {"sampler": sampler, "surrogate": False, "random_state": 0} | settings
+    return AsymmetricShapleyExplainer(model, **settings).fit(rows)
 
 
 @pytest.fixture(scope="module")
@@ -50,23 +55,27 @@ def samplers():
     return {"gaussian": GaussianSampler(random_state=0).fit(X), "marginal": "marginal"}
 
 
+@pytest.fixture(scope="module")
+def of_curved(samplers):
+    return {name: fit(curved, sampler) for name, sampler in samplers.items()}
+
+
 @pytest.mark.parametrize("max_evals", [16, 17, 50, 700, "auto"])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
-def test_values_add_up_at_any_budget(samplers, sampler, algorithm, max_evals):
-    explainer = fit(curved, samplers[sampler], algorithm=algorithm, max_evals=max_evals)
+def test_values_add_up_at_any_budget(of_curved, sampler, algorithm, max_evals):
+    explainer = copy(of_curved[sampler]).set_params(algorithm=algorithm, max_evals=max_evals)
     found = explainer.explain(X[:3])
     assert_allclose(found.base_values, curved(X).mean())
     assert_allclose(found.predictions, curved(X[:3]))
     assert_allclose(found.values.sum(axis=1), curved(X[:3]) - curved(X).mean(), atol=1e-12)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
-def test_values_are_linear_in_the_model(samplers, sampler, algorithm):
+def test_values_are_linear_in_the_model(samplers, sampler):
     def values(model):
-        settings = {"algorithm": algorithm, "causal_ordering": {0: [1, 2]}}
-        return fit(model, samplers[sampler], **settings).transform(X[:3])
+        explainer = fit(model, samplers[sampler], causal_ordering={0: [1, 2]})
+        return np.array([explainer.set_params(algorithm=a).transform(X[:3]) for a in ALGORITHMS])
 
     blend = values(lambda X: 2 * curved(X) - 3 * linear(X))
     assert_allclose(blend, 2 * values(curved) - 3 * values(linear), atol=1e-10)
@@ -98,7 +107,7 @@ def test_two_features_follow_appendix_a(ordering, forward):
         forward * (first - none) + (1 - forward) * (both - second),
         forward * (both - first) + (1 - forward) * (second - none),
     ]
-    found = fit(model, "mixture", population, causal_ordering=ordering).transform(rows)
+    found = fit(model, MatchingRows(), population, causal_ordering=ordering).transform(rows)
     assert_allclose(found, np.transpose(expected), atol=0.02)
 
 
@@ -116,24 +125,24 @@ def test_the_burrito():
 
 def test_marginal_values_equal_those_of_shap():
     shap = pytest.importorskip("shap")
-    theirs = shap.ExactExplainer(curved, shap.maskers.Independent(X[:50]))(X[50:55], silent=True)
+    theirs = shap.KernelExplainer(curved, X[:50])  # with four features, it tries every coalition
     ours = fit(curved, rows=X[:50]).explain(X[50:55])
-    assert_allclose(ours.values, theirs.values, atol=1e-12)
-    assert_allclose(ours.base_values, theirs.base_values)
+    assert_allclose(ours.values, theirs.shap_values(X[50:55], l1_reg=0, silent=True), atol=1e-12)
+    assert_allclose(ours.base_values, theirs.expected_value)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize("layers", [None, [[0], [1], [2], [3]], [[2, 3], [0, 1]], [[3], [1]]])
-def test_conditional_values_match_the_linear_gaussian_form(samplers, layers, algorithm):
+def test_conditional_values_match_the_linear_gaussian_form(samplers, layers):
     worth = linear_gaussian_worth(SLOPES, X[:4], COVARIANCE)
     expected = brute_force(worth, valid_orders(4, layer_edges(layers or [])))
-    settings = {"causal_ordering": layers, "algorithm": algorithm}
-    found = fit(linear, TrueGaussian(), max_evals=16_000, **settings).explain(X[:4])
-    assert (np.abs(found.values - expected) <= 4 * found.std_errors + 1e-9).all()
-    assert found.std_errors.max() < 0.04
-
-    learned = fit(linear, samplers["gaussian"], max_evals=64_000, **settings).transform(X[:4])
-    assert np.linalg.norm(learned - expected) < 0.04 * np.linalg.norm(expected)
+    true = fit(linear, TrueGaussian(), causal_ordering=layers, max_evals=16_000)
+    learned = fit(linear, samplers["gaussian"], causal_ordering=layers, max_evals=64_000)
+    for algorithm in ALGORITHMS:
+        found = true.set_params(algorithm=algorithm).explain(X[:4])
+        assert (np.abs(found.values - expected) <= 4 * found.std_errors + 1e-9).all()
+        assert found.std_errors.max() < 0.04
+        values = learned.set_params(algorithm=algorithm).transform(X[:4])
+        assert np.linalg.norm(values - expected) < 0.04 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -146,7 +155,7 @@ def test_one_background_row_gives_baseline_shapley_values(algorithm):
     assert found.std_errors.max() < 0.02
 
 
-@pytest.mark.parametrize("algorithm", ["auto", *ALGORITHMS])
+@pytest.mark.filterwarnings("ignore:tol=1e-09 was not met")
 @pytest.mark.parametrize(
     ("sampler", "n_rows", "extra"),
     [
@@ -159,11 +168,12 @@ def test_one_background_row_gives_baseline_shapley_values(algorithm):
         ("marginal", 7, {"tol": 1e-9}),
     ],
 )
-def test_max_evals_is_never_exceeded(samplers, sampler, n_rows, extra, algorithm):
+def test_max_evals_is_never_exceeded(samplers, sampler, n_rows, extra):
     model = Spy(curved)
-    explainer = fit(model, samplers[sampler], X[:n_rows], algorithm=algorithm, **extra)
-    for max_evals in [16, 17, 31, 49, 105, 106, 449, 2000]:
-        explainer.set_params(max_evals=max_evals)
+    explainer = fit(model, samplers[sampler], X[:n_rows], **extra)
+    budgets = [16, 17, 31, 49, 105, 106, 449, 2000]
+    for algorithm, max_evals in product(["auto", *ALGORITHMS], budgets):
+        explainer.set_params(algorithm=algorithm, max_evals=max_evals)
         model.n_evals = 0
         explainer.transform(X[:2])
         assert 2 < model.n_evals - N_STORED_ROWS <= 2 * max_evals  # those show a changed model

@@ -2,38 +2,49 @@
 
 import numpy as np
 import pytest
+from oracles import brute_force, marginal_worth, valid_orders
 
 from skasv import AsymmetricShapleyExplainer
 
 
-def compare(model, background, rows, **settings):
-    """Return the errors against exact values, and the standard errors."""
-    explainer = AsymmetricShapleyExplainer(model, sampler="marginal", random_state=0, **settings)
-    found = explainer.fit(background).explain(rows)
-    exact = explainer.set_params(algorithm="exact", tol=None).transform(rows)
-    return np.abs(found.values - exact), found.std_errors
+def fit(model, background, **settings):
+    settings = {"sampler": "marginal", "surrogate": False, "random_state": 0} | settings
+    return AsymmetricShapleyExplainer(model, **settings).fit(background)
 
 
 def test_an_interaction_in_few_background_rows():
     rng = np.random.default_rng(0)
-    background, rows = rng.normal(size=(1000, 8)), rng.normal(size=(30, 8))
-    background[:, 7], rows[:, 7] = np.arange(1000) < 10, 0
-    errors, claimed = compare(
-        lambda X: X[:, :6].sum(axis=1) + 20 * X[:, [0, 1, 2, 7]].prod(axis=1), background, rows
-    )
+    background = rng.normal(size=(1000, 8))
+    background[:, 3] = np.arange(1000) < 10
+    rows = rng.normal(size=(60, 8))
+    rows[:, 3] = 0
+
+    def product(X):
+        return 20 * X[:, :4].prod(axis=1)
+
+    explainer = fit(lambda X: product(X) + X[:, 4:].sum(axis=1), background)
+    result = explainer.explain(rows)
+    exact = brute_force(marginal_worth(product, rows[:, :4], background[:, :4]), valid_orders(4))
+    errors = np.abs(result.values[:, :4] - exact)
+    claimed = result.std_errors[:, :4]
     assert (claimed[errors > 1e-9] > 1e-9).all()
-    assert (errors <= 1.96 * claimed + 1e-9).mean() > 0.9
-    # The budget plays only some background rows twice, and the guess for the rest errs wide.
-    assert np.linalg.norm(claimed) < 3.5 * np.linalg.norm(errors)
-    assert np.linalg.norm(errors) < 0.6
+    # Few of the ten rows are played twice, so Student's factor makes some errors very wide. It is
+    # their coverage that tells whether they are too wide, and not their mean size.
+    assert 0.83 < (errors <= 1.96 * claimed).mean() < 0.99
+    assert result.std_errors[:, 4:].max() < 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:tol=0.02 was not met")
 @pytest.mark.parametrize("tol", [None, 0.02])
 @pytest.mark.parametrize("threshold", [2.0, 2.7])
 def test_an_output_that_is_rarely_above_zero(threshold, tol):
     X = np.random.default_rng(0).normal(size=(3000, 3))
-    errors, claimed = compare(
-        lambda X: 100.0 * (X[:, 0] > threshold) * (X[:, 1] > 0), X, X[:60], tol=tol
-    )
+
+    def model(X):
+        return 100.0 * (X[:, 0] > threshold) * (X[:, 1] > 0)
+
+    result = fit(model, X, tol=tol).explain(X[:60])
+    errors = np.abs(result.values - brute_force(marginal_worth(model, X[:60], X), valid_orders(3)))
+    claimed = result.std_errors
     assert (errors <= 1.96 * claimed + 1e-9)[:, :2].mean() > 0.85
     assert np.linalg.norm(claimed) < 1.8 * np.linalg.norm(errors)

@@ -1,5 +1,6 @@
 """Standard errors mean what they say, for every solver, sampler and budget."""
 
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -20,7 +21,6 @@ from skasv.samplers import GaussianSampler, MarginalSampler, MixtureSampler
 CENTRES = np.outer(np.resize([1, -1], 1400), [1, -1, 1, 0, 1])
 X = CENTRES + gaussian_rows(chain_covariance(5, 0.6), 1400)
 ROWS = X[:20]
-DEFAULT_SEEDS = range(100, 104)
 LAYERS = [[0, 1], [2, 3, 4]]
 
 
@@ -39,52 +39,64 @@ def fitted(sampler):
     }[sampler]()
 
 
-def explainer(sampler, random_state=0, **settings):
+@cache
+def fitted_explainer(sampler, confounding):
     return AsymmetricShapleyExplainer(
         model,
         causal_ordering=LAYERS,
+        confounding=confounding,
         sampler=fitted(sampler),
-        random_state=random_state,
-        **settings,
+        surrogate=False,
+        random_state=0,
     ).fit(X)
 
 
-@cache
-def default_run(sampler, algorithm, seed):
-    return explainer(sampler, seed, algorithm=algorithm).explain(ROWS)
+def explainer(sampler, confounding=None, **settings):
+    return copy(fitted_explainer(sampler, confounding)).set_params(**settings)
+
+
+def repeated(explainer, runs):
+    """Return the values of ``ROWS`` and their errors, as (n_runs, n_rows, n_features).
+
+    Noise is made from a row's contents, so a change in the last digits gives an independent run.
+    """
+    rows = ROWS * (1 + 1e-15 * np.array(runs))[:, None, None]
+    result = explainer.explain(np.vstack(rows))
+    return result.values.reshape(rows.shape), result.std_errors.reshape(rows.shape)
 
 
 @cache
-def large_budget_values(sampler, avoided_seed=None):
-    """Return the values of ``ROWS`` and their own standard errors, independent of one seed."""
+def large_budget_values(sampler):
+    """Return the values of ``ROWS`` and their own standard errors."""
     if isinstance(fitted(sampler), MarginalSampler):
         worth = marginal_worth(model, ROWS, fitted(sampler).background_)
         return brute_force(worth, valid_orders(5, layer_edges(LAYERS))), 0.0
-    runs = [default_run(sampler, "exact", seed) for seed in DEFAULT_SEEDS if seed != avoided_seed]
-    errors = np.linalg.norm([run.std_errors for run in runs], axis=0) / len(runs)
-    return np.mean([run.values for run in runs], axis=0), errors
+    result = explainer(sampler, algorithm="exact", max_evals=50_000).explain(ROWS)
+    return result.values, result.std_errors
 
 
-def covered(found, truth, doubt):
-    """Say which 95% intervals hold the truth, leaving out values that claim to be exact."""
-    sampled, errors = found.std_errors > 1e-12, np.abs(found.values - truth)
-    assert (errors[~sampled] < 1e-12).all()
-    return (errors < 1.96 * np.hypot(found.std_errors, doubt))[sampled]
+def coverage(sampler, n_runs, **settings):
+    """Return the share of 95% intervals that hold the truth. Exact values must equal it."""
+    values, claimed = repeated(explainer(sampler, **settings), range(1, n_runs + 1))
+    truth, doubt = large_budget_values(sampler)
+    errors = np.abs(values - truth)
+    is_sampled = claimed > 1e-12
+    assert (errors[~is_sampled] < 1e-12).all()
+    return (errors < 1.96 * np.hypot(claimed, doubt))[is_sampled].mean()
 
 
 @pytest.mark.parametrize("algorithm", ["exact", "permutation"])
 @pytest.mark.parametrize("sampler", ["gaussian", "mixture", "marginal"])
 @pytest.mark.parametrize(
-    ("settings", "n_seeds"),
+    ("settings", "n_runs"),
     [({"max_evals": 50}, 8), ({"max_evals": 400}, 6), ({"max_evals": 4000, "tol": 0.02}, 5)],
     ids=["tiny", "small", "tol"],
 )
-def test_intervals_cover_the_large_budget_value(settings, n_seeds, sampler, algorithm):
-    runs = (explainer(sampler, seed, algorithm=algorithm, **settings) for seed in range(n_seeds))
-    hits = [covered(run.explain(ROWS), *large_budget_values(sampler)) for run in runs]
-    assert 0.90 <= np.concatenate(hits).mean() <= 0.98
+def test_intervals_cover_the_large_budget_value(settings, n_runs, sampler, algorithm):
+    assert 0.90 <= coverage(sampler, n_runs, algorithm=algorithm, **settings) <= 0.98
 
 
+@pytest.mark.study
 @pytest.mark.parametrize(
     ("sampler", "algorithm"),
     [
@@ -97,11 +109,7 @@ def test_intervals_cover_the_large_budget_value(settings, n_seeds, sampler, algo
     ],
 )
 def test_intervals_cover_at_the_default_budget(sampler, algorithm):
-    hits = [
-        covered(default_run(sampler, algorithm, seed), *large_budget_values(sampler, seed))
-        for seed in DEFAULT_SEEDS
-    ]
-    assert 0.90 <= np.concatenate(hits).mean() <= 0.98
+    assert 0.90 <= coverage(sampler, 4, algorithm=algorithm) <= 0.98
 
 
 def test_an_enumerated_background_has_no_error():
@@ -115,11 +123,11 @@ def test_an_enumerated_background_has_no_error():
     ("sampler", "confounding"),
     [("gaussian", None), ("mixture", None), ("marginal", None), ("gaussian", True)],
 )
-def test_errors_match_the_spread_over_seeds(sampler, confounding, algorithm):
+def test_errors_match_the_spread_over_runs(sampler, confounding, algorithm):
     settings = {"algorithm": algorithm, "max_evals": 400, "confounding": confounding}
-    runs = [explainer(sampler, seed, **settings).explain(ROWS) for seed in range(8)]
-    spread = np.var([run.values for run in runs], axis=0, ddof=1).mean()
-    claimed = np.mean([run.std_errors**2 for run in runs])
+    values, errors = repeated(explainer(sampler, **settings), range(8))
+    spread = values.var(axis=0, ddof=1).mean()
+    claimed = np.mean(errors**2)
     assert 0.85 < np.sqrt(claimed / spread) < 1.25  # Student's t widens them by a tenth
 
 
