@@ -38,13 +38,16 @@ def test_an_interaction_in_few_background_rows():
 @pytest.mark.parametrize("tol", [None, 0.02])
 @pytest.mark.parametrize("threshold", [2.0, 2.7])
 def test_an_output_that_is_rarely_above_zero(threshold, tol):
-    X = np.random.default_rng(0).normal(size=(3000, 3))
-
     def model(X):
         return 100.0 * (X[:, 0] > threshold) * (X[:, 1] > 0)
 
-    result = fit(model, X, tol=tol).explain(X[:60])
-    errors = np.abs(result.values - brute_force(marginal_worth(model, X[:60], X), valid_orders(3)))
-    claimed = result.std_errors
-    assert (errors <= 1.96 * claimed + 1e-9)[:, :2].mean() > 0.85
+    # A table has from one to ten events at the higher threshold, so one table tells little.
+    errors = []
+    claimed = []
+    for X in np.random.default_rng(0).normal(size=(8, 3000, 3)):
+        result = fit(model, X, tol=tol).explain(X[:25])
+        exact = brute_force(marginal_worth(model, X[:25], X), valid_orders(3))
+        errors.append(np.abs(result.values - exact)[:, :2])
+        claimed.append(result.std_errors[:, :2])
+    assert (np.array(errors) <= 1.96 * np.array(claimed) + 1e-9).mean() > 0.85
     assert np.linalg.norm(claimed) < 1.8 * np.linalg.norm(errors)
