@@ -8,7 +8,7 @@ function of ``_analyses`` with that engine, and labels the result.
 from collections.abc import Hashable, Mapping
 from dataclasses import fields, replace
 from numbers import Integral
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -22,6 +22,7 @@ from ._analyses._cross_fitting import cross_fitted_values, needs_cross_fitting
 from ._analyses._diagnose import diagnose
 from ._analyses._global import explain_global_by_row, importances, subset_accuracy
 from ._analyses._labelled import Labeller
+from ._analyses._source import Source, describe_learned, values_of_saved_network
 from ._analyses.interactions import explain_interactions
 from ._analyses.orderings import compare_global_orderings, compare_orderings, explain_bounds
 from ._analyses.paths import trace_paths
@@ -41,6 +42,7 @@ from ._games._goals import (
 from ._games._measure import NoMeasureError
 from ._games._output import OutputGame
 from ._games._protocol import Cases
+from ._learned import LearnedState, Outcome, learn_game
 from ._models._changes import check_unchanged
 from ._results import (
     Bounds,
@@ -54,9 +56,6 @@ from ._results import (
 from ._solvers import Solution
 from ._storage._explainers import upgrade_explainer
 from ._storage._fitted_parameters import attributes_to_format_4
-from ._surrogate._learn import learn_values
-from ._surrogate._network import Network, NetworkState
-from ._surrogate._serve import LearnedValues
 from ._table import Rows, check_index_unread, check_zones_unread
 from .samplers import get_sampler_tags
 
@@ -110,10 +109,11 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     tol : float, optional
         Stop early on a row once all its standard errors are below this, or at ``max_evals``.
     surrogate : "auto", bool or int, default="auto"
-        Whether ``fit`` learns the values, so that ``transform`` and ``explain`` need no sampling.
-        "auto" tries from 10,000 training rows on, unless ``max_evals``, ``tol`` or ``algorithm`` is
-        set, and uses them if they add at most a fifth to the uncertainty. An integer, at least
-        100, is the number of rows to learn from.
+        Whether ``fit`` learns the model's expected outputs, so that later calls need no sampling.
+        "auto" does so from 1,000 training rows on (10,000 for a black box), if held-out rows show
+        that the learned values are about as accurate as sampled ones. It samples if there is a
+        causal graph, or if ``max_evals``, ``tol`` or ``algorithm`` is set. An integer, at least
+        100, is the number of drawn rows to learn from. Unusual rows are always sampled.
     confounding : bool or list of bool, optional
         If set, intervene rather than condition, which gives causal Shapley values. Says, for
         all layers or for each, whether a hidden common cause explains the dependence inside it.
@@ -175,6 +175,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     estimator_: Any
     sampler_: Any
     _importances_: np.ndarray | str  # or why there are none
+    _learned_: LearnedState | None
+    _learned_reason_: str
     _fixed_by_fit = frozenset(field.name for field in fields(Settings)) - READ_AFTER_FIT
 
     def __init__(
@@ -286,13 +288,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         cv = self.cv if isinstance(self.cv, Integral) else check_cv(self.cv)
         with self._fitting():
             X = self._check_table(X, reset=True)
-            fitted = self._fit(X, y, sample_weight, groups)
+            fitted, learned = self._fit(X, y, sample_weight, groups)
             values = cross_fitted_values(
-                self._settings(), fitted, cv, X, y, groups, sample_weight is not None
+                self._settings(), fitted, learned, cv, X, y, groups, sample_weight is not None
             )
         return _as_columns(values)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Fitted:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> tuple[Fitted, Outcome]:
         settings = self._settings()
         fitted = learn_engine(settings, X, y, sample_weight, groups)
         engine, rows, weights, trainer = fitted
@@ -300,18 +302,17 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             _cautions.warn_of_few_rows(engine)
         engine = with_model_variance(settings, engine, trainer)
         self._publish(engine, settings)
+        learned = learn_game(settings, engine, trainer)
+        self._learned_ = learned.state
+        self._learned_reason_ = learned.reason
+        if learned.error is not None:
+            self.surrogate_error_ = learned.error
         if y is not None:
             try:
-                self._importances_ = importances(engine, engine.game, settings, rows, y, weights)
+                self._importances_ = importances(engine, learned.state, settings, rows, y, weights)
             except NoMeasureError as refusal:  # local values need no measure
                 self._importances_ = str(refusal)
-        if settings.wants_learned_values:
-            self._surrogate_, error, self._surrogate_reason_ = learn_values(
-                settings, engine, trainer
-            )
-            if error is not None:
-                self.surrogate_error_ = error
-        return fitted._replace(engine=engine)
+        return fitted._replace(engine=engine), learned
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -334,7 +335,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def value_path_(self) -> str:
         engine = self._engine()
         settings = self._settings()
-        if self._learned(engine, settings):
+        if self._learned_state() or self._saved_network():
             return "learned"
         return "exact" if _local.is_exact(engine, settings) else "sampled"
 
@@ -344,7 +345,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
             return "The values are computed in full on the marginal background."
         engine = self._engine()
         settings = self._settings()
-        reason = getattr(self, "_surrogate_reason_", "Sampling was asked for when fit was called.")
+        reason = self._learned_reason_
         if settings.against_learning:
             reason = f"{settings.against_learning} rules out learned values."
         return (
@@ -373,7 +374,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         array([[0.375, 0.375]])
         """
         engine, rows = self._read(X)
-        solution, _ = self._solve(engine, engine.game, self._targeted(engine, rows))
+        solution, _, _ = self._solve(engine, engine.game, self._targeted(engine, rows))
         return _as_columns(solution.values)
 
     def explain(self, X: Any, y: Any = None) -> Explanation:
@@ -402,10 +403,10 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows = self._read(X)
         game = engine.game if y is None else as_classifier(engine.game, y)
         cases = self._targeted(engine, rows) if y is None else for_own_class(game.model, rows, y)
-        solution, shown = self._solve(engine, game, cases)
+        solution, source, shown = self._solve(engine, game, cases)
         settings = self._settings() if y is None else replace(self._settings(), target=None)
         label = Labeller(engine, settings, rows, X, game.model.classes)
-        uncertainty = _local.uncertainty_of(engine, cases, solution)
+        solution, uncertainty = source.with_errors(engine, cases, solution)
         return label(solution, uncertainty, shown, _local.caveats_on(engine, rows))
 
     def explain_paths(self, X: Any) -> PathExplanation:
@@ -476,9 +477,13 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
         if y is not None:
-            return compare_global_orderings(engine, self._settings(), rows, y, orderings)
+            return compare_global_orderings(
+                engine, self._settings(), rows, y, orderings, self._learned_state()
+            )
         cases = self._targeted(engine, rows)
-        return compare_orderings(engine, self._settings(), cases, X, orderings)
+        return compare_orderings(
+            engine, self._settings(), cases, X, orderings, self._learned_state()
+        )
 
     def explain_bounds(self, X: Any) -> Bounds:
         """Return each value's least and greatest size under any order that the ordering allows.
@@ -506,7 +511,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         _cautions.warn_of_far_rows(engine, rows)
-        return explain_bounds(engine, self._settings(), self._targeted(engine, rows), X)
+        cases = self._targeted(engine, rows)
+        return explain_bounds(engine, self._settings(), cases, X, self._learned_state())
 
     def explain_interactions(self, X: Any) -> InteractionExplanation:
         """Split each row's marginal Shapley values into main effects and pairs of inputs.
@@ -574,7 +580,8 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         """
         engine, rows = self._read(X)
         settings = self._settings()
-        return explain_global_by_row(engine, engine.game, settings, rows, y, loss, sample_weight)[0]
+        learned = self._learned_state()
+        return explain_global_by_row(engine, learned, settings, rows, y, loss, sample_weight)[0]
 
     def diagnose(self, X: Any) -> Diagnosis:
         """Say how far the values can be trusted on these rows, and what would help.
@@ -789,23 +796,31 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
     def _targeted(self, engine: Engine, rows: Rows) -> Cases:
         return for_outputs(rows, target_columns(engine.model, self.target))
 
-    def _learned(self, engine: Engine, settings: Settings) -> LearnedValues | None:
+    def _learned_state(self) -> LearnedState | None:
+        """Return the learned game, unless today's parameters or fitted parts rule it out."""
+        settings = self._settings()
         if not settings.wants_learned_values:
             return None
-        stored = getattr(self, "_surrogate_", None)
-        if stored is None and settings.surrogate != "auto":
+        if settings.surrogate != "auto" and not (self._learned_ or self._saved_network()):
             raise NotFittedError("surrogate was set after fit. Fit again.")
-        return Network(cast(NetworkState, stored), engine) if isinstance(stored, dict) else stored
+        return self._learned_ if self._engine() is self._engine_ else None
+
+    def _saved_network(self) -> Any:
+        """Return the network of values that an explainer from an earlier format may hold."""
+        wanted = self._settings().wants_learned_values
+        return getattr(self, "_saved_network_", None) if wanted else None
 
     def _solve(
         self, engine: Engine, game: OutputGame, cases: Cases
-    ) -> tuple[Solution, dict[str, str]]:
-        """Return the values, and what a result's settings say of them if they are learned."""
+    ) -> tuple[Solution, Source, dict[str, str]]:
+        """Return the values, their source, and what a result's settings say of learned ones."""
         settings = self._settings()
         _cautions.warn_of_far_rows(engine, cases.rows)
-        if (learned := self._learned(engine, settings)) is None:
-            return _local.sample_values(engine, settings, game, cases), {}
-        return _local.learned_values(engine, settings, game, cases, learned, self.surrogate_error_)
+        source = Source.choose(self._learned_state(), engine, settings, cases)
+        if saved := self._saved_network():
+            solution, served = values_of_saved_network(saved, engine, settings, game, cases)
+            return solution, source, describe_learned(self.surrogate_error_, served)
+        return source.local_values(engine, settings, game, cases), source, source.shown
 
 
 def _as_columns(values: np.ndarray) -> np.ndarray:

@@ -51,8 +51,6 @@ def test_top_level_parts_import_each_other_without_cycles():
     for module, imported in import_graph().items():
         own = ".".join(module.split(".")[:2])
         parts.setdefault(own, set()).update({".".join(m.split(".")[:2]) for m in imported} - {own})
-    # The one way back: `to_html` imports the plots when it is called.
-    parts["skasv._results"].discard("skasv.plot")
     assert "skasv.ordering" in parts["skasv._solvers"]
     TopologicalSorter(parts).prepare()
 

@@ -3,7 +3,8 @@
 A flexible model is far surer of its training rows than of new ones, and its values on them give
 the labels away. A later step of a Pipeline that learned from those would be too confident. So, as
 in scikit-learn's ``TargetEncoder``, each fold's rows get the values of a model that was trained on
-the other folds. The sampler never sees the labels, so one sampler serves all the folds.
+the other folds. The sampler never sees the labels, so one sampler serves all the folds,
+and so does the network of a learned game.
 """
 
 from typing import Any
@@ -16,10 +17,11 @@ from .._fit._refit import with_model
 from .._fit._settings import Settings
 from .._fit._splits import Split, cross_validation, groups_of_rows
 from .._games._goals import for_outputs, target_columns
+from .._learned import Outcome
 from .._models._adapter import read_model, take_rows
 from .._models._inspect import core, is_fitted, task_of
 from .._models._training import train
-from . import _local
+from ._source import Source
 
 # These ignore y, so there is nothing to leak, and each copy would number its clusters otherwise.
 UNSUPERVISED = ("clusterer", "density_estimator", "DensityEstimator", "outlier_detector")
@@ -31,7 +33,14 @@ def needs_cross_fitting(estimator: Any) -> bool:
 
 
 def cross_fitted_values(
-    settings: Settings, fitted: Fitted, cv: Any, X: Any, y: Any, groups: Any, is_weighted: bool
+    settings: Settings,
+    fitted: Fitted,
+    learned: Outcome,
+    cv: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    is_weighted: bool,
 ) -> np.ndarray:
     """Return the values of the training rows, of shape (n_rows, n_features, n_targets)."""
     engine = fitted.engine
@@ -60,7 +69,8 @@ def cross_fitted_values(
             continue
         fold_columns = None if columns is None else np.searchsorted(seen, columns[targets])
         cases = for_outputs(rows[held_out], fold_columns)
-        solution = _local.sample_values(fold, settings, fold.game, cases)
+        source = Source.choose(learned.for_model(fold), fold, settings, cases)
+        solution = source.local_values(fold, settings, fold.game, cases)
         values[held_out[:, None], :, targets] = solution.values.swapaxes(1, 2)
     return values
 

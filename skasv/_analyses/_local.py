@@ -11,13 +11,11 @@ from .._fit._engine import Engine
 from .._fit._rule_variance import rule_variance
 from .._fit._settings import Settings
 from .._fit._variance import extrapolation_variance, is_settled, variance_of
-from .._games._output import OutputGame
 from .._games._protocol import Cases, Game
 from .._results import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._solvers._solve import Enough
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
-from .._surrogate._serve import LearnedValues, serve
 from .._table import Rows
 from ._fixed import caveats_on_fixed_features
 
@@ -81,25 +79,6 @@ def sample_values(engine: Engine, settings: Settings, game: Game, cases: Cases) 
     found = solve(game, solver, cases, tol=settings.tol, enough=enough, **running)
     warn_of_unmet_tol(found.std_errors, settings.tol)
     return found
-
-
-def learned_values(
-    engine: Engine,
-    settings: Settings,
-    game: OutputGame,
-    cases: Cases,
-    learned: LearnedValues,
-    error: float,
-) -> tuple[Solution, dict[str, str]]:
-    """Sample only the unusual rows. Also return what a result's settings say of the values."""
-    solution, strange = serve(learned, engine, game, cases)
-    shown = f"learned, {error:.0%} off the sampled ones"
-    if len(strange):
-        sampled = sample_values(engine, settings, game, cases[strange])
-        for array, part in zip(solution, sampled, strict=True):
-            array[strange] = part
-        shown += f"; sampled for {len(strange):,} of {len(cases):,} rows, which are unusual"
-    return solution, {"values": shown} if len(strange) < len(cases) else {}
 
 
 def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarray:

@@ -14,18 +14,20 @@ Three steps give v(S) for a row and a coalition, in a few microseconds and with 
 them in ``fit``, and ``_trial`` holds the result against sampling on real rows.
 """
 
-from ._choice import examples_for, learn_game
-from ._game import LearnedGame, LearnedState, learned_game
-from ._learn import Conditionals, learn_for_model
-from ._saved_values import SavedValues
+from ._choice import Outcome, learn_game
+from ._game import LearnedGame, LearnedState, Reach, learned_game
+from ._saved_values import saved_values
+from ._trial import learning_variance
+from ._trust import find_unusual
 
 __all__ = [
-    "Conditionals",
     "LearnedGame",
     "LearnedState",
-    "SavedValues",
-    "examples_for",
-    "learn_for_model",
+    "Outcome",
+    "Reach",
+    "find_unusual",
     "learn_game",
     "learned_game",
+    "learning_variance",
+    "saved_values",
 ]

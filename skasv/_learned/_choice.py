@@ -4,6 +4,7 @@ The choice rests on the table's size and on errors that are measured, never on a
 data and seed always give the same explainer.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._fit._trainer import SamplerTrainer
 from .._fit._variance import allowed_noise
-from ._examples import Examples, draw_examples
-from ._game import LearnedState, learned_game
+from ._examples import draw_examples
+from ._game import LearnedState, Trial, learned_game
 from ._learn import learn_conditionals, learn_for_model, reaches
-from ._trial import Trial, run_trial
+from ._trial import run_trial
 
 # Learning takes about as long as sampling a few hundred rows. A black box has to be imitated, which
 # fails the trial more often, so it needs a table on which a failure wastes little.
@@ -26,40 +27,46 @@ MOST_UNUSUAL = 0.5  # the share of rows that may still need sampling
 
 
 class Outcome(NamedTuple):
-    """The game if it is to be used, its distance from sampling if one was trained, and why."""
+    """The game if it is to be used, its distance from sampling if one was trained, and why.
 
-    state: LearnedState | None
-    error: float | None
+    ``for_model`` gives the game of an engine with another model of the same table. It keeps the
+    network, which does not depend on the model.
+    """
+
     reason: str
+    error: float | None = None
+    state: LearnedState | None = None
+    for_model: Callable[[Engine], LearnedState | None] = lambda engine: None
 
 
 def learn_game(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Outcome:
     """Learn the game if ``surrogate`` asks for it, or under "auto" if it is as true as sampling."""
+    if not settings.wants_learned_values:
+        return Outcome("Sampling was asked for when fit was called.")
     by_choice = isinstance(settings.surrogate, str)
     if by_choice and (reason := _why_not_try(engine, len(trainer.rows))):
-        return Outcome(None, None, reason)
-    examples = examples_for(settings, engine, trainer)
+        return Outcome(reason)
+    is_count = not isinstance(settings.surrogate, str | bool | np.bool_)
+    examples = draw_examples(engine, trainer, int(settings.surrogate) if is_count else None)
     conditionals = learn_conditionals(engine, examples, settings.verbose)
     state = learn_for_model(engine, examples, conditionals, reaches(engine))
 
     trial = run_trial(engine, learned_game(state, engine, "valid"), examples)
-    error = float(np.sqrt(trial.distance.sum(axis=0) / trial.size.sum(axis=0).clip(1e-300)).max())
-    if by_choice and (reason := _why_not_use(engine, trial, error)):
-        return Outcome(None, error, f"{reason} surrogate=True uses them all the same.")
-    state["size"] = trial.size
-    state["errors"]["valid"] = trial.added
+    error = trial["error"]
+    if by_choice and (reason := _why_not_use(engine, trial)):
+        return Outcome(f"{reason} surrogate=True uses them all the same.", error)
+    state["trials"]["valid"] = trial
     if "any" in state["heads"]:
         trial = run_trial(engine, learned_game(state, engine, "any"), examples)
-        state["errors"]["any"] = trial.added
-        if by_choice and _why_not_use(engine, trial, error):
-            del state["heads"]["any"], state["errors"]["any"]
+        state["trials"]["any"] = trial
+        if by_choice and _why_not_use(engine, trial):
+            del state["heads"]["any"], state["trials"]["any"]
+
+    def for_model(other: Engine) -> LearnedState:
+        return learn_for_model(other, examples, conditionals, ["valid"])
+
     reason = f"On held-out rows, learned values were {error:.0%} off the sampled ones"
-    return Outcome(state, error, reason + (", and about as true." if by_choice else "."))
-
-
-def examples_for(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Examples:
-    is_count = not isinstance(settings.surrogate, str | bool | np.bool_)
-    return draw_examples(engine, trainer, int(settings.surrogate) if is_count else None)
+    return Outcome(reason + (", and about as true." if by_choice else "."), error, state, for_model)
 
 
 def _why_not_try(engine: Engine, n_rows: int) -> str | None:
@@ -67,7 +74,11 @@ def _why_not_try(engine: Engine, n_rows: int) -> str | None:
         return "Learned values are held to the sampler's own error, and this sampler has none."
     if engine.edges is not None:
         return "With a causal graph the sampler is very near the truth, and a network further off."
-    if engine.game.marginal is not None and not engine.by_observing and n_rows < FEWEST_ROWS_FOR_BLACK_BOX:
+    if (
+        engine.game.marginal is not None
+        and not engine.by_observing
+        and n_rows < FEWEST_ROWS_FOR_BLACK_BOX
+    ):
         return f"Causal values are learned from {FEWEST_ROWS_FOR_BLACK_BOX:,} training rows on."
     is_black_box = engine.model_path[0] == "black box"
     fewest = FEWEST_ROWS_FOR_BLACK_BOX if is_black_box else FEWEST_ROWS
@@ -77,15 +88,25 @@ def _why_not_try(engine: Engine, n_rows: int) -> str | None:
     return None
 
 
-def _why_not_use(engine: Engine, trial: Trial, error: float) -> str | None:
+def _why_not_use(engine: Engine, trial: Trial) -> str | None:
     assert engine.variance is not None
-    if trial.share_unusual > MOST_UNUSUAL:
-        return f"Learned values could serve only {1 - trial.share_unusual:.0%} of held-out rows."
+    if trial["share_unusual"] > MOST_UNUSUAL:
+        return f"Learned values could serve only {1 - trial['share_unusual']:.0%} of held-out rows."
     size = engine.variance["size"].sum(axis=0)
     of_sampler = (engine.variance["rows"] + engine.variance["bias"]).sum(axis=0)
     if_sampled = of_sampler + allowed_noise(of_sampler, size)
-    if_learned = of_sampler + trial.added.sum(axis=0)
-    print("trial", np.sqrt(np.array([of_sampler, if_sampled, if_learned, trial.distance.sum(0)])/size).T[-1].round(3), trial.share_unusual)
+    if_learned = of_sampler + trial["share_lost"] * trial["distance"].sum(axis=0)
+    if __import__("os").getenv("DBG"):
+        print(
+            "trial",
+            np.sqrt(np.array([of_sampler, if_sampled, if_learned, trial["distance"].sum(0)]) / size)
+            .T[-1]
+            .round(3),
+            trial["share_unusual"],
+        )
     if if_learned.sum() > MOST_WIDENING**2 * if_sampled.sum():
-        return f"On held-out rows, learned values were {error:.0%} off the sampled ones, and less true."
+        return (
+            f"On held-out rows, learned values were {trial['error']:.0%} off the sampled ones, "
+            "and less true."
+        )
     return None

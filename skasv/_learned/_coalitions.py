@@ -35,7 +35,7 @@ class Closure(NamedTuple):
     def __call__(self, known: np.ndarray) -> np.ndarray:
         known = known | self.ignored
         n_known = -1
-        while self.rules and n_known < (n_known := np.count_nonzero(known)):
+        while self.rules and n_known < (n_known := int(known.sum())):
             for column, sources in self.rules:
                 known[:, column] |= known[:, sources].all(axis=1)
         return known & ~self.ignored

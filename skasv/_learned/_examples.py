@@ -71,7 +71,9 @@ class Examples:
         rows[is_real] = np.searchsorted(self.real_weights[:-1], rng.random(is_real.sum()))
         return rows
 
-    def pick_known(self, rows: np.ndarray, any_share: float, rng: np.random.Generator) -> np.ndarray:
+    def pick_known(
+        self, rows: np.ndarray, any_share: float, rng: np.random.Generator
+    ) -> np.ndarray:
         """Give rows a random prefix of a valid order or, in ``any_share`` of them, of any order."""
         if self.kept is not None:
             return self.closure(self.kept[rows])

@@ -1,39 +1,48 @@
 """The learned v(S) as a ``Game``, which every solver and analysis can take."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Literal, TypedDict
+from typing import Literal, Self, TypedDict
 
 import numpy as np
 
 from .._fit._engine import Engine
+from .._games._loss import LossGame
 from .._games._output import OutputGame, OutputPlay
 from .._games._protocol import Cases
-from .._statistics._range import Range, outside_range
-from .._utils._batches import BATCH_CELLS, batches
-from .._utils._noise import balanced_uniforms
+from .._statistics._range import Range
+from .._utils._batches import batches
 from ..ordering._orders import Orders
 from ._bins import Bins
 from ._coalitions import Closure
 from ._evaluator import BLOCKS_AT_ONCE, LANES, Evaluator, ReadRows, ScorerState
 from ._head import Head, Scales
 from ._network import Network
-from ._trust import is_unusual
 
 # The coalitions that a head has learned: the prefixes of valid orders, or of all orders.
 Reach = Literal["valid", "any"]
-FALLBACK_DRAWS = 256  # for each coalition of an unusual row, which leaves about the learned error
-# The network reads a number past the last knot as that knot. Half of a tail (see ``_range``) is
-# about the gap between the last few training rows, so an ordinary new row seldom passes it.
-PAST_THE_RANGE = 0.5
+
+
+class Trial(TypedDict):
+    """What held-out rows showed of a head. The arrays are mean squares by feature and output.
+
+    ``size`` is that of the values, and ``distance`` of their difference from converged sampling.
+    ``share_lost`` is the part of that by which they are further from the truth. ``error`` is the
+    distance relative to the values, for the worst output.
+    """
+
+    size: np.ndarray
+    distance: np.ndarray
+    share_lost: float
+    error: float
+    share_unusual: float
 
 
 class LearnedState(TypedDict):
     """All that is stored of a learned game. It holds nothing of any single training row.
 
-    ``order`` gives each column's position in the order along which rows are checked. A row is also
-    sampled if the pass misses its prediction by more than ``tolerance``. ``errors`` are the mean
-    squared errors that learning adds to values of the mean square ``size``, by feature and output.
+    ``rules`` and ``ignored`` make the ``Closure``. ``order`` gives each column's position in the
+    order along which rows are checked, and ``tolerance`` how far the pass may miss a prediction.
     """
 
     bins: Bins
@@ -45,23 +54,17 @@ class LearnedState(TypedDict):
     tolerance: np.ndarray
     scales: Scales
     heads: dict[Reach, Head]
-    errors: dict[Reach, np.ndarray]
-    size: np.ndarray
+    trials: dict[Reach, Trial]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnedGame(OutputGame):
-    """The model's mean output, worked out without draws.
-
-    On an unusual row, v(S) is the mean of a fixed set of draws. With ``samples_unusual`` off it is
-    NaN, so that the caller can give that row a full sampled explanation.
-    """
+    """The model's mean output, worked out without draws. Play it only on rows that it can serve."""
 
     state: LearnedState
     reach: Reach
     evaluator: Evaluator
     training_range: Range
-    samples_unusual: bool = True
     is_noisy = False
 
     def on(self, cases: Cases) -> "LearnedPlay":
@@ -82,20 +85,21 @@ class LearnedGame(OutputGame):
     def closure(self) -> Closure:
         return Closure(self.state["rules"], self.state["ignored"])
 
-    def added_variance(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Return the squared error that learning adds to values (n_rows, n_features, n_targets).
+    @property
+    def trial(self) -> Trial:
+        return self.state["trials"][self.reach]
 
-        Half of it is the same in every row, and half grows with the row's own values. A feature
-        that gets exactly zero gets it by a rule, and not from the network.
-        """
-        outputs = outputs.clip(max=self.state["size"].shape[1] - 1)  # one probability, two classes
-        error = self.state["errors"][self.reach].T[outputs].swapaxes(1, 2)
-        usual_size = self.state["size"].sum(axis=0)[outputs][:, None]
-        relative_size = (values**2).sum(axis=1, keepdims=True) / usual_size.clip(1e-300)
-        return error * (1 + relative_size) / 2 * (values != 0)
+    def in_place_of(self, sampled: OutputGame | LossGame) -> "LearnedGame | LossGame":
+        """Read the outputs as another game of this model does, and score them by its loss."""
+        if isinstance(sampled, LossGame):
+            return LossGame(self._reading_as(sampled.inner), sampled.loss)
+        return self._reading_as(sampled)
+
+    def _reading_as(self, sampled: OutputGame) -> Self:
+        return replace(self, model=sampled.model, base=sampled.base)
 
 
-def learned_game(state: LearnedState, engine: Engine, reach: Reach, **options: bool) -> LearnedGame:
+def learned_game(state: LearnedState, engine: Engine, reach: Reach) -> LearnedGame:
     """Return the game that stands in for the engine's own, for coalitions within ``reach``."""
     sampled = {field.name: getattr(engine.game, field.name) for field in fields(OutputGame)}
     shortcut = engine.conditional_game.current_shortcut
@@ -105,32 +109,18 @@ def learned_game(state: LearnedState, engine: Engine, reach: Reach, **options: b
         reach=reach,
         evaluator=Evaluator(state["bins"], state["network"], state["scorer"], shortcut),
         training_range=engine.summary["range"],
-        **options,
     )
 
 
 class LearnedPlay(OutputPlay):
+    """v(S) for some rows. It ignores the noise, and gives the same value for every draw."""
+
     game: LearnedGame
 
     @cached_property
     def read(self) -> ReadRows:
         # Rows whose codes do not tell what the model reads are unusual, so the codes will do.
         return self.game.evaluator.read(self.rows.codes)
-
-    @cached_property
-    def unusual(self) -> np.ndarray:
-        """Marks the rows on which the learned game cannot be trusted."""
-        game, state, codes = self.game, self.game.state, self.rows.codes
-        unusual = game.closure.broken_by(game.sampler, codes)
-        unusual |= is_unusual(
-            state["bins"], state["network"], game.closure, state["order"], self.read.places
-        )
-        unusual |= outside_range(game.training_range, codes, PAST_THE_RANGE).any(axis=1)
-        # With every column known, the pass must give the model's own prediction.
-        scores = game.evaluator.scores(self.read)
-        listed = state["scorer"]["outputs"] - len(state["size"].T)  # counted from the last output
-        miss = np.abs(game.evaluator.link(scores) - self.all_outputs[:, listed])
-        return unusual | ~(miss <= state["tolerance"]).all(axis=1)
 
     def at(self, index: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         first, run = _runs(known)
@@ -149,44 +139,26 @@ class LearnedPlay(OutputPlay):
 
     def _evaluate(self, rows: np.ndarray, coalition: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Return v(``masks[coalition[k]]``) for each ``rows[k]``, working out each pair once."""
-        game = self.game
-        values = np.full((len(rows), self.full.shape[1]), np.nan)
-        unusual = self.unusual[rows]
-        if game.samples_unusual and unusual.any():
-            values[unusual] = self._sample(rows[unusual], masks[coalition[unusual]])
-
-        known, number = _distinct(game.closure(masks[:, game.feature_of_column]))
+        closure = self.game.closure
+        known, number = _distinct(closure(masks[:, self.game.feature_of_column]))
         # Sorting brings the lanes of one coalition together, on which the pass is quickest.
-        pairs = number[coalition[~unusual]] * len(self.rows) + rows[~unusual]
-        pairs, pair = np.unique(pairs, return_inverse=True)
+        pairs, pair = np.unique(number[coalition] * len(self.rows) + rows, return_inverse=True)
         lane_mask, lane_rows = np.divmod(pairs, len(self.rows))
-        is_full = (known | game.closure.ignored).all(axis=1)[lane_mask]
-        of_lanes = np.where(is_full[:, None], self.full[lane_rows], self.empty[lane_rows])
-        between = np.flatnonzero(~is_full & known.any(axis=1)[lane_mask])
+        is_full = np.asarray((known | closure.ignored).all(axis=1))[lane_mask]
+        values = np.where(is_full[:, None], self.full[lane_rows], self.empty[lane_rows])
+        between = np.flatnonzero(~is_full & np.asarray(known.any(axis=1))[lane_mask])
         for batch in batches(len(between), BLOCKS_AT_ONCE * LANES):
             lanes = between[batch]
-            of_lanes[lanes] = self._learned(lane_rows[lanes], known[lane_mask[lanes]])
-        values[~unusual] = of_lanes[pair]
-        return values
+            values[lanes] = self._learned(lane_rows[lanes], known[lane_mask[lanes]])
+        return values[pair]
 
     def _learned(self, rows: np.ndarray, known: np.ndarray) -> np.ndarray:
-        game, state = self.game, self.game.state
-        head = state["heads"][game.reach]
-        values = game.evaluator.coalition_values(head, state["scales"], self.read, rows, known)
+        game = self.game
+        head = game.state["heads"][game.reach]
+        values = game.evaluator.coalition_values(head, game.state["scales"], self.read, rows, known)
         if values.shape[1] < self.all_outputs.shape[1]:  # one probability, read as two classes
             values = np.hstack([game.base.sum() - values, values])
         return np.take_along_axis(values, self.outputs[rows], axis=1)
-
-    def _sample(self, rows: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Average draws of v(S). A row has the same noise for every coalition."""
-        n_noise = self.game.sampler.n_noise_
-        values = np.where(known.all(axis=1, keepdims=True), self.full[rows], self.empty[rows])
-        between = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1))
-        for batch in batches(len(between), BATCH_CELLS // (FALLBACK_DRAWS * n_noise)):
-            lanes = between[batch]
-            noise = balanced_uniforms(self.keys[rows[lanes]], FALLBACK_DRAWS, n_noise)
-            values[lanes] = super().at(rows[lanes], known[lanes], noise).mean(axis=1)
-        return values
 
 
 def _runs(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

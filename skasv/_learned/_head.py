@@ -63,7 +63,7 @@ def learn_scales(unknown: Moments, scores: np.ndarray, are_probabilities: bool) 
 
 
 def mean_outputs(head: Head, scales: Scales, link: Link, moments: Moments) -> np.ndarray:
-    """Return v(S) of each output, given moments whose hidden layer has been through ``of_hidden``."""
+    """Return v(S) of each output. The moments' hidden layer has been through ``of_hidden``."""
     outputs, directions, features = _describe(scales, link, moments)
     steps = moments.hidden + np.einsum("lf,fd->ld", features, head["of_scores"])
     correction = np.einsum("lod,lod->lo", directions, steps.reshape(directions.shape))

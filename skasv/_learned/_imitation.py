@@ -52,11 +52,8 @@ class Imitation:
         self.first_score = state["first_score"]
         self.n_scores = len(state["intercept"])
         self.test = np.where(self.left >= 0, np.cumsum(self.left >= 0) - 1, -1)
-
-    @property
-    def test_columns(self) -> np.ndarray:
-        n_columns = len(self.bins["knots"])
-        return self.state["inputs"][:, None] % n_columns == np.arange(n_columns)
+        n_columns = len(bins["knots"])
+        self.test_columns = state["inputs"][:, None] % n_columns == np.arange(n_columns)
 
     def goes_right(self, rows: Rows | np.ndarray, tests: np.ndarray | None = None) -> np.ndarray:
         state = self.state
@@ -83,7 +80,10 @@ def imitate(
     repeated = outputs.repeat(codes.shape[1], axis=0)
     level_means = np.array([np.bincount(entries, y, n_entries) / counts for y in repeated.T])
 
-    nodes, values, sizes, intercept = [], [], [], []
+    nodes: list[np.ndarray] = []
+    values = []
+    sizes = []
+    intercept = []
     for score, inputs in enumerate(_inputs(bins, level_means, codes)):
         read = HistogramReader().read(_boost(inputs.T, outputs[:, score], are_probabilities))
         assert read.trees is not None

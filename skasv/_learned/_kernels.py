@@ -38,7 +38,11 @@ def embed(
 
 @_lanewise
 def embed_gradient(
-    gradient: np.ndarray, entries: np.ndarray, below: np.ndarray, known: np.ndarray, table: np.ndarray
+    gradient: np.ndarray,
+    entries: np.ndarray,
+    below: np.ndarray,
+    known: np.ndarray,
+    table: np.ndarray,
 ) -> None:
     """Carry the gradient of ``embed``'s sums back, and add it to ``table``."""
     for lane in range(len(entries)):
@@ -56,7 +60,9 @@ def embed_gradient(
 
 
 @_lanewise
-def lower_logits(logits: np.ndarray, offsets: np.ndarray, first_bin: np.ndarray, top: np.ndarray) -> None:
+def lower_logits(
+    logits: np.ndarray, offsets: np.ndarray, first_bin: np.ndarray, top: np.ndarray
+) -> None:
     """Add the offsets, and lower each column's logits until its largest is zero."""
     n_lanes = logits.shape[1]
     for column in range(len(first_bin) - 1):
@@ -114,7 +120,7 @@ def lower_to_p_values(
     tested: np.ndarray,
     least: np.ndarray,
 ) -> None:
-    """Lower ``least`` to each tested cell's p-value: the chance of a bin no likelier than its own."""
+    """Lower ``least`` to each tested cell's p-value: the chance of a bin that is no likelier."""
     for lane in range(chances.shape[1]):
         for column in range(len(first_bin) - 1):
             if tested[lane, column]:

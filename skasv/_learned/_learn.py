@@ -24,7 +24,9 @@ N_BINNED = 50_000  # rows, which give the thinnest bin several hundred
 VIEWS_OF_A_DRAW = 4  # in training, each time with another coalition
 FEWEST_STEPS = 300
 ANY_SHARE = 0.2  # of the network's coalitions, so that it can also serve other orderings
-HEAD_SPLITS = 2**31  # the splits that a head's examples may pass in all, which bounds a forest's time
+HEAD_SPLITS = (
+    2**31
+)  # the splits that a head's examples may pass in all, which bounds a forest's time
 HEAD_BATCH = 8192
 SHARE_FOR_ANY_HEAD = 0.4  # of those examples; it serves the rarer questions
 ROUNDING = 1e-3  # of the outputs' spread: far more than float32 loses, and too little to matter
@@ -64,7 +66,7 @@ def reaches(engine: Engine) -> list[Reach]:
 def learn_for_model(
     engine: Engine, examples: Examples, conditionals: Conditionals, wanted: list[Reach]
 ) -> LearnedState:
-    """Plan the pass through the engine's model, and fit its heads. Their errors are left at zero."""
+    """Plan the pass through the engine's model, and fit its heads. They have had no trial yet."""
     bins, network = conditionals
     rng = np.random.default_rng(engine.game.seed)
     outputs = _outputs(engine, examples.codes)
@@ -92,7 +94,6 @@ def learn_for_model(
             read = evaluator.read(examples.codes[rows])
             yield evaluator.moments(read, np.arange(len(rows)), known), listed[rows]
 
-    nothing = np.zeros((len(engine.features), outputs.shape[1]))
     return LearnedState(
         bins=bins,
         network=network,
@@ -103,8 +104,7 @@ def learn_for_model(
         tolerance=tolerance,
         scales=scales,
         heads={reach: learn_head(scales, evaluator.link, head_batches(reach)) for reach in wanted},
-        errors=dict.fromkeys(wanted, nothing),
-        size=nothing,
+        trials={},
     )
 
 
@@ -126,7 +126,7 @@ def _outputs(engine: Engine, codes: np.ndarray) -> np.ndarray:
 def read_structure(engine: Engine, codes: np.ndarray) -> FlatTrees | FlatTerms | None:
     """Return the model's own trees or terms, if each of their parts reads a single column."""
     shortcut = engine.conditional_game.current_shortcut
-    model = shortcut and flatten(shortcut, codes)
+    model = flatten(shortcut, codes) if shortcut else None
     if isinstance(model, FlatTrees) and (model.test_columns.sum(axis=1) > 1).any():
         return None
     return model

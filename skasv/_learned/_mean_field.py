@@ -45,7 +45,9 @@ class Trees(Protocol):
     n_scores: int
     test_columns: np.ndarray
 
-    def goes_right(self, rows: Rows | np.ndarray, tests: np.ndarray | None = None) -> np.ndarray: ...
+    def goes_right(
+        self, rows: Rows | np.ndarray, tests: np.ndarray | None = None
+    ) -> np.ndarray: ...
 
 
 class TreePlan(TypedDict):

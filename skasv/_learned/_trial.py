@@ -5,8 +5,6 @@ the network has also learned from real rows. What settles it is the model's real
 rows: v(S) is its conditional mean, so the truer v(S) predicts it with the smaller squared error.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.stats import truncnorm
 
@@ -19,24 +17,12 @@ from .._solvers._noiseless import unused_noise
 from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._examples import Examples
-from ._game import LearnedGame
+from ._game import LearnedGame, Trial
+from ._trust import find_unusual
 
 TRIAL_EVALS = 2**18  # as many as sampling spends on two or three dozen rows
 N_ORDERS = 4  # for each row
 FEWEST_DRAWS, MOST_DRAWS = 2, 32  # along each order, twice over
-
-
-class Trial(NamedTuple):
-    """Mean squares of shape (n_features, n_outputs), over the rows that the game serves.
-
-    ``size`` is that of the values, ``distance`` of their difference from converged sampling, and
-    ``added`` the part of that by which they are further from the truth.
-    """
-
-    size: np.ndarray
-    distance: np.ndarray
-    added: np.ndarray
-    share_unusual: float
 
 
 def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
@@ -44,13 +30,15 @@ def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
     rng = np.random.default_rng(game.seed)
     n_features = len(engine.features)
     cases = for_outputs(examples.held_out, np.arange(engine.model.n_outputs)).salted()
-    unusual = game.on(cases).unusual
+    unusual = find_unusual(game, examples.held_out)
     served = np.flatnonzero(~unusual if not unusual.all() else unusual)
     served = served[: max(32, TRIAL_EVALS // (2 * FEWEST_DRAWS * N_ORDERS * n_features))]
     cases = cases[served]
     weights = examples.held_out_weights[served] / examples.held_out_weights[served].mean()
 
-    noise = balanced_uniforms(derive(np.arange(len(cases), dtype=np.uint64), game.seed), N_ORDERS, n_features)
+    noise = balanced_uniforms(
+        derive(np.arange(len(cases), dtype=np.uint64), game.seed), N_ORDERS, n_features
+    )
     positions = noise.argsort(axis=2).argsort(axis=2)
     if game.reach == "valid":
         keys = rng.integers(2**63, size=len(cases) * N_ORDERS).astype(np.uint64)
@@ -71,7 +59,26 @@ def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
     share = _share_that_is_error(play.full[:, None, None], learned, first, second, weights)
     if engine.game.marginal is not None:  # real rows do not follow a game in which cells are set
         share = 1.0
-    return Trial(size, distance, share * distance, float(unusual.mean()))
+    return Trial(
+        size=size,
+        distance=distance,
+        share_lost=share,
+        error=float(np.sqrt(distance.sum(axis=0) / size.sum(axis=0).clip(1e-300)).max()),
+        share_unusual=float(unusual.mean()),
+    )
+
+
+def learning_variance(trial: Trial, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return the squared distance from sampling of values (n_rows, n_features, n_targets).
+
+    Half of it is the same in every row, and half grows with the row's own values. A feature that
+    gets exactly zero gets it by a rule, and not from the network.
+    """
+    outputs = outputs.clip(max=trial["size"].shape[1] - 1)  # one probability, read as two classes
+    distance = trial["distance"].T[outputs].swapaxes(1, 2)
+    usual_size = trial["size"].sum(axis=0)[outputs][:, None]
+    relative_size = (values**2).sum(axis=1, keepdims=True) / usual_size.clip(1e-300)
+    return distance * (1 + relative_size) / 2 * (values != 0)
 
 
 def _sample(play: Play, positions: np.ndarray, n_draws: int, salt: int) -> np.ndarray:
@@ -88,7 +95,11 @@ def _sample(play: Play, positions: np.ndarray, n_draws: int, salt: int) -> np.nd
 
 
 def _share_that_is_error(
-    real: np.ndarray, learned: np.ndarray, first: np.ndarray, second: np.ndarray, weights: np.ndarray
+    real: np.ndarray,
+    learned: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    weights: np.ndarray,
 ) -> float:
     """Return how much of the squared distance from sampling is a loss in predicting the real rows.
 
@@ -103,5 +114,6 @@ def _share_that_is_error(
         return 0.5
     estimate = loss.mean() / distance
     error = loss.std() / np.sqrt(len(loss)) / distance
-    print("rho", estimate, error)
+    if __import__("os").getenv("DBG"):
+        print("rho", estimate, error)
     return float(truncnorm.mean(-estimate / error, (1 - estimate) / error, estimate, error))

@@ -1,4 +1,9 @@
-"""Bring the state of a stored explainer up to date, one format at a time."""
+"""Bring the state of a stored explainer up to date, one format at a time.
+
+Formats 1 and 2 are first rewritten as format 3. The other modules of this folder then each convert
+their own part of that to format 4. A stored explainer must give the values that it gave, so what
+later releases no longer learn, such as format 2's correction, is still evaluated here.
+"""
 
 from dataclasses import dataclass
 from itertools import product
@@ -13,6 +18,7 @@ from ._surrogates import DenseSurrogate
 
 State = dict[str, Any]
 NOT_READ = ("black box", "The explainer was fitted by a version that did not read models.")
+NOT_LEARNED = "Sampling was asked for when fit was called."
 
 
 def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
@@ -25,13 +31,19 @@ def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
     engine = _tables.engine_to_format_4(engine, state["sampler_"])
     for part in (_readings, _samplers, _variances):
         engine = part.engine_to_format_4(engine)
-    return state | {"_state_": engine}
+    state = state | {"_state_": engine, "_learned_": None}
+    # Earlier formats learned the values themselves, with a network that only they have.
+    state["_saved_network_"] = state.pop("_surrogate_", None)
+    state["_learned_reason_"] = state.pop("_surrogate_reason_", NOT_LEARNED)
+    return state
 
 
 def _to_format_3(state: State, is_marginal: bool) -> State:
     """Return a fitted explainer's attributes in format 3. Its training rows are dropped."""
-    old, state = state["_state_"], dict(state)
-    mechanisms, correction = old.get("mechanisms"), old.get("correction")
+    old = state["_state_"]
+    state = dict(state)
+    mechanisms = old.get("mechanisms")
+    correction = old.get("correction")
     state["_state_"] = {name: old[name] for name in ("features", "model", "game", "ordering")} | {
         "table": old["table"],
         "stages": old["stages"],
@@ -69,6 +81,7 @@ def _summary(old: State | None, columns: list[State]) -> State:
 
 
 def _variance(old: State) -> State | None:
+    """Return the model variance: format 2's under its new names, or NaN for format 1."""
     if doubt := old.get("doubt"):
         return {"rows": doubt["table"], "bias": doubt["form"], "size": doubt["size"]}
     if "sample" in old:  # format 2 could not judge a user's own sampler
@@ -96,14 +109,17 @@ class AdditiveCorrection:
         return np.zeros_like(self.coalitions)
 
     def terms(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return ``kept`` and ``added``, by which a draw becomes ``kept * draw + added``."""
         places = {k: _locate(codes[:, k], *cells) for k, cells in self.stored["cells"].items()}
-        kept, added = np.ones((len(codes), len(self.coalitions))), []
+        kept = np.ones((len(codes), len(self.coalitions)))
+        added = []
         for intercept, tables in self.stored["biases"]:
             added.append(bias := np.tile(intercept, (len(codes), 1)))
             for columns, table in tables.items():
                 for corner in product(*(places[k] for k in columns)):
                     cells, shares = zip(*corner, strict=True)
                     bias += table[cells] * np.prod(shares, axis=0)[:, None]
+        # The trees predicted v(S) directly, and replace a share of the draw.
         direct = self.stored.get("direct", {"regressors": {}})
         for number, regressors in direct["regressors"].items():
             guess = np.mean([_regress(regressor, codes) for regressor in regressors], axis=0)
@@ -124,7 +140,8 @@ def _locate(x: np.ndarray, labels: np.ndarray, knots: np.ndarray) -> list[tuple[
     is_amount = np.isfinite(x) & ~is_label
     position = np.interp(np.where(is_amount, x, knots[0]), knots, np.arange(len(knots)))
     below = position.astype(np.intp).clip(max=len(knots) - 2)
-    share, below = (position - below) * is_amount, below + len(labels)
+    share = (position - below) * is_amount
+    below = below + len(labels)
     return [(np.where(is_label, label, below), is_label + is_amount - share), (below + 1, share)]
 
 
@@ -133,7 +150,8 @@ def _regress(regressor: State, codes: np.ndarray) -> np.ndarray:
     inputs = codes[:, regressor["columns"]]
     for place, means in regressor["level_means"].items():
         inputs[:, place] = np.r_[means, np.nan][inputs[:, place].astype(np.intp)]
-    trees, row = regressor["trees"], np.arange(len(codes))[:, None]
+    trees = regressor["trees"]
+    row = np.arange(len(codes))[:, None]
     at = np.tile(trees["roots"][:-1], (len(codes), 1))
     while ((nodes := trees["nodes"][at])["left"] != at).any():
         cells = inputs[row, nodes["input"]]

@@ -6,6 +6,5 @@ one ordering, and finds each value's extremes over all the total orders that it 
 
 from ._bounds import explain_bounds
 from ._comparison import compare_global_orderings, compare_orderings
-from ._substitute import Substitute
 
-__all__ = ["Substitute", "compare_global_orderings", "compare_orderings", "explain_bounds"]
+__all__ = ["compare_global_orderings", "compare_orderings", "explain_bounds"]

@@ -15,6 +15,7 @@ import numpy as np
 from ..._fit._engine import Engine
 from ..._fit._settings import Settings
 from ..._games._protocol import Cases, Game, background_weights
+from ..._learned import LearnedState
 from ..._results import Bounds
 from ..._solvers import DEFAULT_EVALS, Solution, map_pieces
 from ..._solvers._budget import MAX_EXACT_EVALS
@@ -23,6 +24,7 @@ from ...ordering._orders import ListedOrders, MixedOrders, Orders
 from .. import _local
 from .._labelled import Labeller
 from .._limits import check_result_size, check_width
+from .._source import Source, StandIn
 from ._reordered import with_levelled_variance
 from ._search import Search, search
 from ._steps import (
@@ -33,7 +35,6 @@ from ._steps import (
     estimate_winners,
     try_every_step,
 )
-from ._substitute import GameFor, Substitute, by_game, describe_values
 
 BUDGET_FACTOR = 5  # with the ASVs, six times the budget of `explain`
 CHOOSING_SHARE = 0.6  # of the budget; more helps little on wide tables, and hurts narrow ones
@@ -55,7 +56,7 @@ class _Plan(NamedTuple):
 
 
 def explain_bounds(
-    engine: Engine, settings: Settings, cases: Cases, X: Any, substitute: Substitute | None = None
+    engine: Engine, settings: Settings, cases: Cases, X: Any, learned: LearnedState | None
 ) -> Bounds:
     """Return the bounds of ``cases``, whose rows were read from ``X``."""
     before = engine.orders.before
@@ -64,29 +65,32 @@ def explain_bounds(
     check_result_size(
         len(cases), len(pairs) * cases.n_targets, f"The bounds of {len(pairs):,} pairs"
     )
-    ends, noise, narrowing, is_searched, *of_asvs = by_game(
-        substitute, cases, partial(_bound, engine, settings, pairs)
+    source = Source.choose(learned, engine, settings, cases)
+    ends, noise, narrowing, is_searched, *of_asvs = source.by_game(
+        cases, partial(_bound, engine, settings, pairs)
     )
-    asvs = Solution(*of_asvs)
+    asvs, uncertainty = source.with_errors(engine, cases, Solution(*of_asvs))
 
     # An end is a step from one coalition, so only half of what fit measured of its feature holds.
     of_steps = with_levelled_variance(engine, is_free.any(axis=1) / 2)
-    low_uncertainty, high_uncertainty = (
-        _local.uncertainty_of(of_steps, cases, asvs._replace(values=values, std_errors=errors))
+    (low, low_uncertainty), (high, high_uncertainty) = (
+        source.with_errors(of_steps, cases, asvs._replace(values=values, std_errors=errors))
         for values, errors in zip(np.moveaxis(ends, -1, 0), np.moveaxis(noise, -1, 0), strict=True)
     )
     label = Labeller(engine, settings, cases.rows, X)
-    shown = describe_values(substitute, engine, asvs.std_errors.any() or noise.any())
+    shown = source.shown or {
+        "values": "sampled" if asvs.std_errors.any() or noise.any() else "exact"
+    }
     caveats = _local.caveats_on(engine, cases.rows)
     total_width = (ends[..., 1] - ends[..., 0]).sum(axis=1, keepdims=True)
     return Bounds(
-        low=label.shaped(ends[..., 0]),
-        high=label.shaped(ends[..., 1]),
-        low_std_errors=label.shaped(noise[..., 0]),
-        high_std_errors=label.shaped(noise[..., 1]),
+        low=label.shaped(low.values),
+        high=label.shaped(high.values),
+        low_std_errors=label.shaped(low.std_errors),
+        high_std_errors=label.shaped(high.std_errors),
         low_uncertainty=label.shaped(low_uncertainty),
         high_uncertainty=label.shaped(high_uncertainty),
-        explanation=label(asvs, _local.uncertainty_of(engine, cases, asvs), shown, caveats),
+        explanation=label(asvs, uncertainty, shown, caveats),
         is_exhaustive=not is_searched.any(),
         free_pairs=pairs,
         narrowing=label.shaped(narrowing * total_width),
@@ -95,10 +99,10 @@ def explain_bounds(
 
 
 def _bound(
-    engine: Engine, settings: Settings, pairs: np.ndarray, game_for: GameFor, cases: Cases
+    engine: Engine, settings: Settings, pairs: np.ndarray, stand_in: StandIn, cases: Cases
 ) -> tuple[np.ndarray, ...]:
     """Return the ends, their errors, the narrowing, whether they were searched, and the ASVs."""
-    game = game_for(engine)
+    game = stand_in(engine.game)
     plan = _plan(game, engine.orders, settings, pairs, cases.n_targets) if len(pairs) else None
     asvs = _local.sample_values(engine, settings, game, cases)
     # A feature that is ordered with all the others has only one step, which is its ASV.

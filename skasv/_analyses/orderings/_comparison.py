@@ -5,7 +5,7 @@ same random draws, whose noise then cancels (``_paired.py``). And the sampler er
 steps that two orderings both take.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -16,6 +16,7 @@ import numpy as np
 from ..._fit._engine import Engine
 from ..._fit._settings import Settings
 from ..._games._protocol import Cases
+from ..._learned import LearnedState
 from ..._results import OrderingComparison
 from ..._solvers import Solution
 from ..._statistics._means import mean_and_error
@@ -24,9 +25,9 @@ from .. import _local
 from .._global import explain_global_by_row
 from .._labelled import Labeller
 from .._limits import check_result_size
+from .._source import Source, reach_of
 from ._paired import Paired, solve_paired
 from ._reordered import disagreement, reordered, same_causes
-from ._substitute import Substitute, by_game, describe_values, own_game
 
 MAX_ORDERINGS = 16  # every pair keeps its errors, so memory grows as the square of this
 
@@ -37,29 +38,30 @@ def compare_orderings(
     cases: Cases,
     X: Any,
     orderings: Mapping[Hashable, Any],
-    substitute: Substitute | None = None,
+    learned: LearnedState | None,
 ) -> OrderingComparison:
     """Explain ``cases``, whose rows were read from ``X``, under each of the named orderings."""
     engines = _reordered_engines(engine, settings, orderings)
     row_cells = len(engines) ** 2 // 2 * len(engine.features) * cases.n_targets
     check_result_size(len(cases), row_cells, f"Comparing {len(engines)} orderings")
-    paired = Paired(*by_game(substitute, cases, partial(solve_paired, engines, settings)))
+    source = Source.choose(learned, engine, settings, cases, reach_of(engine, engines))
+    paired = Paired(*source.by_game(cases, partial(solve_paired, engines, settings)))
 
     explanations = {}
+    shared_variances = []
     for k, (name, ordering) in enumerate(orderings.items()):
         rival = engines[k]
         solution = Solution(
             paired.values[:, k], paired.std_errors[:, k], paired.empty, paired.full, paired.outputs
         )
         label = Labeller(rival, replace(settings, causal_ordering=ordering), cases.rows, X)
-        explanations[name] = label(
-            solution,
-            _local.uncertainty_of(rival, cases, solution),
-            describe_values(substitute, rival, solution.std_errors.any()),
-            _local.caveats_on(rival, cases.rows),
-        )
+        shown = source.shown or {"values": "sampled" if solution.std_errors.any() else "exact"}
+        solution, uncertainty = source.with_errors(rival, cases, solution)
+        caveats = _local.caveats_on(rival, cases.rows)
+        explanations[name] = label(solution, uncertainty, shown, caveats)
+        shared_variances.append(label.shaped(uncertainty**2 - paired.std_errors[:, k] ** 2))
     noise = label.shaped(paired.of_differences)
-    by_sampler = _sampler_variance(engines, list(explanations.values()), feature_axis=1)
+    by_sampler = _sampler_variance(engines, shared_variances, feature_axis=1)
     return OrderingComparison(
         explanations=explanations,
         paired_std_errors=noise,
@@ -73,25 +75,26 @@ def compare_global_orderings(
     rows: Rows,
     y: Any,
     orderings: Mapping[Hashable, Any],
-    game_for: Callable[[Engine], Any] = own_game,
+    learned: LearnedState | None,
 ) -> OrderingComparison:
     """Compare the global values of the named orderings, on the same rows and the same draws.
 
-    The error of a difference comes from the spread of the rows' own differences. ``game_for`` is
-    as in ``Substitute``, and serves all the rows.
+    The error of a difference comes from the spread of the rows' own differences.
     """
     engines = _reordered_engines(engine, settings, orderings)
+    reach = reach_of(engine, engines)
     explanations = {}
     by_row = []
     for rival, (name, ordering) in zip(engines, orderings.items(), strict=True):
         its_settings = replace(settings, causal_ordering=ordering)
         explanations[name], values = explain_global_by_row(
-            rival, game_for(rival), its_settings, rows, y
+            rival, learned, its_settings, rows, y, reach=reach
         )
         by_row.append(values)
     weights = np.ones(len(rows))
     noise = np.array([mean_and_error(a - b, weights)[1] for a, b in combinations(by_row, 2)])
-    by_sampler = _sampler_variance(engines, list(explanations.values()), feature_axis=0)
+    shared_variances = [e.uncertainty**2 - e.std_errors**2 for e in explanations.values()]
+    by_sampler = _sampler_variance(engines, shared_variances, feature_axis=0)
     return OrderingComparison(
         explanations=explanations,
         paired_std_errors=noise,
@@ -100,18 +103,17 @@ def compare_global_orderings(
 
 
 def _sampler_variance(
-    engines: Sequence[Engine], explanations: Sequence[Any], feature_axis: int
+    engines: Sequence[Engine], variances: Sequence[np.ndarray], feature_axis: int
 ) -> list[np.ndarray]:
-    """Return the variance that the sampler's error gives each pair's difference.
+    """Return the variance that the sampler and the learning give each pair's difference.
 
     The two ends' variances add up, but only as far as a feature changes places between them.
     """
-    variances = [(e.uncertainty**2 - e.std_errors**2).clip(0) for e in explanations]
     of_pairs = []
     for (one, of_one), (other, of_other) in combinations(zip(engines, variances, strict=True), 2):
         moved = disagreement(one.orders, other.orders).max(axis=1)
         moved = np.where(same_causes(one, other), moved, 1)
-        both = np.moveaxis(of_one + of_other, feature_axis, -1)
+        both = np.moveaxis((of_one + of_other).clip(0), feature_axis, -1)
         of_pairs.append(np.moveaxis(moved * both, -1, feature_axis))
     return of_pairs
 

@@ -22,7 +22,7 @@ from ..._games._protocol import Cases, Game, Play
 from ..._solvers import Solution, Solver, plan_local, solve
 from ..._solvers._designs import Design, Replicates
 from .. import _local
-from ._substitute import GameFor
+from .._source import StandIn
 
 
 class Paired(NamedTuple):
@@ -41,10 +41,10 @@ class Paired(NamedTuple):
 
 
 def solve_paired(
-    engines: Sequence[Engine], settings: Settings, game_for: GameFor, cases: Cases
+    engines: Sequence[Engine], settings: Settings, stand_in: StandIn, cases: Cases
 ) -> Paired:
     """Solve each ordering exactly if that can be done, and the others together."""
-    games = [game_for(engine) for engine in engines]
+    games = [stand_in(engine.game) for engine in engines]
     solutions: dict[int, Solution] = {}
     for k, (engine, game) in enumerate(zip(engines, games, strict=True)):
         if _local.plan(engine, settings, game).design.is_exact:
