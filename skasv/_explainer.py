@@ -113,7 +113,7 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         "auto" does so from 1,000 training rows on (10,000 for a black box), if held-out rows show
         that the learned values are about as accurate as sampled ones. It samples if there is a
         causal graph, or if ``max_evals``, ``tol`` or ``algorithm`` is set. An integer, at least
-        100, is the number of drawn rows to learn from. Unusual rows are always sampled.
+        100, sets the effort of learning, for which True is 10,000. Unusual rows are always sampled.
     confounding : bool or list of bool, optional
         If set, intervene rather than condition, which gives causal Shapley values. Says, for
         all layers or for each, whether a hidden common cause explains the dependence inside it.

@@ -13,7 +13,7 @@ from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._fit._trainer import SamplerTrainer
 from .._fit._variance import allowed_noise
-from ._examples import draw_examples
+from ._examples import FULL_EFFORT, draw_examples
 from ._game import LearnedState, Trial, learned_game
 from ._learn import learn_conditionals, learn_for_model, reaches
 from ._trial import run_trial
@@ -47,7 +47,7 @@ def learn_game(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> O
     if by_choice and (reason := _why_not_try(engine, len(trainer.rows))):
         return Outcome(reason)
     is_count = not isinstance(settings.surrogate, str | bool | np.bool_)
-    examples = draw_examples(engine, trainer, int(settings.surrogate) if is_count else None)
+    examples = draw_examples(engine, trainer, int(settings.surrogate) if is_count else FULL_EFFORT)
     conditionals = learn_conditionals(engine, examples, settings.verbose)
     state = learn_for_model(engine, examples, conditionals, reaches(engine))
 

@@ -20,7 +20,10 @@ from .._utils._batches import batches
 from ..samplers._draw import draw
 from ._coalitions import Closure
 
-N_DRAWS = 300_000  # the head's noise is the largest that more of them would remove
+# ``surrogate=True`` is this effort, and a number is another. Most of the error that more draws would
+# remove is the head's noise.
+FULL_EFFORT = 10_000
+DRAWS_PER_EFFORT = 30
 MOST_CELLS = 2**24  # of the draws, which then take 130 MB
 # Real rows show what the sampler has smoothed over, but a network would learn a few by heart. So
 # they make up this share of the examples, or their share of all the rows if that is larger.
@@ -83,7 +86,7 @@ class Examples:
         return self.closure(_prefixes(positions, rng))
 
 
-def draw_examples(engine: Engine, trainer: SamplerTrainer, n_draws: int | None) -> Examples:
+def draw_examples(engine: Engine, trainer: SamplerTrainer, effort: int) -> Examples:
     """Hold some real rows out, and draw the others' companions from the sampler."""
     rng = np.random.default_rng(trainer.seed)
     of_column = engine.features.of_column
@@ -96,7 +99,7 @@ def draw_examples(engine: Engine, trainer: SamplerTrainer, n_draws: int | None) 
     valid_orders = engine.orders.draw(rng.random((N_ORDERS, n_features)), keys)[:, of_column]
     any_orders = rng.random((N_ORDERS, n_features)).argsort(axis=1)[:, of_column]
 
-    n_draws = n_draws or min(N_DRAWS, MOST_CELLS // len(of_column))
+    n_draws = min(DRAWS_PER_EFFORT * effort, MOST_CELLS // len(of_column))
     kept = None
     if engine.game.marginal is None:
         codes = np.vstack([real, engine.draw_rows(n_draws)])

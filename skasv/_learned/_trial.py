@@ -21,44 +21,39 @@ from ._game import LearnedGame, Trial
 from ._trust import find_unusual
 
 TRIAL_EVALS = 2**18  # as many as sampling spends on two or three dozen rows
-N_ORDERS = 4  # for each row
-FEWEST_DRAWS, MOST_DRAWS = 2, 32  # along each order, twice over
+N_ORDERS = 8  # for each row
+MOST_DRAWS = 16  # along an order, in each of two sets
+FEWEST_ROWS = 32
 
 
 def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
-    """Take both games along the same few orders of each held-out row."""
-    rng = np.random.default_rng(game.seed)
+    """Take both games along the same few orders of each held-out row that the game serves.
+
+    A square of a noisy estimate is too large on average. So each square here is a product of two
+    estimates whose noise is independent.
+    """
     n_features = len(engine.features)
-    cases = for_outputs(examples.held_out, np.arange(engine.model.n_outputs)).salted()
+    evals_per_draw = 2 * N_ORDERS * n_features
     unusual = find_unusual(game, examples.held_out)
-    served = np.flatnonzero(~unusual if not unusual.all() else unusual)
-    served = served[: max(32, TRIAL_EVALS // (2 * FEWEST_DRAWS * N_ORDERS * n_features))]
-    cases = cases[served]
+    served = np.flatnonzero(unusual if unusual.all() else ~unusual)
+    served = served[: max(FEWEST_ROWS, TRIAL_EVALS // (2 * evals_per_draw))]
+    cases = for_outputs(examples.held_out[served], np.arange(engine.model.n_outputs)).salted()
     weights = examples.held_out_weights[served] / examples.held_out_weights[served].mean()
 
-    noise = balanced_uniforms(
-        derive(np.arange(len(cases), dtype=np.uint64), game.seed), N_ORDERS, n_features
-    )
-    positions = noise.argsort(axis=2).argsort(axis=2)
-    if game.reach == "valid":
-        keys = rng.integers(2**63, size=len(cases) * N_ORDERS).astype(np.uint64)
-        positions = engine.orders.draw(noise.reshape(-1, n_features), keys).reshape(noise.shape)
+    positions = _draw_orders(engine, game, len(cases))
     play = game.on(cases)
     learned = prefix_values(play, positions, unused_noise(play, len(cases), N_ORDERS))
-    # Two independent sets of draws, whose product leaves their noise out of a square.
-    n_draws = TRIAL_EVALS // (2 * positions.size)
-    n_draws = 2 * (int(np.clip(n_draws, FEWEST_DRAWS, MOST_DRAWS)) // 2)
+    n_draws = int(np.clip(TRIAL_EVALS // (evals_per_draw * len(cases)), 2, MOST_DRAWS))
     sampled_play = engine.game.on(cases)
     first, second = (_sample(sampled_play, positions, n_draws, salt) for salt in range(2))
 
-    values, of_first, of_second = (
-        credits_of(prefixes, positions).mean(axis=1) for prefixes in (learned, first, second)
-    )
-    size = np.average(values**2, axis=0, weights=weights)
-    distance = steadied((values - of_first) * (values - of_second) * weights[:, None, None], size)
-    share = _share_that_is_error(play.full[:, None, None], learned, first, second, weights)
-    if engine.game.marginal is not None:  # real rows do not follow a game in which cells are set
-        share = 1.0
+    size = _squared_mean(credits_of(learned, positions))
+    size = np.average(size, axis=0, weights=weights).clip(0)
+    distance = _squared_mean(credits_of(learned - (first + second) / 2, positions))
+    distance = steadied(distance * weights[:, None, None], size)
+    share = 1.0  # real rows do not follow a game in which cells are set, so they cannot judge it
+    if engine.game.marginal is None:
+        share = _share_that_is_error(play.full[:, None, None], learned, first, second, weights)
     return Trial(
         size=size,
         distance=distance,
@@ -81,13 +76,32 @@ def learning_variance(trial: Trial, values: np.ndarray, outputs: np.ndarray) -> 
     return distance * (1 + relative_size) / 2 * (values != 0)
 
 
+def _draw_orders(engine: Engine, game: LearnedGame, n_rows: int) -> np.ndarray:
+    """Return independent orders within the game's reach, as (n_rows, N_ORDERS, n_features)."""
+    rng = np.random.default_rng(game.seed)
+    noise = rng.random((n_rows * N_ORDERS, len(engine.features)))
+    if game.reach == "valid":
+        positions = engine.orders.draw(noise, rng.integers(2**63, size=len(noise), dtype=np.uint64))
+    else:
+        positions = noise.argsort(axis=1)
+    return positions.reshape(n_rows, N_ORDERS, -1)
+
+
+def _squared_mean(by_order: np.ndarray) -> np.ndarray:
+    """Estimate the square of the mean over all orders, from the products of different ones."""
+    products = by_order.sum(axis=1) ** 2 - (by_order**2).sum(axis=1)
+    return products / (N_ORDERS * (N_ORDERS - 1))
+
+
 def _sample(play: Play, positions: np.ndarray, n_draws: int, salt: int) -> np.ndarray:
     """Return the mean of some draws of v(S), for every prefix of each row's orders."""
     n_rows, n_orders, n_features = positions.shape
     n_paths = n_orders * n_draws
     means = []
     for batch in batches(n_rows, BATCH_CELLS // (n_paths * max(play.n_noise, n_features))):
-        noise = balanced_uniforms(derive(play.keys[batch], salt), n_paths, play.n_noise)
+        keys = derive(derive(play.keys[batch], salt)[:, None], np.arange(n_orders))
+        noise = balanced_uniforms(keys.ravel(), n_draws, play.n_noise)
+        noise = noise.reshape(len(keys), n_paths, -1)
         paths = positions[batch].repeat(n_draws, axis=1)
         drawn = prefix_values(play, paths, noise, index=np.arange(n_rows)[batch])
         means.append(drawn.reshape(len(drawn), n_orders, n_draws, n_features + 1, -1).mean(axis=2))

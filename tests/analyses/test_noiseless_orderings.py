@@ -1,6 +1,7 @@
 """Comparisons and bounds on a game that gives v(S) itself, against brute force."""
 
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,7 +17,8 @@ from oracles import (
 )
 
 from skasv import AsymmetricShapleyExplainer
-from skasv._analyses.orderings import Substitute, compare_orderings, explain_bounds
+from skasv._analyses._source import Source
+from skasv._analyses.orderings import compare_orderings, explain_bounds
 from skasv._games._protocol import Cases, Game, Play
 from skasv._table import Rows
 
@@ -65,8 +67,17 @@ def problem(n_features, n_rows=5, **settings):
     return game, X, (engine, explainer._settings(), cases, X)
 
 
-def serving(game, rows):
-    return Substitute(lambda engine: game, np.asarray(rows, dtype=bool))
+@pytest.fixture
+def serving(monkeypatch):
+    """Have a game serve some rows, as a learned game would whose trial found no error."""
+
+    def serve(game, rows):
+        nothing = np.zeros((len(game.weights), 1))
+        trial = {"size": nothing + 1, "distance": nothing, "share_lost": 1, "error": 0}
+        learned = SimpleNamespace(in_place_of=lambda sampled: game, trial=trial)
+        monkeypatch.setattr(Source, "choose", lambda *_: Source(np.array(rows, bool), learned))
+
+    return serve
 
 
 def truth(game, X, edges):
@@ -74,19 +85,19 @@ def truth(game, X, edges):
     return brute_force(worth, valid_orders(X.shape[1], edges))
 
 
-def test_small_orderings_are_compared_exactly():
+def test_small_orderings_are_compared_exactly(serving):
     game, X, arguments = problem(4)
     edges = {"one": [(0, 1)], "two": [(3, 0), (3, 2)]}
     orderings = {name: as_graph(own) for name, own in edges.items()}
     found = compare_orderings(*arguments, orderings, serving(game, [True] * 5))
     for name, explanation in found.explanations.items():
         assert_allclose(explanation.values, truth(game, X, edges[name]), atol=1e-10)
-        assert explanation.settings["values"] == "learned"
+        assert explanation.settings["values"].startswith("learned")
     assert not found.paired_std_errors.any()
     assert len(game.asked) == 5 * (10 + 8)  # their valid coalitions, without the two ends
 
 
-def test_wide_orderings_share_their_orders_among_rows_and_with_each_other():
+def test_wide_orderings_share_their_orders_among_rows_and_with_each_other(serving):
     game, X, arguments = problem(20)
     orderings = {"a": [0, 1, ...], "b": [1, 0, ...], "none": None}
     found = compare_orderings(*arguments, orderings, serving(game, [True] * 5))
@@ -103,23 +114,19 @@ def test_wide_orderings_share_their_orders_among_rows_and_with_each_other():
     assert_allclose(difference.values[:, 0], first - (both - second), atol=1e-10)
 
 
-def test_rows_and_orderings_that_the_game_cannot_serve_are_sampled():
+def test_rows_that_the_game_cannot_serve_are_sampled(serving):
     game, X, arguments = problem(4, max_evals=200)
     orderings = {"chain": [0, 1, 2, 3], "none": None}
-    only_chains = Substitute(
-        lambda engine: engine.game if engine.orders.is_symmetric else game, np.arange(5) != 2
-    )
-    found = compare_orderings(*arguments, orderings, only_chains).explanations
-    sampled = compare_orderings(*arguments, orderings).explanations
-    assert_allclose(found["chain"].values[2], sampled["chain"].values[2], atol=1e-12)
-    assert_allclose(found["none"].values, sampled["none"].values, atol=1e-12)
+    sampled = compare_orderings(*arguments, orderings, None).explanations
+    found = compare_orderings(*arguments, orderings, serving(game, np.arange(5) != 2)).explanations
+    for name in orderings:
+        assert_allclose(found[name].values[2], sampled[name].values[2], atol=1e-12)
     assert_allclose(found["chain"].values, truth(game, X, [(0, 1), (1, 2), (2, 3)]), atol=1e-8)
-    assert len(game.asked) == 4 * 3
-    assert found["none"].settings["values"] == "sampled"
+    assert "sampled for 1 of 5 rows" in found["none"].settings["values"]
 
 
 @pytest.mark.parametrize("served", [[1, 1, 1, 1, 1], [1, 0, 1, 1, 0]])
-def test_bounds_take_one_evaluation_of_each_coalition(served):
+def test_bounds_take_one_evaluation_of_each_coalition(serving, served):
     game, X, arguments = problem(5, causal_ordering={0: [1]})
     found = explain_bounds(*arguments, serving(game, served))
     worth = linear_gaussian_worth(game.weights, X, game.covariance)
@@ -130,7 +137,7 @@ def test_bounds_take_one_evaluation_of_each_coalition(served):
     assert len(game.asked) == sum(served) * 22 * 2  # once for the bounds, and once for the ASVs
 
 
-def test_a_search_without_noise_comes_close_to_the_extremes_and_never_passes_them():
+def test_a_search_without_noise_comes_close_to_the_extremes_and_never_passes_them(serving):
     game, X, arguments = problem(13, n_rows=2)
     found = explain_bounds(*arguments, serving(game, [True] * 2))
     assert not found.is_exhaustive and not found.low_std_errors.any()
