@@ -20,8 +20,8 @@ from .._utils._batches import batches
 from ..samplers._draw import draw
 from ._coalitions import Closure
 
-# ``surrogate=True`` is this effort, and a number is another. Most of the error that more draws would
-# remove is the head's noise.
+# ``surrogate=True`` is this effort, and a number is another. The error that more draws would
+# remove is mostly the noise of the head.
 FULL_EFFORT = 10_000
 DRAWS_PER_EFFORT = 30
 MOST_CELLS = 2**24  # of the draws, which then take 130 MB

@@ -33,7 +33,13 @@ def find_unusual(game: LearnedGame, rows: Rows, n_jobs: int | None = None) -> np
     """Mark the rows that fail any of the checks. Each row is judged by itself."""
     size = min(ROWS_IN_A_PIECE, BATCH_CELLS // len(rows.columns))
     return map_pieces(
-        _check_piece, game, Cases(rows, None), size, n_jobs=n_jobs, verbose=0, description="Checking"
+        _check_piece,
+        game,
+        Cases(rows, None),
+        size,
+        n_jobs=n_jobs,
+        verbose=0,
+        description="Checking",
     )[0]
 
 
