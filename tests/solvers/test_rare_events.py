@@ -49,5 +49,6 @@ def test_an_output_that_is_rarely_above_zero(threshold, tol):
         exact = brute_force(marginal_worth(model, X[:25], X), valid_orders(3))
         errors.append(np.abs(result.values - exact)[:, :2])
         claimed.append(result.std_errors[:, :2])
-    assert (np.array(errors) <= 1.96 * np.array(claimed) + 1e-9).mean() > 0.85
-    assert np.linalg.norm(claimed) < 1.8 * np.linalg.norm(errors)
+    assert 0.85 < (np.array(errors) <= 1.96 * np.array(claimed) + 1e-9).mean() < 0.995
+    # A row whose draws met no event is meant to have wide errors, so the typical one is judged.
+    assert np.median(claimed) < 1.8 * np.sqrt(np.mean(np.square(errors)))
