@@ -8,6 +8,7 @@ the model on a few rows, and refuses it if its answers contradict what it declar
 import warnings
 from dataclasses import replace
 from itertools import combinations
+from math import comb
 from typing import Any
 
 import narwhals as nw
@@ -16,6 +17,7 @@ import numpy as np
 from .._table import Rows, as_frame, call_unlabelled, check_index_unread, is_record_batch
 from ._compare import before_log_odds, departure
 from ._inspect import (
+    as_stored,
     classes_by_label,
     classes_of,
     cluster_ids,
@@ -167,13 +169,12 @@ def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
     trained_on = trained_columns(model.estimator)
     if not names or not trained_on:
         return
-    # LightGBM stores spaces as underscores, and statsmodels adds names for its own parameters.
-    place = {str(name).replace(" ", "_"): k for k, name in enumerate(names)}
-    spelled = (str(name).replace(" ", "_") for name in trained_on)
-    order = [place[name] for name in spelled if name in place]
+    place = {as_stored(name): k for k, name in enumerate(names)}
+    # statsmodels adds names for its own parameters.
+    order = [place[name] for name in map(as_stored, trained_on) if name in place]
     if sorted(order) != list(range(len(names))) or order == sorted(order):
         return
-    some = rows[_spread(weights, N_REORDERED_ROWS)]
+    trial = rows[_spread(weights, N_REORDERED_ROWS)]
     right_names = [names[k] for k in order]
     refusal = ValueError(
         f"The model was trained on the columns {right_names}, but X has them in the order "
@@ -184,17 +185,12 @@ def _check_column_order(model: Model, rows: Rows, weights: np.ndarray) -> None:
         output = model.raw(table)
         if output.dtype.kind not in "biuf":  # labels, of which only equality matters
             output = np.array([hash(label) % 2**20 for label in output.ravel().tolist()])
-        return output.reshape(len(some), -1).astype(float)
+        return output.reshape(len(trial), -1).astype(float)
 
-    def reordered() -> Any:
-        table = some.native()
-        if hasattr(table, "iloc"):
-            return table.iloc[:, order]
-        return nw.from_native(as_frame(table)).select(right_names).to_native()
-
-    expected = outputs(reordered())
+    table = nw.from_native(as_frame(trial.native()), eager_only=True)
+    expected = outputs(table[:, order].to_native())
     try:
-        differs = departure(expected, lambda: outputs(some.native()))
+        differs = departure(expected, lambda: outputs(trial.native()))
     except Exception as error:
         raise refusal from error
     if differs:
@@ -213,11 +209,10 @@ def _check_against_predict(model: Model, trial: Rows, target: Any) -> Model:
         return _one_label_or_several(model, labels, trial)
     if model.method == "predict" or labels.size != len(trial):
         return model
-    n_classes = model.n_outputs
-    if model.method == "decision_function" and n_classes > 3:
-        width = model.raw(trial.native()).size // len(trial)
-        if width == n_classes * (n_classes - 1) // 2:
-            raise ValueError(PAIRWISE)
+    n_pairs = comb(model.n_outputs, 2)
+    has_more_pairs = model.method == "decision_function" and n_pairs > model.n_outputs
+    if has_more_pairs and model.raw(trial.native()).size == len(trial) * n_pairs:
+        raise ValueError(PAIRWISE)
     _check_highest_is_predicted(model, before_log_odds(model)(trial.native()), labels, target)
     return model
 
@@ -229,14 +224,14 @@ def _check_highest_is_predicted(
     assert model.classes is not None
     n_classes = model.n_outputs
     column_of = {label: k for k, label in enumerate(model.classes.tolist())}
-    named = labels.ravel().tolist()
+    answers = labels.ravel().tolist()
     # Some models predict positions or names of their own, which say nothing of classes_.
-    by_position = set(column_of) != set(range(n_classes)) and named == outputs.argmax(1).tolist()
-    if by_position or not set(named) <= set(column_of):
+    by_position = set(column_of) != set(range(n_classes)) and answers == outputs.argmax(1).tolist()
+    if by_position or not set(answers) <= set(column_of):
         return
     untied = (outputs == outputs.max(axis=1, keepdims=True)).sum(axis=1) == 1
     outputs = outputs[untied]
-    predicted = np.array([column_of[label] for label in named])[untied]
+    predicted = np.array([column_of[label] for label in answers])[untied]
     highest = outputs.argmax(axis=1)
     n_other = int((highest != predicted).sum())
     if not n_other:

@@ -45,7 +45,7 @@ def _wrapped(model: Any) -> Any:
     return state.get("best_estimator_", state.get("final_estimator_"))  # a search, or a stack
 
 
-def layers(model: Any) -> Iterator[Any]:
+def _layers(model: Any) -> Iterator[Any]:
     """Yield a model, and then each one inside it, down to the one that makes the outputs."""
     while model is not None:
         yield model
@@ -54,7 +54,7 @@ def layers(model: Any) -> Iterator[Any]:
 
 def core(model: Any) -> Any:
     """Return the model that makes the outputs, such as a Pipeline's last step."""
-    return list(layers(model))[-1]
+    return list(_layers(model))[-1]
 
 
 def is_fitted(model: Any) -> bool:
@@ -65,6 +65,7 @@ def is_fitted(model: Any) -> bool:
 
 
 def _was_trained(model: Any) -> bool:
+    """Tell whether ``fit`` has been called, by whichever sign the model's library gives."""
     if isinstance(model, Pipeline):  # which predicts only if its last step was itself fitted
         return _was_trained(_wrapped(model))
     can_be_cloned = hasattr(model, "get_params") or hasattr(model, "sample")
@@ -85,7 +86,7 @@ def _was_trained(model: Any) -> bool:
 
 def task_of(model: Any) -> str | None:
     """Return scikit-learn's ``estimator_type``, such as "classifier"; None if there is none."""
-    for layer in layers(model):
+    for layer in _layers(model):
         try:
             task = get_tags(layer).estimator_type if hasattr(layer, "__sklearn_tags__") else None
         except AttributeError:  # it takes its tags from a step or base class that has none
@@ -97,7 +98,7 @@ def task_of(model: Any) -> str | None:
 
 def classes_of(model: Any) -> Any:
     """Return the model's ``classes_``, or None. CatBoost's regressors have an empty one."""
-    for layer in layers(model):
+    for layer in _layers(model):
         classes = getattr(layer, "classes_", None)
         if classes is not None:
             return classes if len(classes) else None
@@ -142,15 +143,20 @@ def trained_columns(model: Any) -> list[Any] | None:
     return None if inner is None else trained_columns(inner)
 
 
+def as_stored(name: Any) -> str:
+    """Spell a column's name so that it matches a model's. LightGBM turns spaces to underscores."""
+    return str(name).replace(" ", "_")
+
+
 def column_mismatch(model: Any, X: Any) -> str | None:
     """Name the columns that a frame has beyond the model's, or else those that it lacks."""
     frame = nw.from_native(X, pass_through=True)
     trained_on = trained_columns(model)
     if not trained_on or not isinstance(frame, nw.DataFrame):
         return None
-    # LightGBM stores spaces as underscores, and a statsmodels formula makes its own intercept.
-    expected = {str(name).replace(" ", "_"): name for name in trained_on if name != "Intercept"}
-    given = {str(name).replace(" ", "_"): name for name in frame.columns}
+    # A statsmodels formula makes its own intercept.
+    expected = {as_stored(name): name for name in trained_on if name != "Intercept"}
+    given = {as_stored(name): name for name in frame.columns}
     if expected.keys() < given.keys():
         extra = [name for key, name in given.items() if key not in expected]
         return f"The model was trained without {extra}. Pass a function that drops those columns."

@@ -19,7 +19,6 @@ from .._table import as_given, is_missing
 from ._blame import blame_cells
 from ._inspect import classes_by_label, classes_of, column_mismatch, task_of
 from ._objective import objective_of
-from ._responses import probability_method as probability_method
 from ._responses import responses_of
 
 PROBABILITY_FLOOR = 1e-6  # keeps the log-odds of a fully grown tree finite
@@ -66,8 +65,10 @@ class Model:
         if declared and self.method in ("predict_proba", "log_odds"):
             self._check_probabilities(expit(outputs) if self.method == "log_odds" else outputs)
         in_range = self.method == "log_odds" or (outputs.min() >= 0 and outputs.max() <= 1)
-        possible = self.classes is None and task_of(self.estimator) != "regressor"
-        return replace(self, gives_one_probability=bool(possible and in_range))
+        # A native booster has no task, but its objective may show that it predicts an amount.
+        is_numeric = task_of(self.estimator) == "regressor" or objective_of(self.estimator).family
+        is_probability = self.classes is None and in_range and not is_numeric
+        return replace(self, gives_one_probability=bool(is_probability))
 
     def _check_probabilities(self, outputs: np.ndarray) -> None:
         is_distribution = sum_to_one(outputs) or not self.is_classifier

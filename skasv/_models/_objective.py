@@ -103,9 +103,11 @@ def _of_xgboost(model: Any) -> Objective:
 def _of_catboost(model: Any) -> Objective:
     if "params" not in model.get_metadata():  # a sum of models
         return Objective()
+    # Such as "Quantile:alpha=0.9;delta=0".
     name, _, options = model.get_all_params()["loss_function"].partition(":")
     settings = dict(option.split("=") for option in options.split(";") if option)
     objective = _named(name, settings.get("variance_power", settings.get("alpha", 0.5)))
+    # CatBoostRegressor undoes the link of a count, and the native class does not.
     predicts_logarithm = objective.family == "tweedie" and task_of(model) != "regressor"
     return Objective(name) if predicts_logarithm else objective
 
@@ -119,6 +121,7 @@ def _of_statsmodels(results: Any) -> Objective:
 
 def _of_scikit_learn(model: Any) -> Objective:
     """Read a regressor. Of one from elsewhere, nothing is known but that it returns numbers."""
+    # Only a class that inherits its fit from scikit-learn is known to mean the same by a setting.
     bases = [base for base in type(model).__mro__ if base.__module__.startswith("sklearn.")]
     if not (bases and hasattr(bases[0], "fit")):
         return Objective()
@@ -132,6 +135,6 @@ def _of_scikit_learn(model: Any) -> Objective:
     inner = getattr(model, "regressor_", getattr(model, "estimator_", None))
     members = getattr(model, "estimators_", [] if inner is None else [inner])
     objectives = [objective_of(member) for member in members]
-    if len({objective[1:] for objective in objectives}) > 1:
+    if len({(objective.family, objective.parameters) for objective in objectives}) > 1:
         return Objective()
     return objectives[0] if objectives else Objective("squared_error", "centre")

@@ -15,6 +15,7 @@ from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from skorch import NeuralNetRegressor
@@ -163,8 +164,8 @@ def test_quantiles_share_their_one_outcome():
     )
     fitted = explainer(model, "marginal", target=2).fit(X, Y)
     assert fitted.feature_importances_.argmax() == 0
-    error = np.mean((fitted.estimator_.predict(X)[:, 2] - Y) ** 2)
-    assert fitted.explain_global(X, Y).total == pytest.approx(-error)
+    loss = mean_pinball_loss(Y, fitted.estimator_.predict(X)[:, 2], alpha=0.9)
+    assert fitted.explain_global(X, Y).total == pytest.approx(-loss)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
