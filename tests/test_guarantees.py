@@ -132,16 +132,15 @@ def global_state():
 
 @pytest.mark.parametrize(
     ("sampler", "n_examples"),
-    {
-        "auto": 25,
-        "gaussian": 10,
-        "mixture": 10,
-        "graph": 10,
-        "marginal": 10,
-        "autoregressive": 2,
-        "vae": 2,
-        "sequence": 2,
-    }.items(),
+    [
+        ("auto", 10),
+        *[(sampler, 4) for sampler in ("gaussian", "mixture", "graph", "marginal")],
+        *[(sampler, 2) for sampler in ("autoregressive", "vae", "sequence")],
+        *[
+            pytest.param(sampler, 25, marks=pytest.mark.study)
+            for sampler in ("auto", "gaussian", "mixture", "graph", "marginal")
+        ],
+    ],
 )
 def test_any_frame_is_explained_consistently_from_plausible_rows(sampler, n_examples):
     @settings(max_examples=n_examples)

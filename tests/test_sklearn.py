@@ -27,8 +27,11 @@ from skorch import NeuralNetClassifier
 from skasv import AsymmetricShapleyExplainer, AsymmetricShapleySelector, unresolved_discrimination
 from skasv.samplers import GaussianSampler
 
+# The checks fit to random labels.
+pytestmark = pytest.mark.filterwarnings("ignore:.*no better than none")
+
 QUICK = [
-    AsymmetricShapleyExplainer(Ridge(), sampler="marginal", max_evals=1000, cv=None),
+    AsymmetricShapleyExplainer(Ridge(), sampler="marginal", max_evals=1000, cv=2),
     AsymmetricShapleySelector(LogisticRegression(), sampler="marginal"),
 ]
 DEFAULTS = [
@@ -46,11 +49,15 @@ LEFT_OUT_CHECKS = [
     "check_transformer_get_feature_names_out",
     "check_transformer_get_feature_names_out_pandas",
 ]
+CROSS_FITTED_CHECKS = ["check_transformer_general", "check_transformer_data_not_an_array"]
 
-
+RANDOM_ROWS = (
+    "A learned sampler holds out random rows, so weights equal repeats only in distribution, as "
+    "for KMeans. The marginal sampler passes this check."
+)
 NOT_REPEATS = (
-    "Rows are held out at random, by a learned sampler and by the selector, so weights equal "
-    "repeats only in distribution, as for KMeans. The marginal sampler passes this check."
+    "The selector weighs each gain against its noise, and a row of weight three is less evidence "
+    "than three rows. Its draws also differ from row to row."
 )
 CROSS_FITTED = (
     "fit_transform is cross-fitted, so it differs from fit().transform() on purpose, as "
@@ -59,20 +66,28 @@ CROSS_FITTED = (
 
 
 def expected_failures(estimator):
-    failures = {}
-    is_explainer = isinstance(estimator, AsymmetricShapleyExplainer)
-    if not is_explainer or estimator.sampler != "marginal":
-        failures["check_sample_weight_equivalence_on_dense_data"] = NOT_REPEATS
-        failures["check_sample_weight_equivalence_on_sparse_data"] = NOT_REPEATS
-    if is_explainer and estimator.cv is not None:
-        failures["check_transformer_general"] = CROSS_FITTED
-        failures["check_transformer_data_not_an_array"] = CROSS_FITTED
+    on_weights = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    if isinstance(estimator, AsymmetricShapleySelector):
+        return dict.fromkeys(on_weights, NOT_REPEATS)
+    failures = {} if estimator.sampler == "marginal" else dict.fromkeys(on_weights, RANDOM_ROWS)
+    if estimator.cv is not None:
+        failures |= dict.fromkeys(CROSS_FITTED_CHECKS, CROSS_FITTED)
     return failures
 
 
 @estimator_checks.parametrize_with_checks(QUICK, expected_failed_checks=expected_failures)
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, request):
+    if expected := request.node.get_closest_marker("xfail"):
+        pytest.xfail(expected.kwargs["reason"])  # they are slow to fail, and the study runs them
     check(estimator)
+
+
+@pytest.mark.parametrize("name", CROSS_FITTED_CHECKS)
+def test_only_cross_fitting_fails_the_checks_that_are_blamed_on_it(name):
+    check = getattr(estimator_checks, name)
+    with pytest.raises(AssertionError, match="fit_transform and transform outcomes not consistent"):
+        check("explainer", clone(QUICK[0]))
+    check("explainer", clone(QUICK[0]).set_params(cv=None))
 
 
 @pytest.mark.study
