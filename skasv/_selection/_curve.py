@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._gain import Gain, measure_gain, squared_distance
-from ._held_out import HeldOut, Sample
-from ._ranking import MIN_DRAWS, SCORER_DRAWS, draws_for
+from ._held_out import MAX_DRAWS, MIN_DRAWS, HeldOut, Sample, draws_for
 from ._scorer import Scorer, scored_gain
 
 # The default cut gives up one standard error of gain (Breiman et al., 1984), within these shares
@@ -36,20 +35,20 @@ class Curve(NamedTuple):
 def measure_curve(held: HeldOut, chain: list[int], scoring: Callable[..., Any] | None) -> Curve:
     """Score every prefix of the chain, and find the first after which little is left to gain."""
     n_features = len(chain)
-    least_draws = SCORER_DRAWS if scoring else MIN_DRAWS
-    n_rows = int(np.clip(CURVE_EVALS // n_features, *POINT_EVALS)) // MIN_DRAWS
-    sample = held.sample(n_rows)
+    n_evals = int(np.clip(CURVE_EVALS // n_features, *POINT_EVALS))
+    sample = held.sample(n_evals // MIN_DRAWS)
+    # A scorer sees the mean of the draws, whose noise lowers any score.
+    n_draws = MAX_DRAWS if scoring else draws_for(n_evals, len(sample.rows))
     none, full = held.exact(sample)
 
     scorer = Scorer(scoring, held, sample) if scoring else None
     score = scorer or partial(_default_score, held, sample)
     is_enough = _cut_rule(held, sample, scorer)
 
-    # Other noise than the search used, which would flatter its winners.
     prefixes = np.argsort(chain) < np.arange(1, n_features)[:, None]
-    n_draws = draws_for(n_rows * least_draws, len(sample.rows), least_draws)
     scores = [score(none)]
     n_enough = n_features
+    # Other noise than the search used, which would flatter its winners.
     for size, values in enumerate(held.values(sample, prefixes, n_draws, salt=1), 1):
         scores.append(score(values))
         if size < n_enough and is_enough(values):
@@ -82,8 +81,9 @@ def _cut_rule(held: HeldOut, sample: Sample, scorer: Scorer | None) -> Callable[
 
 
 def _is_little(left: Gain, whole: Gain) -> bool:
-    least, most = (share * max(whole.believed, 0) for share in (LEAST_GIVEN_UP, MOST_GIVEN_UP))
-    return bool(left.believed <= np.clip(left.noise, least, most))
+    """Tell whether what is left is within its noise, or the shares that the cut may give up."""
+    unit = max(whole.believed, 0)
+    return bool(left.believed <= np.clip(left.noise, LEAST_GIVEN_UP * unit, MOST_GIVEN_UP * unit))
 
 
 def _default_score(held: HeldOut, sample: Sample, halves: np.ndarray) -> float:

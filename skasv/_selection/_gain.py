@@ -68,7 +68,7 @@ def measure_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.nd
     )
 
 
-def ranking_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.ndarray) -> Gain:
+def auc_gain(held: HeldOut, sample: Sample, before: np.ndarray, after: np.ndarray) -> Gain:
     """Return the area under the ROC curve that v(S) gains, as a mean over the classes.
 
     That area is a half plus the covariance of a class with the ranks, over the class's variance.
@@ -101,15 +101,13 @@ def _noise(held: HeldOut, sample: Sample, change: np.ndarray, surprises: np.ndar
     weights = sample.weights
     # Rows of one group err together. With few positives the residuals seen understate the noise,
     # so it is never taken to be less than what the model expects.
-    seen = np.sum(
-        np.bincount(held.row_groups[rows], weights * (surprises - weights @ surprises)) ** 2
-    )
+    by_group = np.bincount(held.row_groups[rows], weights * (surprises - weights @ surprises))
     foreseen = 0.0
     if held.is_classifier:
         chances = class_chances(held.expected[rows])
         spread = (chances * change**2).sum(axis=1) - (chances * change).sum(axis=1) ** 2
         foreseen = weights @ spread / held.n_effective
-    return float(np.sqrt(np.maximum(seen, foreseen)))
+    return float(np.sqrt(np.maximum(by_group @ by_group, foreseen)))
 
 
 def squared_distance(target: np.ndarray, halves: np.ndarray) -> np.ndarray:

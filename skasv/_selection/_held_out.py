@@ -29,6 +29,13 @@ from .._utils._parallel import Workers
 # enough for several jobs to share a step of the search.
 EVALS_PER_PIECE = 2**13
 COALITIONS_PER_PIECE = 4
+MIN_DRAWS = 4  # for each row: two halves, each a mirrored pair
+MAX_DRAWS = 16  # beyond this, the noise of the draws is far below that of the rows
+
+
+def draws_for(n_evals: int, n_rows: int) -> int:
+    """Share a budget among the rows, as a power of two, which Sobol points need for balance."""
+    return 2 ** int(np.log2(np.clip(n_evals / n_rows, MIN_DRAWS, MAX_DRAWS)))
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class Fold:
 
     Attributes
     ----------
+    cases : Cases
+        The rows, with all of the model's outputs as their targets.
     y : ndarray
         The outcomes, as a scorer takes them.
     truth : ndarray of shape (n_rows, n_outputs) or None
@@ -65,16 +74,17 @@ class Fold:
         has_scorer: bool,
     ) -> Self:
         """Work out what the outputs say of ``y``. If nothing, only a scorer can judge them."""
-        truth = loss = None
+        truth = None
+        loss = None
         try:
+            if game.model.n_outputs > 1 and not game.model.is_classifier:
+                raise NoMeasureError.because(f"The model has {game.model.n_outputs} outputs")
             goal, cases, _ = global_goal(game, rows, y, None, None, weights)
         except NoMeasureError:
             if not has_scorer:
                 raise
-            if (
-                game.model.is_classifier
-            ):  # a function's several outputs, which y says are no classes
-                game = replace(game, model=replace(game.model, is_classifier=False))
+            # A function's several outputs were taken for classes, and y shows that they are not.
+            game = replace(game, model=replace(game.model, is_classifier=False))
         else:
             if isinstance(goal, LossGame):
                 loss = goal.loss
@@ -115,6 +125,10 @@ class HeldOut:
 
     Attributes
     ----------
+    fold_of : ndarray of shape (n_rows,)
+        Each row's fold. The rows of fold k begin at ``starts[k]``.
+    columns : list of ndarray
+        For each fold, the columns in which its model's outputs belong.
     weights : ndarray of shape (n_rows,)
         The user's, scaled to sum to one.
     full : ndarray of shape (n_rows, n_outputs)
@@ -190,12 +204,13 @@ class HeldOut:
         if self.folds[0].model.method == "decision_function":
             return 0.0  # a margin has no unit
         # A step in log-odds moves a probability p in proportion to p (1 - p).
-        real, predicted = (
-            p @ (1 - p) for p in (self.weights @ self.truth, self.weights @ self.full)
-        )
-        return float(real / predicted) if predicted > 0 else 0.0
+        real = self.weights @ self.truth
+        predicted = self.weights @ self.full
+        spread = predicted @ (1 - predicted)
+        return float(real @ (1 - real) / spread) if spread > 0 else 0.0
 
     def _relative_size(self, centred: np.ndarray) -> np.ndarray:
+        """Return each row's squared distance from the mean, in units of the variance."""
         squares = (centred**2).sum(axis=1)
         return squares / (self.weights @ squares or 1.0)
 
@@ -255,7 +270,8 @@ def _halves(shared: tuple[list[Game], int], piece: tuple[int, Cases, np.ndarray]
     games, n_draws = shared
     fold, cases, coalitions = piece
     play = games[fold].on(cases)
-    n_halves, n_each = (2, n_draws // 2) if games[fold].is_noisy else (1, 1)
+    n_halves = 2 if games[fold].is_noisy else 1
+    n_each = n_draws // 2 if games[fold].is_noisy else 1
     noise = balanced_uniforms(derive(play.keys[:, None], np.arange(n_halves)), n_each, play.n_noise)
     noise = noise.reshape(len(cases), n_halves, n_each, -1)
     return coalition_values(play, coalitions[:, None], noise).swapaxes(1, 2)

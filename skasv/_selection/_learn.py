@@ -16,36 +16,33 @@ import numpy as np
 from .._fit._engine import Engine
 from .._fit._learn import learn_engine
 from .._fit._settings import Settings
-from .._fit._splits import Split, hold_out, trains_on_classes
+from .._fit._splits import Split, hold_out
 from .._games._goals import is_composite
 from .._games._loss import SquaredError
 from .._models._adapter import take_rows
-from .._models._inspect import classes_of, core, is_fitted
+from .._models._inspect import classes_of, core, is_fitted, task_of
 from .._models._responses import probability_method
 from .._models._training import train
-from .._table import Rows, Table
-from .._table._features import Features
+from .._table import Rows
 from .._utils._parallel import Workers
-from ..ordering._parse import parse_ordering
-from ..samplers import GaussianSampler, MixtureSampler
+from ..samplers import MixtureSampler
 from ..samplers._base import draw_seed
 from ._curve import measure_curve
 from ._held_out import Fold, HeldOut
 from ._ranking import build_chain
-from ._scorer import check_scorer, loss_scorer
+from ._scorer import loss_scorer
 
 # Ranking needs only the main dependences. A sampler of this size takes about as long to fit as
 # the search takes, and on Census Income chooses features as well as retraining does.
 SAMPLER_ROWS = 4096
 SAMPLER_COMPONENTS = (16, 64)  # the limit on their number lies in this range
-MIN_ROWS_FOR_MIXTURE = 200  # with fewer, held-out rows seldom approve of a second component
 
 
 class Task(NamedTuple):
     """The selector's checked input.
 
     ``y`` has the user's shape, since a model may need a column. ``splits`` are row numbers, or else
-    the share of rows to hold out.
+    the share of rows to hold out, which is taken from each class if ``by_class``.
     """
 
     X: Any
@@ -54,7 +51,8 @@ class Task(NamedTuple):
     row_groups: np.ndarray
     n_levels: np.ndarray
     splits: list[Split] | float
-    scoring: Any
+    by_class: bool
+    scorer: Callable[..., Any] | None
 
     @property
     def labels(self) -> np.ndarray:
@@ -80,41 +78,25 @@ class Chain(NamedTuple):
 
 def learn_chain(settings: Settings, task: Task) -> Chain:
     """Rank the features, score each prefix of the ranking, and find the default cut."""
-    user_scorer = check_scorer(task.scoring, task.sample_weight is not None)
     seed = draw_seed(settings.random_state)
     settings = replace(settings, random_state=seed)
     splits = _list_splits(settings.estimator, task, seed)
     models = [_model_for(settings.estimator, task, training) for training, _ in splits]
     judge_by = partial(_hold_out, settings, task, splits, models)
 
+    # A classifier without probabilities is ranked by its margins, which say more than its labels.
     method = probability_method(models[0])
     by_margin = method == "predict" and _has_margins(models[0])
     engine, held = judge_by("decision_function" if by_margin else method)
-    _check_outcomes_vary(held)
-    scorer = user_scorer or _scorer_of_objective(held)
+    scorer = task.scorer or _scorer_of_objective(held)
     order = build_chain(held, engine.orders.before, scorer, settings.verbose)
     curve, n_enough = measure_curve(held, order, scorer)
-    if by_margin and scorer is None:  # margins rank better, but accuracy is that of the decisions
+    if by_margin and scorer is None:  # its accuracy is still that of its labels
         curve = measure_curve(judge_by(method)[1], order, None).scores
-    if user_scorer is not None and curve[-1] <= curve[0]:
-        warnings.warn(
-            f"By this scoring, all the features ({curve[-1]:.4g}) do no better than none "
-            f"({curve[0]:.4g}), so it cannot tell how many to keep. With a rare class, use "
-            "'roc_auc' or 'average_precision'.",
-            UserWarning,
-            stacklevel=2,
-        )
-    is_loss = user_scorer is None and not held.is_classifier
+    _warn_if_uninformative(held, curve)
+    is_loss = task.scorer is None and not held.is_classifier
     trained = None if models[0] is settings.estimator else models[0]
     return Chain(order, curve, n_enough, is_loss, trained, engine.sampler)
-
-
-def check_columns(settings: Settings, X: Any) -> Table:
-    """Describe the table, and refuse settings that name its columns wrongly, ahead of training."""
-    features = Features.learn(Table.names_of(X), X.shape[1:], settings.groups)
-    locate = partial(features.locate, parameter="causal_ordering")
-    parse_ordering(settings.causal_ordering, features.names, locate)
-    return Table.learn(X, features.categorical_columns(settings.categorical_features))
 
 
 def _list_splits(estimator: Any, task: Task, seed: int) -> list[Split]:
@@ -122,8 +104,7 @@ def _list_splits(estimator: Any, task: Task, seed: int) -> list[Split]:
         return task.splits
     if is_fitted(estimator):  # it is taken to have seen none of these rows
         return [(np.arange(len(task.y)), np.arange(len(task.y)))]
-    by_class = trains_on_classes(estimator, task.labels)
-    return [hold_out(task.labels, task.row_groups, by_class, task.splits, seed)]
+    return [hold_out(task.labels, task.row_groups, task.by_class, task.splits, seed)]
 
 
 def _model_for(estimator: Any, task: Task, training: np.ndarray) -> Any:
@@ -142,9 +123,10 @@ def _hold_out(
     engines = []
     folds = []
     for model, (training, held_out) in zip(models, splits, strict=True):
-        engine = _quick_engine(
-            replace(settings, estimator=model, response_method=method), task, training
-        )
+        # All of a model's outputs count. An explainer would ask which of several is meant.
+        target = "all" if is_composite(labels) or task_of(model) == "regressor" else None
+        of_split = replace(settings, estimator=model, response_method=method, target=target)
+        engine = _quick_engine(of_split, task, training)
         engines.append(engine)
         held_out = held_out[weights[held_out] > 0]
         if model is not settings.estimator and engine.model.is_classifier:
@@ -156,7 +138,7 @@ def _hold_out(
                 labels[held_out],
                 weights[held_out],
                 task.row_groups[held_out],
-                has_scorer=task.scoring is not None,
+                has_scorer=task.scorer is not None,
             )
             folds.append(fold)
     if not folds:
@@ -173,12 +155,10 @@ def _quick_engine(settings: Settings, task: Task, training: np.ndarray) -> Engin
         weighted = np.flatnonzero(weights)
         places = np.random.default_rng(settings.random_state).permutation(len(weighted))
         weights[weighted[places >= SAMPLER_ROWS]] = 0
-        sampler: Any = GaussianSampler()
-        if len(weighted) >= MIN_ROWS_FOR_MIXTURE:
-            # To learn that one categorical column copies another takes a component for each level.
-            second_most = np.sort(np.r_[0, task.n_levels])[-2]
-            sampler = MixtureSampler(max_components=int(np.clip(second_most, *SAMPLER_COMPONENTS)))
-        settings = replace(settings, sampler=sampler)
+        # To learn that one categorical column copies another takes a component for each level.
+        second_most = np.sort(np.r_[0, task.n_levels])[-2]
+        n_components = int(np.clip(second_most, *SAMPLER_COMPONENTS))
+        settings = replace(settings, sampler=MixtureSampler(max_components=n_components))
     X = take_rows(task.X, training)
     return learn_engine(settings, X, None, weights, task.row_groups[training]).engine
 
@@ -197,11 +177,19 @@ def _has_margins(model: Any) -> bool:
     return len(classes) == 2 or getattr(core(model), "decision_function_shape", None) != "ovo"
 
 
-def _check_outcomes_vary(held: HeldOut) -> None:
+def _warn_if_uninformative(held: HeldOut, curve: np.ndarray) -> None:
+    """Warn if the held-out rows do not show that any feature helps."""
     if held.predicts_mean and len(held) > 1 and not np.ptp(held.truth, axis=0).any():
-        warnings.warn(
+        message = (
             f"All {len(held)} held-out rows have the same y, so they cannot tell which features "
-            "help. Pass more rows of the rare class, or set cv.",
-            UserWarning,
-            stacklevel=2,
+            "help. Pass more rows of the rare class, or set cv."
         )
+    elif curve[-1] <= curve[0]:
+        message = (
+            f"On the held-out rows, all the features (score {curve[-1]:.4g}) do no better than "
+            f"none ({curve[0]:.4g}), so the choice among them is doubtful. The model may have "
+            "overfitted. With a rare class, use scoring='roc_auc' or 'average_precision'."
+        )
+    else:
+        return
+    warnings.warn(message, UserWarning, stacklevel=2)

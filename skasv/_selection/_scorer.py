@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from .._games._loss import Loss
@@ -71,12 +71,7 @@ class _MeanModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if self.model.is_classifier:
-            tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags()
-        else:
-            tags.estimator_type = "regressor"
-            tags.regressor_tags = RegressorTags()
+        tags.estimator_type = "classifier" if self.model.is_classifier else "regressor"
         return tags
 
     def _gives_margins(self) -> bool:
@@ -123,7 +118,8 @@ def _threshold(fold: Fold, full: np.ndarray) -> float:
     model = fold.model
     usual = 0.0 if model.method == "decision_function" else 0.5
     predict = responses_of(model.estimator).get("predict")
-    if model.n_outputs != 2 or not (predict and hasattr(model.estimator, "classes_")):
+    is_binary = model.is_classifier and model.n_outputs == 2
+    if not (is_binary and predict and hasattr(model.estimator, "classes_")):
         return usual
     is_second = np.ravel(predict(fold.cases.rows.native())) == np.asarray(model.classes)[1]
     low = full[~is_second, 1].max(initial=-np.inf)
@@ -186,14 +182,11 @@ class Scorer:
         held = self.held
         scores = []
         for k, places, X, y in questions:
-            model = held.folds[k].model
-            stand_in = _MeanModel(
-                model, outputs[np.ix_(places, held.columns[k])], self._thresholds[k]
-            )
+            of_fold = outputs[np.ix_(places, held.columns[k])]
+            stand_in = _MeanModel(held.folds[k].model, of_fold, self._thresholds[k])
             weights = held.weights[self.sample.rows[places]] * len(held)
-            score = self.function(
-                stand_in, X, y, **({"sample_weight": weights} if self._is_weighted else {})
-            )
+            keywords = {"sample_weight": weights} if self._is_weighted else {}
+            score = self.function(stand_in, X, y, **keywords)
             if not (isinstance(score, Real) and np.isfinite(float(score))):
                 raise ValueError(
                     f"scoring returned {score!r} on {len(y)} held-out rows, and must return one "
@@ -220,10 +213,7 @@ class Scorer:
             return [self._questions(self._places[half[groups[self._places]]]) for half in halves]
 
         truth = held.truth[self.sample.rows]
-        if held.is_classifier:
-            expected = _calibrated(held, self.sample)
-        else:
-            expected = held.expected[self.sample.rows]
+        expected = _calibrated(held, self.sample)
 
         def simulated(real: _Question) -> _Question:
             if held.is_classifier:
@@ -242,7 +232,9 @@ def scored_gain(before: np.ndarray, after: np.ndarray) -> Gain:
 
 
 def _calibrated(held: HeldOut, sample: Sample) -> np.ndarray:
-    """Return each class's probability by Platt scaling, which also undoes class weights."""
+    """Return the outcomes to expect. Classes take Platt scaling, which undoes class weights."""
+    if not held.is_classifier:
+        return held.expected[sample.rows]
     scores = held.full[sample.rows]
     truth = held.truth[sample.rows]
     if truth.any(axis=0).sum() < 2:

@@ -24,12 +24,14 @@ from .._fit._splits import (
     needs_every_group,
     trains_on_classes,
 )
-from .._games._goals import check_outcomes
+from .._games._goals import check_outcomes, is_composite
 from .._models._inspect import is_fitted
 from .._table import Rows, Table, check_same_names, check_weights
 from .._table._features import Features
+from ..ordering._parse import parse_ordering
 from ._cache import cached
-from ._learn import Chain, Task, check_columns, learn_chain
+from ._learn import Chain, Task, learn_chain
+from ._scorer import check_scorer
 
 MOST_FOLDS = 10  # each trains the model again, and more would hardly change the chain
 # With the data, the splits and the scorer, these decide the chain.
@@ -68,7 +70,7 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         The name of a scikit-learn scorer, or a function ``scorer(estimator, X, y)``. It judges
         the model's mean prediction over the hidden features. None is the mean probability of the
         true class, or for a regressor minus the loss that it was trained on. An output that does
-        not predict y, such as a hazard or a ranking score, needs a scorer.
+        not predict y, such as a hazard or a ranking score, needs a scorer, as do several outputs.
     cv : int, splitter, iterable of splits or None, default=None
         The model is trained and judged on each split, and all the test rows count toward one
         chain. None holds out ``validation_fraction`` once, or every such part in turn if a column
@@ -185,19 +187,28 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
         with self._fitting():
             X = self._check_table(X, reset=True)
             labels = check_outcomes(y, len(X))
+            outcomes = np.asarray(y)
             weights = None if sample_weight is None else check_weights(sample_weight, len(X))
+            scorer = check_scorer(self.scoring, weights is not None)
             self._names_ = Table.names_of(X)
             features = Features.learn(self._names_, X.shape[1:], self.groups)
             n_wanted = self._check_sizes(len(features))
+            # Columns that the settings name wrongly are refused before any model is trained.
+            locate = partial(features.locate, parameter="causal_ordering")
+            parse_ordering(self.causal_ordering, features.names, locate)
+            table = Table.learn(X, features.categorical_columns(self.categorical_features))
+            rows = Rows.read(table, X)
+            row_groups = groups_of_rows(groups, rows)
+            by_class = trains_on_classes(self.estimator, labels)
+            if by_class and is_composite(y):
+                raise ValueError("y has several labels per row. Select for one label at a time.")
+            splits: list[Split] | float = float(self.validation_fraction)
+            if (cv := self._effective_cv(rows, row_groups)) is not None:
+                splits = cross_validation(cv, X, labels, groups, row_groups, by_class)
+
             parameters = {name: getattr(self, name) for name in _SETTINGS}
             settings = Settings(**parameters, n_jobs=self.n_jobs, verbose=self.verbose)
-            rows = Rows.read(check_columns(settings, X), X)
-            row_groups = groups_of_rows(groups, rows)
-            splits = self._splits(X, labels, groups, rows, row_groups)
-
-            task = Task(
-                X, np.asarray(y), weights, row_groups, rows.table.n_levels, splits, self.scoring
-            )
+            task = Task(X, outcomes, weights, row_groups, table.n_levels, splits, by_class, scorer)
             chain = cached(self.memory, (parameters, *task), partial(learn_chain, settings, task))
 
             self.estimator_ = self.estimator if chain.trained is None else chain.trained
@@ -210,20 +221,16 @@ class AsymmetricShapleySelector(SelectorMixin, KeepsFitted):
             self.support_ = self.ranking_ <= self.n_features_to_select_
         return self
 
-    def _splits(
-        self, X: Any, y: np.ndarray, named_groups: Any, rows: Rows, row_groups: np.ndarray
-    ) -> list[Split] | float:
-        """Return the splits of ``cv``, or else the share of rows to hold out once."""
-        cv = self.cv
-        share = float(self.validation_fraction)
-        if cv is None:
-            if is_fitted(self.estimator) or not needs_every_group(rows, row_groups, share):
-                return share
-            cv = int(np.clip(round(1 / share), 2, MOST_FOLDS))
-        by_class = trains_on_classes(self.estimator, y)
-        return cross_validation(cv, X, y, named_groups, row_groups, by_class)
+    def _effective_cv(self, rows: Rows, row_groups: np.ndarray) -> Any:
+        """Return ``cv``, or a number of folds if one split would hold out too few groups."""
+        share = self.validation_fraction
+        splits_once = self.cv is None and not is_fitted(self.estimator)
+        if splits_once and needs_every_group(rows, row_groups, share):
+            return int(np.clip(round(1 / share), 2, MOST_FOLDS))
+        return self.cv
 
     def _cut(self, chain: Chain) -> int:
+        """Return how many features ``tol`` keeps."""
         if self.tol is None:
             return chain.n_enough
         margin = self.tol * abs(chain.curve[0]) if chain.is_loss else self.tol

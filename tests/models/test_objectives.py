@@ -21,6 +21,7 @@ from sklearn.linear_model import (
     GammaRegressor,
     HuberRegressor,
     LinearRegression,
+    LogisticRegression,
     PoissonRegressor,
     QuantileRegressor,
     TweedieRegressor,
@@ -32,6 +33,7 @@ from sklearn.metrics import (
     mean_tweedie_deviance,
 )
 from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
@@ -119,6 +121,16 @@ def test_statsmodels_declares_its_objective_too():
         result = explainer(results).fit(table[:5]).explain_global(table[:30], AMOUNT[:30])
         assert result.measure == f"{name} reduction"
         assert result.total == pytest.approx(-loss(AMOUNT[:30], results.predict(table[:30])))
+
+
+def test_a_native_booster_of_rare_counts_is_not_taken_for_a_classifier():
+    claims = np.random.default_rng(3).poisson(np.exp(X[:, 0] / 2 - 2)).clip(max=1)
+    settings = {"objective": "poisson", "verbose": -1, "num_threads": 1}
+    booster = lightgbm.train(settings, lightgbm.Dataset(X, claims), 3)
+    assert booster.predict(X).max() < 1
+    result = explainer(booster).fit(X[:5]).explain_global(X[:60], claims[:60])
+    deviance = mean_tweedie_deviance(claims[:60], booster.predict(X[:60]), power=1)
+    assert result.total == pytest.approx(-deviance)
 
 
 def test_each_of_several_quantiles_has_its_own_level():
@@ -239,6 +251,16 @@ def test_a_scorer_selects_the_features_of_a_survival_model(model, y):
 
     chosen = selector(model, scoring=scorer, cv=2).fit(X, y)
     assert chosen.support_.tolist() == [True, False, True]
+
+
+def test_a_scorer_selects_the_features_of_a_regressor_with_several_outputs():
+    y = X[:, [0, 2]]
+    chosen = selector(LinearRegression(), scoring="r2").fit(X, y)
+    assert chosen.support_.tolist() == [True, False, True]
+    with pytest.raises(ValueError, match=r"2 outputs.*`scoring`"):
+        selector(LinearRegression()).fit(X, y)
+    with pytest.raises(ValueError, match="one label at a time"):
+        selector(MultiOutputClassifier(LogisticRegression())).fit(X, y > 0)
 
 
 def test_a_survival_model_is_cross_fitted():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,7 +10,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -195,6 +197,29 @@ def test_polars_columns_keep_their_dtypes_in_either_output():
     assert selector.transform(X).schema == X.drop("noise").schema
     as_pandas = selector.set_output(transform="pandas").transform(X)
     assert as_pandas.to_dict("list") == X.drop("noise").to_dict(as_series=False)
+
+
+def test_a_search_over_sizes_and_orderings_has_a_column_transformer_on_each_side():
+    X, y = mixed_frame()
+
+    def regressor(text, numbers):
+        steps = (OneHotEncoder(), text), (StandardScaler(), numbers)
+        return make_pipeline(make_column_transformer(*steps), LinearRegression())
+
+    selector = select(regressor(["colour"], ["noise", "count", "size"]))
+    present = [make_column_selector(names) for names in ("^colour$", "^(noise|count|size)$")]
+    pipeline = Pipeline([("select", selector), ("model", regressor(*present))])
+    grid = {
+        "select__n_features_to_select": [1, 3],
+        "select__causal_ordering": [["colour", ...], ["noise", ...]],
+    }
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
+    assert search.best_estimator_["select"].get_support(True).tolist() == [1, 2, 3]
+    assert pickle.loads(pickle.dumps(search)).score(X, y) == pytest.approx(1)
+
+    # Plain names serve where their columns are kept.
+    by_name = make_pipeline(selector, regressor(["colour"], ["count", "size"]))
+    assert by_name.fit(X, y).score(X, y) == pytest.approx(1)
 
 
 def test_reordered_integer_column_names_are_refused():

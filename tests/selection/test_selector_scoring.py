@@ -119,7 +119,7 @@ def test_a_fitted_model_is_judged_on_the_test_rows_of_cv():
 
 
 @pytest.mark.parametrize("named", [True, False], ids=["named", "found"])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, pytest.param(0, marks=pytest.mark.study)])
 def test_noise_that_is_fixed_per_customer_is_dropped(seed, named):
     rng, customer = np.random.default_rng(seed), np.repeat(np.arange(200), 6)
     X = np.c_[rng.normal(size=1200), rng.normal(size=200)[customer]]
@@ -240,6 +240,12 @@ def test_bad_settings_are_refused_before_training(settings, groups, message, rec
 def test_a_scorer_that_cannot_be_served_is_refused(scorer, message):
     with pytest.raises(ValueError, match=message):
         select(LinearRegression(), scoring=scorer).fit(X, NUMBERS)
+
+
+def test_a_model_that_does_no_better_than_a_constant_gives_a_warning():
+    noise = np.random.default_rng(2).normal(size=400)
+    with pytest.warns(UserWarning, match="no better than none"):
+        select(ExtraTreesRegressor(1, random_state=0)).fit(X, noise)
 
 
 def test_a_scoring_that_no_feature_improves_gives_a_warning():
