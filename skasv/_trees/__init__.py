@@ -19,10 +19,11 @@ The modules do three jobs:
 
 - reading and checking a model: ``_learn``, with ``_unwrap``, ``_readers``, ``_join``, ``_sources``
   and ``_cells``. ``_read`` describes the arrays;
-- scoring completed rows: ``_shortcut``, with ``_bins`` for small trees and ``_folded`` for all
-  other models. ``_flat`` is a plain view for the learned game;
+- scoring completed rows: ``_shortcut``, with ``_bins`` for small trees, ``_linear`` for linear
+  models and ``_folded`` for all others. ``_flat`` is a plain view for the learned game;
 - exact marginal values: ``_exact``, with ``_leaf_games``, ``_symmetric`` and ``_combined`` for the
-  three kinds of trees, and ``_leaf_pairs`` for interactions.
+  three kinds of trees, and ``_leaf_pairs`` for interactions. ``_path_weights`` counts the
+  orders for all three.
 
 Importing numba takes a second, so modules with compiled code are imported on first use.
 """

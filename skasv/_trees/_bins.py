@@ -9,7 +9,7 @@ how a row's bins give its leaves. This is two to eight times as quick as walking
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .._table import Table
 from . import _kernels
 from ._cells import Cells
 from ._inputs import ranks_of
+from ._kernels import Masks
 from ._read import Ensemble
 
 # A numeric slot's code is clipped to its dtype's range, scaled and rounded as in ``FoldedSteps``,
@@ -29,15 +30,6 @@ SLOT = np.dtype(
 )
 MAX_LEAVES = 64  # the bits of a machine word
 MAX_MASK_BYTES = 2**26  # masks far larger than the cache are slower than walking the trees
-
-
-class Masks(NamedTuple):
-    """The last arguments of ``score_by_masks``."""
-
-    first_bin: np.ndarray  # of each slot
-    masks: np.ndarray  # (n_bins + 1, n_trees); the last row is all ones
-    leaf_values: np.ndarray  # (width, n_trees, n_leaves)
-    first_tree: np.ndarray  # of each group of scores
 
 
 @dataclass(frozen=True)
@@ -117,14 +109,16 @@ class BinnedTrees:
         return replace(self, examples=examples), bins
 
     @property
-    def masks_fit(self) -> bool:
-        """Whether the masks are small enough to be worth building."""
+    def is_worthwhile(self) -> bool:
+        """Whether the masks are small enough to be quicker than walking the trees."""
         n_masks = self._first_bin[-1] * len(self.trees["first_score"])
         return bool(n_masks * self._word.itemsize <= MAX_MASK_BYTES)
 
     def score(self, bins: np.ndarray) -> np.ndarray:
         """Return the scores of rows of bins."""
-        return _kernels.score_by_masks(bins, *self._masks)
+        scores = self._empty_scores(len(bins))
+        _kernels.score_by_masks(bins, self._masks, scores)
+        return scores
 
     def complete(self, real: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the scores of completed rows, of shape (n, n_masks, n_draws, n_scores)."""
@@ -141,17 +135,16 @@ class BinnedTrees:
         """
         nothing_known = np.zeros((len(real), 1, drawn.shape[2]), dtype=bool)
         drawn_bins = self._find_bins(real, nothing_known, drawn[:, None])[:, :, 0]
-        step_of_slot = steps.take(self.slots["column"], axis=1).clip(0, n_steps)
-        _, masks, leaf_values, first_tree = self._masks
-        n_scores = (len(first_tree) - 1) * len(leaf_values)
-        scores = np.empty((len(real), n_steps, drawn.shape[1], n_scores), leaf_values.dtype)
-        scratch = (
-            np.empty((len(self.slots) + 3, masks.shape[1]), masks.dtype),
-            np.empty(len(self.slots), np.int64),
-            np.empty(n_steps + 2, np.int64),
-        )
-        _kernels.score_paths(real, drawn_bins, step_of_slot, *self._masks, scratch, scores)
+        steps = steps.take(self.slots["column"], axis=1)
+        allowed = self._masks.allowed
+        scratch = np.empty((len(self.slots) + 3, allowed.shape[1]), allowed.dtype)
+        scores = self._empty_scores(len(real), n_steps, drawn.shape[1])
+        _kernels.score_paths(real, drawn_bins, steps, steps.argsort(), self._masks, scratch, scores)
         return scores
+
+    def _empty_scores(self, *shape: int) -> np.ndarray:
+        values = self.trees["values"]
+        return np.empty((*shape, self.trees["first_score"][-1] + values.shape[1]), values.dtype)
 
     def _find_bins(self, real: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         return _kernels.find_bins(real, known, drawn, self.slots, self.cuts)
@@ -170,24 +163,20 @@ class BinnedTrees:
     def _masks(self) -> Masks:
         trees = self.trees
         n_trees = len(trees["first_score"])
-        masks = np.full((n_trees, self._first_bin[-1] + 1), np.iinfo(self._word).max, self._word)
-        width = trees["values"].shape[1]
-        leaf_values = np.zeros((width, n_trees, _count_leaves(trees)), trees["values"].dtype)
-        sizes = np.array([len(values) for values in self.examples])
-        _kernels.build_masks(
-            trees["nodes"],
-            trees["members"],
-            trees["values"],
-            trees["roots"],
-            self.slot_of_input,
+        values = trees["values"]
+        masks = Masks(
             self._first_bin,
-            np.cumsum(sizes) - sizes,
-            np.concatenate(self.examples),
-            masks,
-            leaf_values,
+            np.full((n_trees, self._first_bin[-1] + 1), np.iinfo(self._word).max, self._word),
+            np.zeros((values.shape[1], n_trees, _count_leaves(trees)), values.dtype),
+            np.r_[np.unique(trees["first_score"], return_index=True)[1], n_trees],
         )
-        first_tree = np.r_[np.unique(trees["first_score"], return_index=True)[1], n_trees]
-        return Masks(self._first_bin, np.ascontiguousarray(masks.T), leaf_values, first_tree)
+        sizes = np.array([len(examples) for examples in self.examples])
+        bins = np.column_stack([self._first_bin[self.slot_of_input], sizes, sizes.cumsum() - sizes])
+        examples = np.concatenate(self.examples)
+        _kernels.build_masks(
+            trees["nodes"], trees["members"], values, trees["roots"], bins, examples, masks
+        )
+        return masks._replace(allowed=np.ascontiguousarray(masks.allowed.T))
 
 
 def _count_leaves(trees: Ensemble) -> int:

@@ -9,7 +9,6 @@ Rows with the same parts and the same outcomes of their own splits form a *group
 grouped once for every tree and subset, and each group of explained rows meets each of its groups.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from .._utils._batches import batches
 from ..ordering._orders import Orders
 from . import _combined_kernels as kernels
-from ._lookups import MULTIPLIER, LookUp
+from ._lookups import MULTIPLIER, HashTables
 from ._path_weights import weigh_paths
 from ._read import EXCEEDS, TERM, Lookups, Symmetric
 
@@ -33,7 +32,7 @@ SPLIT = np.dtype(
         ("first_term", "i8"),
         ("end_term", "i8"),
         ("key", "i8"),  # -1 if nothing is looked up, and the one term is the outcome
-        ("first_value", "i8"),
+        ("column", "i8"),  # among the key's inputs
         ("border", "f8"),
     ]
 )
@@ -43,7 +42,7 @@ class Splits(NamedTuple):
     """``splits`` has shape (n_trees, depth), and ``features`` lists each tree's, padded with -1.
 
     A split's hash is the sum of its ``terms`` times their ``factors``. ``players`` has the bit of
-    each term's feature. The rest are the arrays of ``LookUp``.
+    each term's feature.
     """
 
     splits: np.ndarray
@@ -52,13 +51,7 @@ class Splits(NamedTuple):
     terms: np.ndarray
     factors: np.ndarray
     players: np.ndarray
-    hashes: np.ndarray
-    first_hash: np.ndarray
-    n_bits: np.ndarray
-    first_place: np.ndarray
-    places: np.ndarray
-    widths: np.ndarray
-    values: np.ndarray
+    tables: HashTables
 
 
 class Groups(NamedTuple):
@@ -77,53 +70,59 @@ class Groups(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for the kernels, which allocate nothing. Each last axis has a place for every row."""
+    """Working memory for the kernels, which allocate nothing."""
 
+    # For numbering distinct keys
     keys: np.ndarray
     slots: np.ndarray
     first: np.ndarray
-    outcomes: np.ndarray
+    # The rows' patterns in one tree
     pattern_of_row: np.ndarray
-    leaves: np.ndarray  # of patterns
-    terms: np.ndarray  # of patterns
-    sums: np.ndarray
+    leaves: np.ndarray
+    terms: np.ndarray
+    # Their groups under one subset, and the levels of its mixed splits
     group_of_pattern: np.ndarray
     group_leaves: np.ndarray
+    sums: np.ndarray
     part_of: np.ndarray
     parts: np.ndarray
     n_parts: np.ndarray
     mixed: np.ndarray
+    # For deciding splits, and the leaves in which one group meets those of the background
+    value_starts: np.ndarray
+    outcomes: np.ndarray
+    met_leaves: np.ndarray
 
     @classmethod
-    def of(cls, splits: np.ndarray, n: int) -> Self:
+    def of(cls, splits: np.ndarray, n: int, n_groups: int = 1, n_parts: int = 1) -> Self:
+        """Make room for n rows, and for the most groups and parts that a background subset has."""
         depth = splits.shape[1]
         n_terms = splits["end_term"][:, -1] - splits["first_term"][:, 0]
         return cls(
             keys=np.empty(n, np.uint64),
             slots=np.empty(4 * n, np.int32),
             first=np.empty(n, np.uint32),
-            outcomes=np.empty(n, np.uint8),
             pattern_of_row=np.empty(n, np.uint32),
             leaves=np.empty(n, np.uint32),
             terms=np.empty((n_terms.max(), n), np.uint64),
-            sums=np.empty((depth, n), np.uint64),
             group_of_pattern=np.empty(n, np.uint32),
             group_leaves=np.empty(n, np.uint32),
+            sums=np.empty((depth, n), np.uint64),
             part_of=np.empty((depth, n), np.uint32),
             parts=np.empty((depth, n), np.uint64),
             n_parts=np.empty(depth, np.int64),
             mixed=np.empty(depth, np.int64),
+            value_starts=np.empty(max(n, n_parts), np.uint64),
+            outcomes=np.empty(n * n_parts, np.uint8),
+            met_leaves=np.empty(n_groups, np.uint32),
         )
 
 
 def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarray) -> Splits | None:
     """Spell out each split as terms. Return None if the trees have too many subsets of features."""
-    widths = lookups["widths"]
     n_passed = len(lookups["passed"])
-    hashed_terms = lookups["terms"].tolist()
-    sizes = widths * (np.diff(lookups["first_hash"]) + 1)
-    key_of = np.repeat(np.arange(len(widths)), widths)
-    first_value = (np.cumsum(sizes - widths) - (sizes - widths))[key_of] + np.arange(len(key_of))
+    terms_of_key = [part.tolist() for part in np.split(lookups["terms"], lookups["first_term"][1:])]
+    looked_up = [(key, j) for key, width in enumerate(lookups["widths"]) for j in range(width)]
     terms: list[tuple[float, int, int]] = []
     splits = []
     factors = []
@@ -132,41 +131,22 @@ def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarra
     for inputs, borders in zip(trees["inputs"].tolist(), trees["borders"].tolist(), strict=True):
         bit_of: dict[int, int] = {}
         for k, border in zip(inputs, borders, strict=True):
-            key = -1
-            value_start = 0
-            split_terms = []
-            powers = []
-            if border < np.inf and k < n_passed:
-                split_terms = [(border, lookups["passed"][k], EXCEEDS)]
-                powers = [0]
-            elif border < np.inf:
-                key = key_of[k - n_passed]
-                value_start = first_value[k - n_passed]
-                split_terms = hashed_terms[
-                    lookups["first_term"][key] : lookups["first_term"][key + 1]
-                ]
-                powers = list(range(len(split_terms) + 1, 1, -1))
-            bits = [
-                bit_of.setdefault(feature_of_number[t[1]], 1 << len(bit_of)) for t in split_terms
-            ]
+            key, column = looked_up[k - n_passed] if k >= n_passed and border < np.inf else (-1, 0)
+            if key >= 0:
+                spelt = terms_of_key[key]
+                factors += [pow(int(MULTIPLIER), p, 2**64) for p in range(len(spelt) + 1, 1, -1)]
+            else:  # an infinite border only pads a shallow tree
+                spelt = [(border, lookups["passed"][k], EXCEEDS)] if border < np.inf else []
+                factors += [1] * len(spelt)
+            bits = [bit_of.setdefault(feature_of_number[t[1]], 1 << len(bit_of)) for t in spelt]
             if 2 ** len(bit_of) > MAX_STEPS_A_TREE:
                 return None
-            splits.append(
-                (
-                    sum(set(bits)),
-                    len(terms),
-                    len(terms) + len(split_terms),
-                    key,
-                    value_start,
-                    border,
-                )
-            )
-            terms += split_terms
+            start = len(terms)
+            splits.append((sum(set(bits)), start, start + len(spelt), key, column, border))
+            terms += spelt
             players += bits
-            factors += [pow(int(MULTIPLIER), power, 2**64) for power in powers]
         features.append(list(bit_of))
     lengths = np.array(list(map(len, features)))
-    table = LookUp(lookups)
     return Splits(
         np.array(splits, dtype=SPLIT).reshape(trees["inputs"].shape),
         np.array([path + [-1] * (lengths.max() - len(path)) for path in features], dtype=np.int64),
@@ -174,8 +154,7 @@ def list_splits(trees: Symmetric, lookups: Lookups, feature_of_number: np.ndarra
         np.array(terms, dtype=TERM),
         np.array(factors, dtype=np.uint64),
         np.array(players, dtype=np.int64),
-        *(lookups["hashes"], lookups["first_hash"], table.n_bits, table.first_place, table.places),
-        *(widths, lookups["values"]),
+        HashTables.of(lookups),
     )
 
 
@@ -202,8 +181,7 @@ def group_background(splits: Splits, numbers: np.ndarray, shares: np.ndarray) ->
     return Groups._make(array[:end].copy() for array, end in zip(room, ends, strict=True))
 
 
-@dataclass(frozen=True)
-class CombinedGames:
+class CombinedGames(NamedTuple):
     """``ranks`` says where each of a tree's features stands in its table of ``weights``."""
 
     splits: Splits
@@ -231,13 +209,10 @@ class CombinedGames:
         values = np.zeros((len(numbers), self.n_features, width))
         for batch in batches(len(numbers), MAX_OUTCOMES // n_parts):
             n = batch.stop - batch.start
+            scratch = Scratch.of(self.splits.splits, n, n_groups, n_parts)
+            by_number = np.ascontiguousarray(numbers[batch].T)
+            solved = np.empty((width, longest, n))
             kernels.add_values(
-                *(self.splits, self.groups, self.leaf_values),
-                *(self.ranks, self.first_weight, self.weights),
-                np.ascontiguousarray(numbers[batch].T),
-                Scratch.of(self.splits.splits, n),
-                *(np.empty(n * n_parts, np.uint8), np.empty(n_groups, np.uint32)),
-                *(np.empty((width, n)), np.empty((width, longest, n))),
-                values[batch],
+                self, by_number, scratch, np.empty((width, n)), solved, values[batch]
             )
         return values

@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._utils._compiled import compiler
-from ._kernels import bare
-from ._lookups import part_of_hash
+from ._kernels import bare, bare_inlined
+from ._lookups import find_values, part_of_hash
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIXER = np.uint64(0xBF58476D1CE4E5B9)  # of SplitMix64
-# Passing a tuple of many arrays to a function takes longer than the work on a single row.
-_inner = compiler(error_model="numpy", _nrt=False, forceinline=True)
 
 
-@_inner
+@bare_inlined
 def _mix(key: np.uint64, part: np.uint64) -> np.uint64:
     """Hash two keys into one. The shifts keep it from being a sum, as the parts themselves are."""
     z = key * _GOLDEN
@@ -26,7 +23,7 @@ def _mix(key: np.uint64, part: np.uint64) -> np.uint64:
     return z ^ z >> np.uint64(29)
 
 
-@_inner
+@bare_inlined
 def _number_keys(
     keys: np.ndarray, n: int, slots: np.ndarray, first: np.ndarray, out: np.ndarray
 ) -> int:
@@ -35,8 +32,7 @@ def _number_keys(
     count = 0
     while 1 << n_bits < 2 * n:
         n_bits += 1
-    for slot in range(1 << n_bits):
-        slots[slot] = -1
+    slots[: 1 << n_bits] = -1
     for k in range(n):
         at = keys[k] * _GOLDEN >> np.uint64(64 - n_bits)
         while slots[at] >= 0 and keys[first[np.uint32(slots[at])]] != keys[k]:
@@ -49,50 +45,45 @@ def _number_keys(
     return count
 
 
-@_inner
-def _decide(spelled: Any, split: Any, parts: np.ndarray, rest: np.uint64, out: np.ndarray) -> None:
-    """Write the split's outcome for each hash, which is one of ``parts`` plus ``rest``."""
-    key = split.key
-    if key < 0:
+@bare_inlined
+def _decide(
+    spelled: Any, split: Any, parts: np.ndarray, rest: np.uint64, scratch: Any, at: int
+) -> None:
+    """Write the split's ``outcomes`` from ``at`` on, for each hash: one of ``parts`` + ``rest``."""
+    out = scratch.outcomes[at:]
+    if split.key < 0:
         for k in range(len(parts)):
             out[k] = parts[k]
         return
-    n_bits = spelled.n_bits[key]
-    width = spelled.widths[key]
-    start = spelled.first_hash[key]
-    places = spelled.places[spelled.first_place[key] :]
-    n_known = spelled.first_hash[key + 1] - start
+    find_values(spelled.tables, split.key, parts, rest, scratch.value_starts)
+    values = spelled.tables.values[split.column :]
+    border = split.border
     for k in range(len(parts)):
-        hashed = parts[k] + rest
-        at = hashed >> np.uint64(64 - n_bits)
-        while places[at] >= 0 and spelled.hashes[np.uint32(places[at])] != hashed:
-            at = (at + np.uint64(1)) & np.uint64((1 << n_bits) - 1)
-        line = n_known if places[at] < 0 else places[at] - start
-        out[k] = spelled.values[np.uint64(split.first_value + width * line)] > split.border
+        out[k] = values[scratch.value_starts[k]] > border
 
 
-@_inner
+@bare_inlined
 def _find_patterns(spelled: Any, tree: int, numbers: np.ndarray, scratch: Any) -> int:
     """Set ``pattern_of_row``, and the ``leaves`` and ``terms`` of the patterns; count them."""
     n_rows = numbers.shape[1]
     splits = spelled.splits[tree]
     leaves = scratch.group_leaves
-    for row in range(n_rows):
-        scratch.keys[row] = 0
-        leaves[row] = 0
+    scratch.keys[:] = 0
+    leaves[:] = 0
     for level in range(len(splits)):
         split = splits[level]
-        hashed = scratch.sums[0, :n_rows]
-        for row in range(n_rows):
-            hashed[row] = 0
+        hashed = scratch.sums[0]
+        hashed[:] = 0
         for t in range(split.first_term, split.end_term):
             kind = spelled.terms[t].kind
             value = spelled.terms[t].value
             factor = spelled.factors[t]
             cells = numbers[spelled.terms[t].number]
+            terms = scratch.terms[t - splits[0].first_term]
             for row in range(n_rows):
-                hashed[row] += factor * part_of_hash(kind, value, cells[row])
-        _decide(spelled, split, hashed, np.uint64(0), scratch.outcomes)
+                terms[row] = factor * part_of_hash(kind, value, cells[row])
+                hashed[row] += terms[row]
+        _decide(spelled, split, hashed, np.uint64(0), scratch, 0)
         is_combined = split.players & (split.players - 1) != 0
         for row in range(n_rows):
             leaves[row] |= np.uint32(scratch.outcomes[row]) << level
@@ -104,18 +95,13 @@ def _find_patterns(spelled: Any, tree: int, numbers: np.ndarray, scratch: Any) -
     )
     for p in range(n_patterns):
         scratch.leaves[p] = leaves[scratch.first[p]]
-    for t in range(splits[0].first_term, splits[-1].end_term):
-        kind = spelled.terms[t].kind
-        value = spelled.terms[t].value
-        factor = spelled.factors[t]
-        cells = numbers[spelled.terms[t].number]
-        terms = scratch.terms[t - splits[0].first_term]
-        for p in range(n_patterns):
-            terms[p] = factor * part_of_hash(kind, value, cells[scratch.first[p]])
+    for terms in scratch.terms[: splits[-1].end_term - splits[0].first_term]:
+        for p in range(n_patterns):  # in place, since no pattern comes after its first row
+            terms[p] = terms[scratch.first[p]]
     return n_patterns
 
 
-@_inner
+@bare_inlined
 def _find_groups(
     spelled: Any, tree: int, side: int, n_patterns: int, scratch: Any
 ) -> tuple[int, int]:
@@ -139,8 +125,7 @@ def _find_groups(
     for m in range(n_mixed):
         split = splits[scratch.mixed[m]]
         sums = scratch.sums[m]
-        for p in range(n_patterns):
-            sums[p] = 0
+        sums[:n_patterns] = 0
         for t in range(split.first_term, split.end_term):
             terms = scratch.terms[t - splits[0].first_term]
             for p in range(n_patterns if spelled.players[t] & side else 0):
@@ -181,8 +166,7 @@ def fill_groups(
     count = 0
     for tree in range(len(spelled.splits)):
         n_patterns = _find_patterns(spelled, tree, numbers, scratch)
-        for p in range(n_patterns):
-            totals[p] = 0.0
+        totals[:n_patterns] = 0.0
         for row in range(len(shares)):
             totals[scratch.pattern_of_row[row]] += shares[row]
         for known in range(1 << spelled.lengths[tree]):
@@ -200,32 +184,23 @@ def fill_groups(
                 for k in range(scratch.n_parts[m]):
                     out.parts[part + k] = scratch.parts[m, k]
                 out.n_parts[count] = scratch.n_parts[m]
-                member = member + n_groups
-                part = part + scratch.n_parts[m]
-                count = count + 1
-            subset_line = subset_line + 1
-            group = group + n_groups
-            out.starts[subset_line, 0] = group
-            out.starts[subset_line, 1] = member
-            out.starts[subset_line, 2] = part
-            out.starts[subset_line, 3] = count
+                member += n_groups
+                part += scratch.n_parts[m]
+                count += 1
+            subset_line += 1
+            group += n_groups
+            for k, end in enumerate((group, member, part, count)):
+                out.starts[subset_line, k] = end
     return True
 
 
-@_inner
+@bare_inlined
 def _meet(
-    spelled: Any,
-    tree: int,
-    groups: Any,
-    line: int,
-    leaf_values: np.ndarray,
-    n_row_groups: int,
-    scratch: Any,
-    outcomes: np.ndarray,
-    leaves: np.ndarray,
-    coalition_values: np.ndarray,
+    games: Any, tree: int, line: int, n_row_groups: int, scratch: Any, coalition_values: np.ndarray
 ) -> None:
     """Set v(T) of one subset for each of the rows' groups, as a mean over the background."""
+    groups = games.groups
+    leaves = scratch.met_leaves
     start = groups.starts[line]
     stop = groups.starts[line + 1]
     shares = groups.shares[start[0] : stop[0]]
@@ -234,10 +209,10 @@ def _meet(
     part = start[2]
     at = 0
     for m in range(len(n_parts)):  # each of the rows' parts with each of the background's
-        split = spelled.splits[tree, scratch.mixed[m]]
+        split = games.splits.splits[tree, scratch.mixed[m]]
         parts = groups.parts[part : part + n_parts[m]]
         for k in range(scratch.n_parts[m]):
-            _decide(spelled, split, parts, scratch.parts[m, k], outcomes[at:])
+            _decide(games.splits, split, parts, scratch.parts[m, k], scratch, at)
             at += n_parts[m]
         part += n_parts[m]
     for row_group in range(n_row_groups):
@@ -245,7 +220,7 @@ def _meet(
             leaves[g] = background_leaves[g] | scratch.group_leaves[row_group]
         at = 0
         for m in range(len(n_parts)):
-            by_part = outcomes[at + scratch.part_of[m, row_group] * n_parts[m] :]
+            by_part = scratch.outcomes[at + scratch.part_of[m, row_group] * n_parts[m] :]
             level = scratch.mixed[m]
             part_of = groups.part_of[start[1] + m * len(shares) :]
             for g in range(len(shares)):
@@ -254,41 +229,32 @@ def _meet(
         for w in range(len(coalition_values)):
             total = 0.0
             for g in range(len(shares)):
-                total += shares[g] * leaf_values[tree, leaves[g], w]
+                total += shares[g] * games.leaf_values[tree, leaves[g], w]
             coalition_values[w, row_group] = total
 
 
 @bare
 def add_values(
-    spelled: Any,
-    groups: Any,
-    leaf_values: np.ndarray,
-    ranks: np.ndarray,
-    first_weight: np.ndarray,
-    weights: np.ndarray,
+    games: Any,
     numbers: np.ndarray,
     scratch: Any,
-    outcomes: np.ndarray,
-    leaves: np.ndarray,
     coalition_values: np.ndarray,
     solved: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add every tree's values to ``out`` (n_rows, n_features, n_scores).
 
-    The five arguments before it are scratch.
+    ``games`` is the ``CombinedGames``. The three arguments before ``out`` are working memory.
     """
+    spelled, _, _, ranks, first_weight, weights, _ = games
     line = -1
     width = len(coalition_values)
     for tree in range(len(spelled.splits)):
         n_patterns = _find_patterns(spelled, tree, numbers, scratch)
         length = spelled.lengths[tree]
-        for w in range(width):
-            for i in range(length):
-                for p in range(n_patterns):
-                    solved[w, i, p] = 0.0
+        solved[:, :length, :n_patterns] = 0.0
         for known in range(1 << length):
-            line = line + 1
+            line += 1
             ranked = 0
             has_weight = False
             for i in range(length):
@@ -299,18 +265,7 @@ def add_values(
             if not has_weight:  # no valid order passes through this subset
                 continue
             n_row_groups, _ = _find_groups(spelled, tree, known, n_patterns, scratch)
-            _meet(
-                spelled,
-                tree,
-                groups,
-                line,
-                leaf_values,
-                n_row_groups,
-                scratch,
-                outcomes,
-                leaves,
-                coalition_values,
-            )
+            _meet(games, tree, line, n_row_groups, scratch, coalition_values)
             for w in range(width):
                 for i in range(length):
                     weight = subset_weights[ranks[tree, i]]

@@ -19,7 +19,7 @@ from ._shortcut import Shortcut
 
 BLOCK_ROWS = 4096  # the patterns of this many rows stay in the cache
 ExactValues = Callable[[np.ndarray], np.ndarray]  # inputs to (n_rows, n_features, n_scores)
-Background = dict[str, Any]
+Background = Any  # each kind of model sums it up in its own way
 
 
 def learn_background(
@@ -33,7 +33,7 @@ def learn_background(
         return _group_combined(shortcut, rows, weights, feature_of_column)
     blocks = _blocks(shortcut, rows, weights)
     if reading["coefficients"] is not None:
-        return {"means": np.sum([shares @ inputs for inputs, shares in blocks], axis=0)}
+        return np.sum([shares @ inputs for inputs, shares in blocks], axis=0)
     if reading["symmetric"] is not None:
         from ._symmetric import count_leaf_shares  # imports numba
 
@@ -68,19 +68,18 @@ def plan_values(
 
         return CombinedGames.plan(**background, orders=orders)
     reading = shortcut.reading
-    feature_of_input = feature_of_column[shortcut.state["columns"]]
-    if (trees := reading["trees"]) is not None:
+    if reading["trees"] is not None:
         from ._leaf_games import LeafGames  # imports numba
 
-        return LeafGames.plan(trees, feature_of_input, background, orders)
+        return LeafGames.plan(background, orders)
+    feature_of_input = feature_of_column[shortcut.state["columns"]]
     if (symmetric := reading["symmetric"]) is not None:
         from ._symmetric import SymmetricGames  # imports numba
 
-        return SymmetricGames.plan(symmetric, feature_of_input, background["leaf_shares"], orders)
+        return SymmetricGames.plan(symmetric, feature_of_input, background, orders)
     coefficients = reading["coefficients"]
     assert coefficients is not None
-    means = background["means"]
-    return partial(_linear_values, coefficients, means, feature_of_input, orders.n_features)
+    return partial(_linear_values, coefficients, background, feature_of_input, orders.n_features)
 
 
 def name_obstacle(

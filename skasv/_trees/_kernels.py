@@ -5,20 +5,31 @@ each slot has, for every tree, a mask of the leaves that a row in that bin can r
 a row's bins leaves one bit in each tree. Larger trees are left to ``_walk``.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe import numbers
 
-from .._utils._compiled import compiled, compiler, inlined
+from .._utils._compiled import compiled, compiler, count_below, inlined
 
 trailing_zeros: Any = numbers.trailing_zeros  # its declared signature is the compiler's
 # For loops that allocate nothing, and would spend their time counting references to slices.
 bare = compiler(error_model="numpy", _nrt=False)
+# For their helpers: passing a tuple of many arrays takes longer than the work on a single row.
+bare_inlined = compiler(error_model="numpy", _nrt=False, forceinline=True)
 SLOTS_PER_BLOCK = 4  # the loop in ``score_by_masks`` is written out for this many
 
 
-@inlined
+class Masks(NamedTuple):
+    """Small trees, as the leaves that each bin allows. The bins of all slots are numbered on."""
+
+    first_bin: np.ndarray  # of each slot
+    allowed: np.ndarray  # (n_bins + 1, n_trees); the last row is all ones
+    leaf_values: np.ndarray  # (width, n_trees, n_leaves)
+    first_tree: np.ndarray  # of each group of ``width`` scores
+
+
+@bare_inlined
 def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
     """Make one split; ``_read`` describes the fields of a node."""
     if node.set_size == 0:
@@ -31,22 +42,26 @@ def goes_right(node: Any, members: np.ndarray, value: float) -> bool:
     return not members[bit >> 3] >> (bit & 7) & 1
 
 
+@bare
+def run_test(split: Any, members: np.ndarray, inputs: np.ndarray, right: np.ndarray) -> None:
+    """Mark in ``right`` the rows of ``inputs`` (n_inputs, n_rows) that go right at one split."""
+    values = inputs[split.input]
+    threshold = split.threshold
+    missing_right = split.missing_right
+    if split.set_size:
+        for row in range(len(values)):
+            right[row] = goes_right(split, members, values[row])
+    else:  # written out, so that it is vectorised
+        for row in range(len(values)):
+            right[row] = (values[row] > threshold) | (np.isnan(values[row]) & missing_right)
+
+
 @compiled
 def run_tests(splits: np.ndarray, members: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-    """Tell which rows of ``inputs`` (n_inputs, n_rows) go right, as (n_splits, n_rows)."""
+    """Return the outcomes of ``run_test`` for several splits, as (n_splits, n_rows)."""
     right = np.empty((len(splits), inputs.shape[1]), dtype=np.bool_)
     for k in range(len(splits)):
-        split = splits[k]
-        values = inputs[split.input]
-        if split.set_size:
-            for row in range(len(values)):
-                right[k, row] = goes_right(split, members, values[row])
-            continue
-        threshold = split.threshold
-        missing_right = split.missing_right
-        for row in range(len(values)):  # written out, so that it is vectorised
-            value = values[row]
-            right[k, row] = (value > threshold) | ((value != value) & missing_right)
+        run_test(splits[k], members, inputs, right[k])
     return right
 
 
@@ -95,13 +110,7 @@ def _bin_of(slot: Any, cuts: np.ndarray, code: float) -> int:
         return slot.n_cuts + 1
     if slot.read_as_float32:
         value = np.float64(np.float32(value))
-    low = slot.first_cut
-    size = slot.n_cuts
-    while size > 1:  # a binary search with no branch to mispredict
-        half = size >> 1
-        low += half * (cuts[np.uint64(low + half - 1)] < value)
-        size -= half
-    return low - slot.first_cut + (cuts[low] < value)
+    return count_below(cuts, slot.first_cut, slot.n_cuts, value)
 
 
 @compiled
@@ -110,14 +119,14 @@ def build_masks(
     members: np.ndarray,
     values: np.ndarray,
     roots: np.ndarray,
-    slot_of_input: np.ndarray,
-    first_bin: np.ndarray,
-    first_example: np.ndarray,
+    bins_of_input: np.ndarray,
     examples: np.ndarray,
-    masks: np.ndarray,
-    leaf_values: np.ndarray,
+    masks: Masks,
 ) -> None:
-    """Clear the bits of ``masks`` (n_trees, n_bins) that each split rules out; list the leaves."""
+    """Clear the bits that each split rules out, and list the leaves.
+
+    A row of ``bins_of_input`` has an input's first bin, their count, and its first example.
+    """
     for tree in range(len(roots) - 1):
         root = roots[tree]
         order = [root]
@@ -132,45 +141,33 @@ def build_masks(
             if node.left == k:
                 below[k - root] = np.uint64(1) << np.uint64(n_leaves)
                 for w in range(values.shape[1]):
-                    leaf_values[w, tree, n_leaves] = values[k, w]
+                    masks.leaf_values[w, tree, n_leaves] = values[k, w]
                 n_leaves += 1
                 continue
             left = below[node.left - root]
             right = below[node.right - root]
             below[k - root] = left | right
-            slot = slot_of_input[node.input]
-            start = first_example[node.input]
-            for b in range(first_bin[slot + 1] - first_bin[slot]):
-                barred = left if goes_right(node, members, examples[start + b]) else right
-                masks[tree, first_bin[slot] + b] &= ~barred
+            first_bin, n_bins, first_example = bins_of_input[node.input]
+            allowed = masks.allowed[tree, first_bin:]  # still by tree, which is quicker to fill
+            for b in range(n_bins):
+                is_right = goes_right(node, members, examples[first_example + b])
+                allowed[b] &= ~(left if is_right else right)
 
 
 @compiled
-def score_by_masks(
-    bins: np.ndarray,
-    first_bin: np.ndarray,
-    masks: np.ndarray,
-    leaf_values: np.ndarray,
-    first_tree: np.ndarray,
-) -> np.ndarray:
-    """Sum the leaves for rows of bins. The trees of one group of scores start at ``first_tree``.
+def score_by_masks(bins: np.ndarray, masks: Masks, scores: np.ndarray) -> None:
+    """Fill ``scores`` (n_rows, n_scores) with the sums of the leaves, for rows of bins.
 
     Neighbouring rows share most of their cells, so the AND of each block of slots is kept until
-    one of its bins changes. The last row of ``masks`` is all ones, and pads the last block.
+    one of its bins changes. The mask of all ones pads the last block.
     """
+    first_bin, allowed, _, _ = masks
     n_rows, n_slots = bins.shape
-    width, n_trees, n_leaves = leaf_values.shape
+    n_trees = allowed.shape[1]
     n_blocks = -(-n_slots // SLOTS_PER_BLOCK)
-    padding = len(masks) - 1
-    scores = np.empty((n_rows, (len(first_tree) - 1) * width), dtype=leaf_values.dtype)
-    current = np.full(n_blocks * SLOTS_PER_BLOCK, padding)
-    blocks = np.empty((n_blocks + 2, n_trees), dtype=masks.dtype)
-    for spare in range(n_blocks, n_blocks + 2):
-        for t in range(n_trees):
-            blocks[spare, t] = masks[padding, t]
-    reached = np.empty(n_trees, dtype=masks.dtype)
-    flat = leaf_values.ravel()
-    stride = np.uint64(n_leaves)
+    current = np.full(n_blocks * SLOTS_PER_BLOCK, len(allowed) - 1)
+    blocks = np.full((n_blocks + 2, n_trees), allowed[-1, 0])  # two spare ones pad the last three
+    reached = np.empty(n_trees, dtype=allowed.dtype)
     for row in range(n_rows):
         any_changed = False
         for block in range(n_blocks):
@@ -180,12 +177,9 @@ def score_by_masks(
                 changed |= current[s] != first_bin[s] + bins[row, s]
                 current[s] = first_bin[s] + bins[row, s]
             if changed:
-                a = current[start]
-                b = current[start + 1]
-                c = current[start + 2]
-                d = current[start + 3]
+                a, b, c, d = current[start : start + SLOTS_PER_BLOCK]
                 for t in range(n_trees):
-                    blocks[block, t] = masks[a, t] & masks[b, t] & masks[c, t] & masks[d, t]
+                    blocks[block, t] = allowed[a, t] & allowed[b, t] & allowed[c, t] & allowed[d, t]
                 any_changed = True
         if not any_changed:
             for score in range(scores.shape[1]):
@@ -196,13 +190,7 @@ def score_by_masks(
         for block in range(3, n_blocks, 3):
             for t in range(n_trees):
                 reached[t] &= blocks[block, t] & blocks[block + 1, t] & blocks[block + 2, t]
-        for group in range(len(first_tree) - 1):
-            for w in range(width):
-                at = np.uint64(w * n_trees + first_tree[group]) * stride
-                scores[row, group * width + w] = _sum_leaves(
-                    reached, first_tree[group], first_tree[group + 1], flat, at, stride
-                )
-    return scores
+        _sum_leaves(masks, reached, scores[row])
 
 
 @bare
@@ -210,65 +198,52 @@ def score_paths(
     real: np.ndarray,
     drawn: np.ndarray,
     steps: np.ndarray,
-    first_bin: np.ndarray,
-    masks: np.ndarray,
-    leaf_values: np.ndarray,
-    first_tree: np.ndarray,
-    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    turns: np.ndarray,
+    masks: Masks,
+    scratch: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Sum the leaves while each slot turns from its ``drawn`` bin to its ``real``, at its step.
 
-    ``real`` and ``steps`` have shape (n, n_slots), ``drawn`` (n, n_draws, n_slots) and ``scores``
-    (n, n_steps, n_draws, n_scores). A mixed row is the AND of the real masks so far and of the
-    drawn masks still to turn, and both are kept as they grow.
+    ``real`` and ``steps`` have shape (n, n_slots), and ``turns`` lists each row's slots by step.
+    ``drawn`` has shape (n, n_draws, n_slots) and ``scores`` (n, n_steps, n_draws, n_scores).
+    A mixed row is the AND of the real masks so far and of the drawn masks still to turn, and both
+    are kept as they grow. Slots that are drawn in their real bin cost nothing at their step.
     """
+    first_bin, allowed, _, _ = masks
     n, n_draws, n_slots = drawn.shape
-    width, n_trees, n_leaves = leaf_values.shape
-    n_steps = scores.shape[1]
-    lines, turning, ends = scratch
-    ones = masks[len(masks) - 1]
-    flat = leaf_values.reshape(leaf_values.size)
-    stride = np.uint64(n_leaves)
-    real_so_far = lines[0]
-    reached = lines[1]
-    drawn_from = lines[2:]
+    ones = allowed[-1]
+    real_so_far = scratch[0]
+    reached = scratch[1]
+    last_drawn = scratch[2:]  # line k is the AND of the last k drawn masks to turn
+    _both(ones, ones, last_drawn[0])
     for i in range(n):
         for draw in range(n_draws):
             _both(ones, ones, real_so_far)
-            for step in range(n_steps + 2):  # a counting sort of the slots that differ
-                ends[step] = 0
-            for s in range(n_slots):
-                if real[i, s] != drawn[i, draw, s]:
-                    ends[steps[i, s] + 1] += 1
+            n_to_turn = 0
+            for s in turns[i, ::-1]:
+                mask = allowed[first_bin[s] + drawn[i, draw, s]]
+                if real[i, s] == drawn[i, draw, s]:
+                    _restrict(real_so_far, mask)
                 else:
-                    _restrict(real_so_far, masks[first_bin[s] + real[i, s]])
-            for step in range(n_steps + 1):
-                ends[step + 1] += ends[step]
-            for s in range(n_slots):
-                if real[i, s] != drawn[i, draw, s]:
-                    turning[ends[steps[i, s]]] = s
-                    ends[steps[i, s]] += 1
-            _both(ones, ones, drawn_from[ends[n_steps]])
-            for k in range(ends[n_steps] - 1, -1, -1):
-                s = turning[k]
-                _both(drawn_from[k + 1], masks[first_bin[s] + drawn[i, draw, s]], drawn_from[k])
-            done = 0
-            for step in range(n_steps):
-                if step and done == ends[step]:
+                    _both(last_drawn[n_to_turn], mask, last_drawn[n_to_turn + 1])
+                    n_to_turn += 1
+            k = 0
+            for step in range(scores.shape[1]):
+                changed = step == 0
+                while k < n_slots and steps[i, turns[i, k]] <= step:
+                    s = turns[i, k]
+                    k += 1
+                    if real[i, s] != drawn[i, draw, s]:
+                        _restrict(real_so_far, allowed[first_bin[s] + real[i, s]])
+                        n_to_turn -= 1
+                        changed = True
+                if changed:
+                    _both(real_so_far, last_drawn[n_to_turn], reached)
+                    _sum_leaves(masks, reached, scores[i, step, draw])
+                else:
                     for score in range(scores.shape[3]):
                         scores[i, step, draw, score] = scores[i, step - 1, draw, score]
-                    continue
-                for k in range(done, ends[step]):
-                    _restrict(real_so_far, masks[first_bin[turning[k]] + real[i, turning[k]]])
-                done = ends[step]
-                _both(real_so_far, drawn_from[done], reached)
-                for group in range(len(first_tree) - 1):
-                    for w in range(width):
-                        at = np.uint64(w * n_trees + first_tree[group]) * stride
-                        scores[i, step, draw, group * width + w] = _sum_leaves(
-                            reached, first_tree[group], first_tree[group + 1], flat, at, stride
-                        )
 
 
 @bare
@@ -283,36 +258,28 @@ def _restrict(out: np.ndarray, mask: np.ndarray) -> None:
         out[t] &= mask[t]
 
 
-@inlined
-def _sum_leaves(
-    reached: np.ndarray, start: int, stop: int, flat: np.ndarray, at: Any, stride: Any
-) -> Any:
-    """Four sums run side by side. Unsigned positions spare the check for a negative one."""
-    a = b = c = d = 0.0
-    t = np.uint64(start)
-    one = np.uint64(1)
-    if flat.itemsize == 4:  # in float32 the order shows, so keep to the model's
-        total = np.float32(0)
-        for _ in range(stop - start):
-            total += np.float32(flat[at + np.uint64(trailing_zeros(reached[t]))])
-            t = t + one
-            at = at + stride
-        return total
-    for _ in range((stop - start) // 4):
-        a += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t = t + one
-        at = at + stride
-        b += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t = t + one
-        at = at + stride
-        c += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t = t + one
-        at = at + stride
-        d += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t = t + one
-        at = at + stride
-    for _ in range((stop - start) % 4):
-        a += flat[at + np.uint64(trailing_zeros(reached[t]))]
-        t = t + one
-        at = at + stride
-    return (a + b) + (c + d)
+@bare_inlined
+def _sum_leaves(masks: Masks, reached: np.ndarray, scores: np.ndarray) -> None:
+    """Fill one row's ``scores``, given the bit of its leaf in each tree."""
+    width = len(masks.leaf_values)
+    for score in range(len(scores)):
+        values = masks.leaf_values[score % width]
+        start = masks.first_tree[score // width]
+        stop = masks.first_tree[score // width + 1]
+        a = b = c = d = values.dtype.type(0)
+        # Four sums run side by side, but not in float32, where XGBoost's own order shows.
+        while values.itemsize == 8 and start + 4 <= stop:
+            a += _leaf_value(values, reached, start)
+            b += _leaf_value(values, reached, start + 1)
+            c += _leaf_value(values, reached, start + 2)
+            d += _leaf_value(values, reached, start + 3)
+            start += 4
+        for tree in range(start, stop):
+            a += _leaf_value(values, reached, tree)
+        scores[score] = (a + b) + (c + d)
+
+
+@bare_inlined
+def _leaf_value(values: np.ndarray, reached: np.ndarray, tree: int) -> Any:
+    """Unsigned positions spare the check for a negative one."""
+    return values[np.uint64(tree), np.uint64(trailing_zeros(reached[np.uint64(tree)]))]

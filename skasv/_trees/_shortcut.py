@@ -19,8 +19,9 @@ from .._models._model import Model
 from .._table import Rows, Table
 from .._utils._batches import BATCH_CELLS, batches
 from ._cells import Cells, FoldedSteps, strange_cells, unseen_cells
-from ._folded import FoldedScorer, fold_linear
+from ._folded import FoldedScorer
 from ._inputs import numbers_of, ranks_of
+from ._linear import LinearTerms
 from ._links import distances, is_raw, outputs_of
 from ._read import CALLED, Ensemble, Reading, as_ensemble, count_inputs
 from ._unwrap import Parts, unwrap
@@ -123,20 +124,21 @@ class Shortcut:
         return ready
 
     def _misread_when_mixed(self, ready: "ShortcutRows") -> np.ndarray:
-        """Check the cells that ``fit`` could not check, by putting them into each stored row.
+        """Check the missing numbers that ``fit`` never met, by putting them into each stored row.
 
-        A row's own prediction passes only a few of the splits that its values depend on.
+        Every library has its own rules for those, and a row's own prediction passes only a few of
+        the splits that its values depend on.
         """
         rows = ready.rows
         misread = np.zeros(len(rows), dtype=bool)
-        if self._stored_rows is None:
-            return misread
-        donors = self._stored_codes
         cells = self.state["cells"]
-        if cells is None:
-            unseen = unseen_cells(rows, np.isnan(donors).any(axis=0))
-        else:  # which knows all the training rows, and the columns that the model reads
-            unseen = unseen_cells(rows, cells["had_missing"]) & ready.strange
+        if self._stored_rows is None or (cells and ready.numbers is None):
+            return misread
+        encoded = Rows(self.table, self._stored_rows.columns)
+        donors = self.remember("stored codes", (), encoded.drawable_codes)
+        unseen = unseen_cells(rows, cells["had_missing"] if cells else np.isnan(donors).any(axis=0))
+        if ready.numbers is not None:
+            unseen &= ready.strange & np.isnan(ready.numbers).any(axis=1, keepdims=True)
         suspects = np.flatnonzero(unseen.any(axis=1))
         for batch in batches(len(suspects), ready.batch_size(BATCH_CELLS) // donors.size):
             index = suspects[batch]
@@ -150,11 +152,6 @@ class Shortcut:
     @cached_property
     def _stored_rows(self) -> Rows | None:
         return stored_rows(self.model)
-
-    @cached_property
-    def _stored_codes(self) -> np.ndarray:
-        assert self._stored_rows is not None
-        return Rows(self.table, self._stored_rows.columns).drawable_codes()
 
     def differs(self, ours: np.ndarray, theirs: np.ndarray, slack: float = 1.0) -> np.ndarray:
         """Mark the rows whose outputs differ by more than rounding, which grows with their size."""
@@ -232,9 +229,9 @@ class Shortcut:
         stored = [member["lookups"] for member in self.reading["members"]]
         if not any(stored):
             return stored
-        from ._lookups import LookUp  # imports numba
+        from ._lookups import HashTables  # imports numba
 
-        return [lookups and LookUp(lookups) for lookups in stored]
+        return [lookups and HashTables.of(lookups) for lookups in stored]
 
     # From numbers to scores and outputs
 
@@ -272,33 +269,30 @@ class Shortcut:
         from ._walk import Walker  # imports numba
 
         assert self.reading["trees"] is not None
-        return Walker(self.reading["trees"])
+        return Walker.of(self.reading["trees"])
 
     def _scorer_of(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Any, np.ndarray]:
         """Return the quickest scorer that completes these rows as codes, and the rows for it."""
-        if (binned := self.remember("bins", (), self._learn_bins)) is not None:
-            binned, bins = binned.read_own(codes, strange, numbers)
-            if binned.masks_fit:
-                return binned, bins
-        return self._folded.read_own(codes, strange, numbers)
+        if (special := self.remember("scorer", (), self._special_scorer)) is not None:
+            scorer, real = special.read_own(codes, strange, numbers)
+            if scorer.is_worthwhile:
+                return scorer, real
+        general = FoldedScorer(self._score_numbers, self._steps, self.table)
+        return general.read_own(codes, strange, numbers)
 
-    def _learn_bins(self) -> Any:
-        trees = self.reading["trees"]
+    def _special_scorer(self) -> Any:
+        """Return the scorer for a linear model or for small trees, or else None."""
         cells = self.state["cells"]
-        if trees is None or cells is None or any(self._lookups):
+        assert cells is not None
+        if (coefficients := self.reading["coefficients"]) is not None:
+            return LinearTerms(coefficients, cells, self.table)
+        if (trees := self.reading["trees"]) is None or any(self._lookups):
             return None
         from ._bins import BinnedTrees  # imports numba
 
         return BinnedTrees.learn(trees, self.reading["levels"], cells, self.table)
-
-    @cached_property
-    def _folded(self) -> FoldedScorer:
-        assert self.state["cells"] is not None
-        if (coefficients := self.reading["coefficients"]) is not None:
-            return fold_linear(coefficients, self.state["cells"], self.table)
-        return FoldedScorer(self._score_numbers, self._steps, self.table)
 
 
 class ShortcutRows:
@@ -310,7 +304,7 @@ class ShortcutRows:
         Those of the rows as they are.
     misread : ndarray of shape (n_rows,)
         Marks the rows for which the arrays do not give the model's outputs.
-    scorer : BinnedTrees, FoldedScorer or None
+    scorer : BinnedTrees, LinearTerms, FoldedScorer or None
         What completes rows as codes. With None, tables are built and the real steps run.
     own : ndarray
         What stands for each row in the scorer's methods.
@@ -321,6 +315,7 @@ class ShortcutRows:
         self.rows = rows
         self.misread = np.zeros(len(rows), dtype=bool)
         self.scorer: Any = None
+        self.numbers: np.ndarray | None = None
         if (cells := shortcut.state["cells"]) is not None:
             self.strange = strange_cells(cells, rows)
             self.numbers = shortcut.numbers_of(rows) if self.strange.any() else None
@@ -348,11 +343,12 @@ class ShortcutRows:
     @property
     def follows_paths(self) -> bool:
         """Whether the scorer works on bins, and so has ``along``."""
-        return not (self.scorer is None or isinstance(self.scorer, FoldedScorer))
+        return hasattr(self.scorer, "along")
 
     def batch_size(self, usual: int) -> int:
         """Return how many rows to complete at once; a table of inputs may be far wider."""
-        return usual if self.follows_paths else min(usual, self.shortcut.batch_rows)
+        builds_inputs = self.scorer is None or isinstance(self.scorer, FoldedScorer)
+        return min(usual, self.shortcut.batch_rows) if builds_inputs else usual
 
     def complete(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the raw scores of completed rows, of shape (n, n_masks, n_draws, n_scores).

@@ -2,7 +2,7 @@
 
 Such a tree makes the same split across each level, so a row's leaf tells how it fares at every
 split. The background is then only a share for each leaf, and a row's values are one line of a small
-table for each tree. Written out as ordinary trees, they would take 6 to 15 times as long.
+table for each tree. Written out as ordinary trees, their exact values take about 20 times as long.
 """
 
 from collections.abc import Iterable
@@ -21,22 +21,15 @@ MAX_TABLE_CELLS = 2**25  # 256 MB
 MAX_TABLE_STEPS = 2**34  # several seconds, once
 
 
-def _by_input(trees: Symmetric, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the first three arguments of the kernels."""
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(inputs.T, dtype=np.float32), trees["inputs"], trees["borders"]
-
-
 def score_symmetric(trees: Symmetric, inputs: np.ndarray) -> np.ndarray:
     """Return the sum of the leaves that each row of inputs reaches."""
-    scores = np.zeros((trees["first_score"][-1] + trees["values"].shape[2], len(inputs)))
-    _score(*_by_input(trees, inputs), trees["values"], trees["first_score"], scores)
-    return scores.T
+    scores = _scores_of_trees(trees)
+    return _sum_entries(trees, trees["values"], scores, inputs, scores.max() + 1)
 
 
 def count_leaf_shares(
     trees: Symmetric, blocks: Iterable[tuple[np.ndarray, np.ndarray]]
-) -> dict[str, np.ndarray] | None:
+) -> np.ndarray | None:
     """Return the background's share in each leaf, or None if the tables would be too large."""
     n_trees, n_leaves, _ = trees["values"].shape
     n_cells = trees["values"].size * trees["inputs"].shape[1]
@@ -44,18 +37,26 @@ def count_leaf_shares(
         return None
     shares = np.zeros((n_trees, n_leaves))
     for inputs, weights in blocks:
-        _count(*_by_input(trees, inputs), weights, shares)
-    return {"leaf_shares": shares}
+        by_input = _by_input(inputs)
+        leaves = np.empty(len(inputs), dtype=np.uint32)
+        for tree in range(n_trees):
+            _find_leaves(by_input, trees["inputs"][tree], trees["borders"][tree], 0, leaves)
+            shares[tree] += np.bincount(leaves, weights, n_leaves)
+    return shares
 
 
 @dataclass(frozen=True)
 class SymmetricGames:
-    """``table[t, leaf, i]`` is what tree t gives ``features[t, i]``, for a row in that leaf."""
+    """``table[t, leaf, k]`` is what tree t adds to value ``targets[t, k]`` of a row in that leaf.
+
+    A row's values are numbered by feature, and then by score.
+    """
 
     trees: Symmetric
-    features: np.ndarray
     table: np.ndarray
+    targets: np.ndarray
     n_features: int
+    n_scores: int
 
     @classmethod
     def plan(
@@ -77,14 +78,36 @@ class SymmetricGames:
         _tabulate(
             trees["values"], shares, level_bits, lengths, weighed.starts, weighed.weights, table
         )
-        return cls(trees, features, table, orders.n_features)
+        scores = _scores_of_trees(trees)
+        n_scores = scores.max() + 1
+        targets = (n_scores * features[:, :, None] + scores[:, None]).reshape(n_trees, -1)
+        table = table.reshape(n_trees, n_leaves, -1)
+        return cls(trees, table, targets, orders.n_features, n_scores)
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the values of rows of inputs, of shape (n_rows, n_features, n_scores)."""
-        first_score = self.trees["first_score"]
-        values = np.zeros((len(inputs), self.n_features, first_score[-1] + self.table.shape[3]))
-        _add_values(*_by_input(self.trees, inputs), first_score, self.features, self.table, values)
-        return values
+        n_values = self.n_features * self.n_scores
+        values = _sum_entries(self.trees, self.table, self.targets, inputs, n_values)
+        return values.reshape(len(inputs), self.n_features, self.n_scores)
+
+
+def _scores_of_trees(trees: Symmetric) -> np.ndarray:
+    """List the scores to which each tree adds, in an array of shape (n_trees, width)."""
+    return trees["first_score"][:, None] + np.arange(trees["values"].shape[2])
+
+
+def _by_input(inputs: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(inputs.T, dtype=np.float32)
+
+
+def _sum_entries(
+    trees: Symmetric, table: np.ndarray, targets: np.ndarray, inputs: np.ndarray, n_sums: int
+) -> np.ndarray:
+    """Add ``table[t, leaf, k]`` to a row's sum ``targets[t, k]``, for its leaf in each tree t."""
+    sums = np.zeros((n_sums, len(inputs)))
+    _add_entries(_by_input(inputs), trees["inputs"], trees["borders"], table, targets, sums)
+    return sums.T
 
 
 @inlined
@@ -107,62 +130,22 @@ def _find_leaves(
 
 
 @compiled
-def _score(
+def _add_entries(
     inputs: np.ndarray,
     input_of_level: np.ndarray,
     borders: np.ndarray,
-    values: np.ndarray,
-    first_score: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    for start in range(0, inputs.shape[1], BLOCK_ROWS):
-        leaves = np.empty(min(BLOCK_ROWS, inputs.shape[1] - start), dtype=np.uint32)
-        for tree in range(len(input_of_level)):
-            _find_leaves(inputs, input_of_level[tree], borders[tree], start, leaves)
-            for w in range(values.shape[2]):
-                score = first_score[tree] + w
-                for row in range(np.uint64(len(leaves))):
-                    scores[score, np.uint64(start) + row] += values[tree, leaves[row], w]
-
-
-@compiled
-def _count(
-    inputs: np.ndarray,
-    input_of_level: np.ndarray,
-    borders: np.ndarray,
-    weights: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for start in range(0, inputs.shape[1], BLOCK_ROWS):
-        leaves = np.empty(min(BLOCK_ROWS, inputs.shape[1] - start), dtype=np.uint32)
-        for tree in range(len(input_of_level)):
-            _find_leaves(inputs, input_of_level[tree], borders[tree], start, leaves)
-            for row in range(len(leaves)):
-                out[tree, leaves[row]] += weights[start + row]
-
-
-@compiled
-def _add_values(
-    inputs: np.ndarray,
-    input_of_level: np.ndarray,
-    borders: np.ndarray,
-    first_score: np.ndarray,
-    features: np.ndarray,
     table: np.ndarray,
-    out: np.ndarray,
+    targets: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     for start in range(0, inputs.shape[1], BLOCK_ROWS):
         leaves = np.empty(min(BLOCK_ROWS, inputs.shape[1] - start), dtype=np.uint32)
         for tree in range(len(input_of_level)):
             _find_leaves(inputs, input_of_level[tree], borders[tree], start, leaves)
-            for i in range(features.shape[1]):
-                for w in range(table.shape[3]):
-                    feature = np.uint64(features[tree, i])
-                    score = np.uint64(first_score[tree] + w)
-                    for row in range(np.uint64(len(leaves))):
-                        out[np.uint64(start) + row, feature, score] += table[
-                            tree, leaves[row], i, w
-                        ]
+            for k in range(table.shape[2]):
+                target = np.uint64(targets[tree, k])
+                for row in range(np.uint64(len(leaves))):
+                    sums[target, np.uint64(start) + row] += table[tree, leaves[row], k]
 
 
 @compiled

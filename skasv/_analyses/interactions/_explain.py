@@ -136,13 +136,11 @@ def _plan_exact(
     """Plan exact values from the model's arrays, if its output is their raw sum."""
     game = background.engine.conditional_game
     shortcut = game.current_shortcut
-    if shortcut is None or not shortcut.is_raw or (columns := shortcut.state["columns"]) is None:
+    if shortcut is None or not shortcut.is_raw or shortcut.state["columns"] is None:
         return None
     if (terms := shortcut.reading["coefficients"]) is not None:
         return ExactPairs([partial(_no_pairs, n_features, terms.shape[1])], n_features, fallback)
-    if (trees := shortcut.trees) is None:
-        return None
-    from ..._trees._leaf_pairs import LeafPairs  # imports numba
+    from ..._trees._leaf_pairs import leaf_pairs  # imports numba
 
     codes = background.codes
     weights = background.weights
@@ -159,7 +157,7 @@ def _plan_exact(
         counts = [shortcut.remember(name, (codes, weights, of_column), partial(count, slice(None)))]
     if not all(counts):
         return None
-    parts = [LeafPairs(trees, of_column[columns], leaves, n_features) for leaves in counts]
+    parts = [partial(leaf_pairs, leaves, n_features) for leaves in counts]
     return ExactPairs(parts, n_features, fallback)
 
 
