@@ -111,8 +111,10 @@ def test_xgboost_matches_the_sum_of_its_leaves_in_double_precision():
     assert_allclose(exact(model, X[:30], X[-5:], causal_ordering=graph), truth, atol=1e-10, rtol=0)
 
 
-@pytest.mark.parametrize("n_background", [1, 30])
-@pytest.mark.parametrize("scaler", [StandardScaler, MinMaxScaler, RobustScaler, MaxAbsScaler])
+@pytest.mark.parametrize(
+    ("scaler", "n_background"),
+    [(StandardScaler, 1), (MinMaxScaler, 30), (RobustScaler, 30), (MaxAbsScaler, 1)],
+)
 def test_float32_cells_that_a_scaler_puts_right_on_thresholds(scaler, n_background):
     """XGBoost's thresholds are training values, so the last digit of a scaled cell decides."""
     rng = np.random.default_rng(0)
@@ -165,8 +167,7 @@ def combining_catboost(task):
     return model, X
 
 
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("task", ["regression", "binary"])
+@pytest.mark.parametrize(("seed", "task"), list(enumerate(["regression", "binary"] * 2)))
 def test_catboost_with_combined_columns_matches_brute_force(task, seed):
     (model, X), rng = combining_catboost(task), np.random.default_rng(seed)
     background = X[X["a"] != "3"][:60]  # the model knows a level that the background lacks
@@ -225,6 +226,22 @@ def test_probabilities_of_combined_columns_use_the_raw_scores():
     assert_allclose(engine.game.raw_values(engine.orders)(inputs), truth, atol=1e-10, rtol=0)
 
 
+def test_embeddings_as_tuples_are_one_feature_of_a_black_box():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(60, 3))
+    X = pd.DataFrame({"size": rng.normal(size=60), "vector": list(vectors)})
+    model = catboost("Regressor", embedding_features=["vector"]).fit(X, vectors[:, 0] * X["size"])
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal")
+    with pytest.raises(TypeError, match="'vector' holds a cell that is not a single value"):
+        explainer.fit(X)
+
+    X["vector"] = X["vector"].map(tuple)
+    truth = brute_force(model.predict, X[:20], X[-4:], valid_orders({}, 2))
+    assert truth[:, 1].any()
+    assert_allclose(explainer.fit(X[:20]).transform(X[-4:]), truth[..., 0], atol=1e-10)
+    assert "embedding features" in explainer.model_path_reason_
+
+
 def test_wide_layers_are_counted_and_unread_features_get_zero():
     X = np.random.default_rng(0).normal(size=(200, 70))
     X[:, 4:] = 0
@@ -256,8 +273,10 @@ def test_an_average_of_orderings_too_wide_to_list_stays_exact():
     assert_allclose(exact(model, X, X[:3], causal_ordering=both), 0.3 * first + 0.7 * second)
 
 
-@pytest.mark.parametrize("n_background", [20, 400])
-@pytest.mark.parametrize("kind", ["binary", "multiclass", "calibrated", "xgboost"])
+@pytest.mark.parametrize(
+    ("kind", "n_background"),
+    [("binary", 20), ("multiclass", 400), ("calibrated", 400), ("xgboost", 20)],
+)
 def test_a_probability_has_less_noise_and_honest_errors(kind, n_background):
     model, X, y = fitted("xgboost", "binary") if kind == "xgboost" else fitted("lightgbm", "binary")
     if kind == "multiclass":

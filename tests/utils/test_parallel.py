@@ -3,6 +3,7 @@ import pickle
 import sys
 import threading
 from itertools import product
+from multiprocessing.pool import ThreadPool
 from types import SimpleNamespace
 
 import cloudpickle
@@ -13,6 +14,7 @@ import polars as pl
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from joblib.parallel import MultiprocessingBackend
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context, get_config
 from sklearn.model_selection import GridSearchCV
@@ -211,8 +213,26 @@ class AllAtOnce(joblib.ParallelBackendBase):
     apply_async = submit  # its name before joblib 1.5
 
 
-@pytest.mark.parametrize("backend", ["multiprocessing", "sequential", AllAtOnce()])
-def test_every_backend_gives_the_serial_values_of_a_lambda(backend):
+class OwnPool(MultiprocessingBackend):
+    """Built as Ray's backend is: joblib's multiprocessing one, with another pool."""
+
+    n_calls = 0
+
+    def configure(self, n_jobs=1, parallel=None, **settings):
+        self.parallel = parallel
+        self._pool = ThreadPool(n_jobs)
+        return n_jobs
+
+    def _get_pool(self):
+        self.n_calls += 1
+        return self._pool
+
+
+@pytest.mark.parametrize(
+    ("backend", "fewest_calls"),  # a pool may get several pieces in one call
+    [("multiprocessing", None), ("sequential", None), (AllAtOnce(), 8), (OwnPool(), 1)],
+)
+def test_every_backend_gives_the_serial_values_of_a_lambda(backend, fewest_calls):
     frame = pl.DataFrame(X[["a", "b", "c"]].to_numpy(), schema=list("abc"))
     explainer = AsymmetricShapleyExplainer(
         lambda X: X["a"] * X["b"], sampler="marginal", max_evals=100, random_state=0
@@ -220,7 +240,7 @@ def test_every_backend_gives_the_serial_values_of_a_lambda(backend):
     expected = explainer.transform(frame[:8])
     with joblib.parallel_config(backend=backend, n_jobs=2):
         assert_array_equal(explainer.transform(frame[:8]), expected)
-    assert isinstance(backend, str) or backend.n_calls == 8
+    assert isinstance(backend, str) or fewest_calls <= backend.n_calls <= 8
 
 
 def test_dask_gives_the_serial_values_and_is_sent_the_model_once(model, monkeypatch):
