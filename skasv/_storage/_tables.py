@@ -15,7 +15,7 @@ import numpy as np
 from .._table._columns import content_hash
 from .._table._libraries import EXACT_INTEGERS, ArrayColumns, operations
 from .._table._libraries._arrow import ArrowColumns
-from .._table._text import Reading
+from .._table._text import TextReading
 from ._versioned import Versioned
 
 State = dict[str, Any]
@@ -126,7 +126,7 @@ def _arrow_array(pa: Any, old: State) -> Any:
 def _reading_to_format_4(old: State) -> State:
     """Format 3 kept the format of ``strftime``, or the marks and the unit of a number."""
     if dates := old["dates"]:
-        reading = Reading(
+        reading = TextReading(
             of="dates",
             convention=int(dates["day"].startswith("%d") and "%m" in dates["day"]),
             is_settled=True,
@@ -135,7 +135,7 @@ def _reading_to_format_4(old: State) -> State:
         )
         return {"reading": reading, "origin": 0 if dates["day"] else SECONDS_FROM_1900}
     numbers = old["numbers"]
-    reading = Reading(
+    reading = TextReading(
         of="numbers",
         convention=int(numbers["point"] == ","),
         is_settled=True,
@@ -176,7 +176,7 @@ def _members(sampler: State) -> Iterator[State]:
     yield sampler
     for member in [*sampler.get("members_", {}).values(), sampler.get("starter_")]:
         if member is not None:
-            yield from _members(vars(member))
+            yield from _members(member.__dict__)
 
 
 def _grades_of_rarest(buckets: State) -> np.ndarray:

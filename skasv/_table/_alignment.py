@@ -113,7 +113,7 @@ def _numbers_as_text(ops: ArrayColumns, column: Any, schema: ColumnSchema) -> An
             exact = int(text) if text.strip().isdecimal() else number
             spellings.setdefault(_shortest(exact), []).append(text)
     shortest = [None if cell is None else _shortest(cell) for cell in ops.values(column)]
-    if doubtful := [text for text in shortest if len(spellings.get(text or "", ())) > 1]:
+    if doubtful := [text for text in shortest if text and len(spellings.get(text, ())) > 1]:
         taken, other, *_ = spellings[doubtful[0]]
         warnings.warn(
             f"Column {schema['name']!r} held text in fit, and its number {doubtful[0]} is taken "

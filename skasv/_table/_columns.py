@@ -18,7 +18,13 @@ from typing import Any, Literal, NotRequired, TypedDict
 import numpy as np
 
 from ._libraries import EXACT_INTEGERS, ArrayColumns, is_missing
-from ._text import Reading, learn_reading, read_texts, warn_of_lost_thousands, warn_of_respelling
+from ._text import (
+    TextReading,
+    learn_reading,
+    read_texts,
+    warn_of_lost_thousands,
+    warn_of_respelling,
+)
 
 MAX_LEVELS = 2_000_000  # each costs memory in every sampler
 TIMES = ("dates", "dates with a time zone", "durations")
@@ -50,7 +56,7 @@ class ColumnSchema(TypedDict):
         Distinct training cells.
     keys : list, ndarray or None
         The plain value of each level, or else the sorted code of each cell of ``support``.
-    reading : Reading, optional
+    reading : TextReading, optional
         How text is turned into a number.
     origin : int, optional
         What is taken off a number to give its code.
@@ -61,7 +67,7 @@ class ColumnSchema(TypedDict):
     holds: str | None
     support: Any
     keys: Any
-    reading: NotRequired[Reading]
+    reading: NotRequired[TextReading]
     origin: NotRequired[int]
 
 

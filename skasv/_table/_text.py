@@ -25,7 +25,7 @@ MAX_UNITS = 3  # with more, as in "A12" to "Z99", the letters say more than the 
 N_SCREENED = 64  # distinct cells, which show at little cost that most columns are plain text
 
 
-class Reading(TypedDict):
+class TextReading(TypedDict):
     """How the cells of a text column are turned into numbers.
 
     Attributes
@@ -50,7 +50,7 @@ class Reading(TypedDict):
 
 def learn_reading(
     texts: list[str], counts: np.ndarray, name: Any
-) -> tuple[Reading, np.ndarray] | None:
+) -> tuple[TextReading, np.ndarray] | None:
     """Return the reading of distinct texts and their numbers, or None if they are levels.
 
     ``counts`` has the number of rows of each text. A text that holds no number gets NaN.
@@ -88,12 +88,12 @@ def learn_reading(
     return reading, numbers
 
 
-def read_texts(reading: Reading, texts: list[str]) -> np.ndarray:
+def read_texts(reading: TextReading, texts: list[str]) -> np.ndarray:
     """Return the number that each text holds, or NaN."""
     return _read_both_ways(reading, texts)[:, reading["convention"]]
 
 
-def check_convention(reading: Reading, texts: list[str], name: Any) -> None:
+def check_convention(reading: TextReading, texts: list[str], name: Any) -> None:
     """Refuse new texts that follow the other convention, by which some of them would be misread."""
     both = _read_both_ways(reading, texts)
     if not (doubt := _ambiguity(reading, texts, both)):
@@ -110,13 +110,13 @@ def check_convention(reading: Reading, texts: list[str], name: Any) -> None:
         _warn(f"Column {name!r} is ambiguous, since no cell settles {doubt}")
 
 
-def _propose(texts: list[str], counts: np.ndarray) -> Reading | None:
+def _propose(texts: list[str], counts: np.ndarray) -> TextReading | None:
     """Tell dates from numbers from labels. The convention is still to be chosen."""
     screened = texts[:: 1 + len(texts) // N_SCREENED]
     moments = [moment for text in screened if (moment := read_moment(text))]
     if len(moments) > len(screened) / 2:
         zone = zone_name(moments[0])
-        return Reading(of="dates", convention=0, is_settled=False, units=[], zone=zone)
+        return TextReading(of="dates", convention=0, is_settled=False, units=[], zone=zone)
     if not any(split_number(text)[1] for text in screened):
         return None
     cells_of_unit = Counter(unit_of(text) for text in texts if split_number(text)[1])
@@ -124,7 +124,7 @@ def _propose(texts: list[str], counts: np.ndarray) -> Reading | None:
     units = [unit for unit, n in cells_of_unit.most_common(MAX_UNITS) if n > FEW_VALUES]
     if _are_labels(texts, counts, units):
         return None
-    return Reading(of="numbers", convention=0, is_settled=False, units=sorted(units), zone=None)
+    return TextReading(of="numbers", convention=0, is_settled=False, units=sorted(units), zone=None)
 
 
 def _are_labels(texts: list[str], counts: np.ndarray, units: list[str]) -> bool:
@@ -142,7 +142,7 @@ def _are_labels(texts: list[str], counts: np.ndarray, units: list[str]) -> bool:
     return bool(are_bare or (are_named and (are_whole or len(units) != 1)))
 
 
-def _read_both_ways(reading: Reading, texts: list[str]) -> np.ndarray:
+def _read_both_ways(reading: TextReading, texts: list[str]) -> np.ndarray:
     """Return an array of shape (n_texts, 2), with a column for each convention."""
     if reading["of"] == "dates":
         return np.reshape([read_date(text) for text in texts], (-1, 2))
@@ -151,7 +151,7 @@ def _read_both_ways(reading: Reading, texts: list[str]) -> np.ndarray:
     return np.reshape(numbers, (-1, 2))
 
 
-def _ambiguity(reading: Reading, texts: list[str], both: np.ndarray) -> str | None:
+def _ambiguity(reading: TextReading, texts: list[str], both: np.ndarray) -> str | None:
     """Describe a text that the two conventions read differently, if there is one."""
     differs = np.isfinite(both).all(axis=1) & (both[:, 0] != both[:, 1])
     if not differs.any():

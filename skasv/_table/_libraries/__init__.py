@@ -1,4 +1,9 @@
-"""The few column operations that differ between numpy, pandas, polars and Arrow."""
+"""The column operations that differ between numpy, pandas, polars and Arrow.
+
+The model must get exactly its training dtypes. ``FrameColumns`` uses narwhals for that, and a
+library has code of its own where narwhals would lose a dtype or be slow on a single row.
+``ArrayColumns`` lists the operations, and ``operations`` picks those of a library.
+"""
 
 import sys
 from typing import Any
