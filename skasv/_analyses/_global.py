@@ -20,6 +20,7 @@ from .._solvers._global import rough_coalition_value, rough_values
 from .._statistics._means import mean_and_error
 from .._table import Rows, check_weights
 from . import _local
+from ._fixed import caveats_on_fixed_features
 from ._source import Source, StandIn
 
 # Every fit with y pays for feature_importances_, so a large table is sampled: as many evaluations
@@ -59,7 +60,7 @@ def explain_global_by_row(
         order=np.argsort(engine.orders.before.sum(axis=0), kind="stable"),
         uncertainty=_local.global_uncertainty(source.as_model_variance(engine), values, errors),
         settings=_local.describe(engine, settings) | source.shown,
-        caveats=[_local.caveat_of(engine)],
+        caveats=[_local.caveat_of(engine), *caveats_on_fixed_features(engine, rows)],
     )
     return result, solution.values[..., 0]
 

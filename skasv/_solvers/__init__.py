@@ -1,4 +1,8 @@
-"""From an ordering and a game to values and standard errors."""
+"""From an ordering and a game to values and standard errors.
+
+``plan_local`` or ``plan_global`` chooses a solver (``_budget.py`` lists them), and ``solve`` runs
+it on some rows. ``solve_coalitions`` gives v(S) itself.
+"""
 
 from ._budget import (
     ALGORITHMS,

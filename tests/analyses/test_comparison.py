@@ -15,6 +15,7 @@ from oracles import (
     empirical_worth,
     gaussian_mean,
     gaussian_rows,
+    linear_gaussian_worth,
     marginal_worth,
     valid_orders,
 )
@@ -92,7 +93,11 @@ def test_the_reverse_of_the_fitted_ordering_is_true_and_as_certain_as_it_says():
     for seed in range(3):
         training = np.random.default_rng(seed).multivariate_normal(np.zeros(4), COVARIANCE, 1500)
         explainer = AsymmetricShapleyExplainer(
-            curved_model, causal_ordering="sequential", max_evals=1500, random_state=seed
+            curved_model,
+            causal_ordering="sequential",
+            surrogate=False,
+            max_evals=1500,
+            random_state=seed,
         )
         found = explainer.fit(training).compare_orderings(X, ORDERINGS)
         reverse, size = found.explanations["reverse"], np.linalg.norm(truth["reverse"])
@@ -128,6 +133,42 @@ def test_a_derived_column_that_moves_first_gets_the_mean_of_its_rows(kind):
     assert_allclose(first.values[:, 2], truth, atol=0.1 * truth.abs().max())
     assert (np.abs(first.values[:, 2] - truth) <= 3 * first.uncertainty[:, 2]).all()
     assert_allclose(comparison.explanations["last"].values[:, 2], 0, atol=1e-12)
+
+
+def test_draws_that_all_agree_do_not_make_conditional_values_exact():
+    X = gaussian_rows(COVARIANCE, 200)
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: np.zeros(len(X)), sampler="gaussian", max_evals=200, random_state=0
+    ).fit(X)
+    for result in (
+        explainer.compare_orderings(X[:2], ORDERINGS).explanations["chain"],
+        explainer.explain_bounds(X[:2]).explanation,
+        explainer.explain_interactions(X[:2]),
+    ):
+        assert not result.std_errors.any()
+        assert result.settings["values"] == "sampled"
+
+
+def test_with_outcomes_global_values_are_compared():
+    weights = np.array([0, 1.0, 0, 1])
+    X = gaussian_rows(COVARIANCE, 900)
+    y = X @ weights
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X @ weights, sampler=TrueGaussian(), random_state=0
+    ).fit(X)
+    comparison = explainer.compare_orderings(X, ORDERINGS, y)
+
+    mean_output = linear_gaussian_worth(weights, X, COVARIANCE)
+    truth = truths(lambda known: -np.mean((y - mean_output(known)) ** 2))
+    for name, explanation in comparison.explanations.items():
+        assert_allclose(explanation.values, truth[name], atol=0.01)
+    difference = comparison.difference("chain", "reverse")
+    assert_allclose(difference.values, truth["chain"] - truth["reverse"], atol=0.01)
+
+    # The draws leave next to no noise here, so the errors are those of a mean over rows.
+    by_row = truths(lambda known: -((y - mean_output(known)) ** 2))
+    spread = (by_row["chain"] - by_row["reverse"]).std(axis=0)
+    assert_allclose(difference.std_errors, spread / np.sqrt(len(X)), rtol=0.05)
 
 
 def clinic():

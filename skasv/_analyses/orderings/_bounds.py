@@ -62,9 +62,8 @@ def explain_bounds(
     before = engine.orders.before
     is_free = ~(before | before.T | np.eye(len(before), dtype=bool))
     pairs = np.argwhere(np.triu(is_free))
-    check_result_size(
-        len(cases), len(pairs) * cases.n_targets, f"The bounds of {len(pairs):,} pairs"
-    )
+    row_cells = len(pairs) * cases.n_targets
+    check_result_size(len(cases), row_cells, f"The bounds of {len(pairs):,} unordered pairs")
     source = Source.choose(learned, engine, settings, cases)
     ends, noise, narrowing, is_searched, *of_asvs = source.by_game(
         cases, partial(_bound, engine, settings, pairs)
@@ -78,9 +77,7 @@ def explain_bounds(
         for values, errors in zip(np.moveaxis(ends, -1, 0), np.moveaxis(noise, -1, 0), strict=True)
     )
     label = Labeller(engine, settings, cases.rows, X)
-    shown = source.shown or {
-        "values": "sampled" if asvs.std_errors.any() or noise.any() else "exact"
-    }
+    shown = source.shown or ({"values": "sampled"} if noise.any() else {})
     caveats = _local.caveats_on(engine, cases.rows)
     total_width = (ends[..., 1] - ends[..., 0]).sum(axis=1, keepdims=True)
     return Bounds(
@@ -128,6 +125,7 @@ def _bound(
 
 
 def _bound_piece(plan: _Plan, cases: Cases, workers: Any = None) -> tuple[np.ndarray, ...]:
+    """Return the ends, their errors and the narrowing. One row's work is not shared out."""
     steps = Steps(plan.game, plan.game.on(cases))
     winners = plan.choose(steps)
     return *estimate_winners(steps, winners, plan.final_draws), winners.narrowing

@@ -55,10 +55,9 @@ def compare_orderings(
             paired.values[:, k], paired.std_errors[:, k], paired.empty, paired.full, paired.outputs
         )
         label = Labeller(rival, replace(settings, causal_ordering=ordering), cases.rows, X)
-        shown = source.shown or {"values": "sampled" if solution.std_errors.any() else "exact"}
         solution, uncertainty = source.with_errors(rival, cases, solution)
         caveats = _local.caveats_on(rival, cases.rows)
-        explanations[name] = label(solution, uncertainty, shown, caveats)
+        explanations[name] = label(solution, uncertainty, source.shown, caveats)
         shared_variances.append(label.shaped(uncertainty**2 - paired.std_errors[:, k] ** 2))
     noise = label.shaped(paired.of_differences)
     by_sampler = _sampler_variance(engines, shared_variances, feature_axis=1)

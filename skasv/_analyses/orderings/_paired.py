@@ -44,21 +44,21 @@ def solve_paired(
     engines: Sequence[Engine], settings: Settings, stand_in: StandIn, cases: Cases
 ) -> Paired:
     """Solve each ordering exactly if that can be done, and the others together."""
-    games = [stand_in(engine.game) for engine in engines]
+    # Only with interventions does the ordering change the game.
+    shared = stand_in(engines[0].game)
+    games = [stand_in(engine.game) if engine.stages else shared for engine in engines]
     solutions: dict[int, Solution] = {}
     for k, (engine, game) in enumerate(zip(engines, games, strict=True)):
         if _local.plan(engine, settings, game).design.is_exact:
             solutions[k] = _local.sample_values(engine, settings, game, cases)
 
     paired_errors: dict[tuple[int, int], np.ndarray] = {}
-    for is_noisy in (True, False):  # games of the two kinds have no noise in common
-        alike = [k for k, g in enumerate(games) if k not in solutions and g.is_noisy == is_noisy]
-        if alike:
-            together, errors = _solve_together(
-                [engines[k] for k in alike], [games[k] for k in alike], settings, cases
-            )
-            solutions.update(zip(alike, together, strict=True))
-            paired_errors.update(zip(combinations(alike, 2), errors, strict=True))
+    if sampled := [k for k in range(len(engines)) if k not in solutions]:
+        together, errors = _solve_together(
+            [engines[k] for k in sampled], [games[k] for k in sampled], settings, cases
+        )
+        solutions.update(zip(sampled, together, strict=True))
+        paired_errors.update(zip(combinations(sampled, 2), errors, strict=True))
 
     in_order = [solutions[k] for k in range(len(engines))]
     of_differences = [
@@ -126,6 +126,8 @@ class _JointGame(Game):
 
 
 class _JointPlay:
+    """The orderings' plays, and what the loop reads of a play, which is the same in all."""
+
     def __init__(self, plays: list[Play]):
         self.plays = plays
         self.full = plays[0].full

@@ -29,8 +29,8 @@ def balance(
     doubt = np.hypot(np.nan_to_num(total_noise), remainder)[:, :, None]
     # All targets get the same weights, so that the values of classes still cancel.
     variances = (np.nan_to_num(noise) ** 2 + (shares * doubt) ** 2).sum(axis=3)
-    parts = batches(len(table), BATCH_CELLS // table[0].size)
-    moved = table + np.concatenate([_moves(variances[part], remainder[part]) for part in parts])
+    by_batch = batches(len(table), BATCH_CELLS // table[0].size)
+    moved = table + np.concatenate([_moves(variances[b], remainder[b]) for b in by_batch])
 
     # Where exact entries leave no way to balance, the columns share the rest by their size.
     sizes = np.abs(moved).sum(axis=(1, 3), keepdims=True)
@@ -40,7 +40,11 @@ def balance(
 
 
 def _moves(variances: np.ndarray, remainder: np.ndarray) -> np.ndarray:
-    """Return variance_ij * (a_i - b_j), with the b that keep the columns and the a that fit."""
+    """Return variance_ij * (a_i - b_j), with the b that keep the columns and the a that fit.
+
+    a and b are the constraints' Lagrange multipliers. Eliminating b leaves a linear system in a,
+    whose matrix is the Laplacian of a graph: two rows are linked by their noise in shared columns.
+    """
     variances = _ratio(variances, variances.max(axis=(1, 2), keepdims=True))
     in_column = _ratio(variances, variances.sum(axis=1, keepdims=True)).swapaxes(1, 2)
     links = variances @ in_column
