@@ -43,11 +43,12 @@ def causes(result):
     return [caveat.split(", so ")[0] for caveat in result.caveats if "fixed by" in caveat]
 
 
-def test_the_result_and_the_diagnosis_name_the_cause_of_each_zero(explainer, orders):
+def test_the_results_and_the_diagnosis_name_the_cause_of_each_zero(explainer, orders):
     result = explainer.explain(orders[:4])
     assert_allclose(result[:, ["total", "zone"]].values, 0, atol=1e-9)
     expected = ["'total' is fixed by 'net' and 'tax'", "'zone' is fixed by 'city'"]
     assert causes(result) == expected
+    assert causes(explainer.explain_global(orders[:20], charge(orders[:20]))) == expected
     printed = " ".join(repr(explainer.diagnose(orders[:4])).split())
     assert all(cause in printed for cause in expected) and "explain_paths" in printed
 
