@@ -43,10 +43,9 @@ class KeepsFitted(Versioned, BaseEstimator):
         fitted = {name: getattr(self, name) for name in MAY_BE_FITTED}
         fitted = {name: value for name, value in fitted.items() if is_fitted(value)}
         without_fitted = copy.copy(self)
-        vars(without_fitted).update(dict.fromkeys(fitted))
-        twin = BaseEstimator.__sklearn_clone__(without_fitted)
-        vars(twin).update(fitted)
-        return twin
+        for name in fitted:
+            setattr(without_fitted, name, None)
+        return BaseEstimator.__sklearn_clone__(without_fitted).set_params(**fitted)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, but never those inside a model or sampler that was passed in fitted.
