@@ -116,20 +116,6 @@ class Source:
         return describe_learned(self.game.trial["error"], self.serves)
 
 
-def reach_of(engine: Engine, rivals: Sequence[Engine]) -> Reach:
-    """Return the reach that covers all the rivals of a fitted engine.
-
-    They all play one game, so that a step which they share is the same in each.
-    """
-    fitted = engine.ordering
-    is_fitted_ordering = (
-        fitted.keys() == rival.ordering.keys()
-        and all(np.array_equal(fitted[name], rival.ordering[name]) for name in fitted)
-        for rival in rivals
-    )
-    return "valid" if all(is_fitted_ordering) else "any"
-
-
 def describe_learned(error: float, serves: np.ndarray) -> dict[str, str]:
     if not serves.any():
         return {}

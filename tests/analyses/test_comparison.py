@@ -19,6 +19,7 @@ from oracles import (
     marginal_worth,
     valid_orders,
 )
+from sklearn.linear_model import LinearRegression
 from small_network import MatchingRows, network_model, network_rows
 
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
@@ -239,6 +240,22 @@ def test_with_confounding_each_ordering_is_its_own_causal_model():
     )
     found = explainer.fit(X).compare_orderings([[1.0, 1.0]], {"cause": [0, 1], "effect": [1, 0]})
     assert_allclose(found.explanations["cause"].values, [[0.4, 0.6]], atol=0.01)
+    assert_allclose(found.explanations["effect"].values, [[0, 1]], atol=0.01)
+
+
+def test_a_game_learned_for_one_causal_model_serves_no_other():
+    X = gaussian_rows(chain_covariance(2, 0.8), 600)
+    explainer = AsymmetricShapleyExplainer(
+        LinearRegression().fit(X, X[:, 1]),
+        causal_ordering=[0, 1],
+        confounding=False,
+        direction="symmetric",
+        sampler=TrueGaussian(),
+        surrogate=600,
+        random_state=0,
+    ).fit(X)
+    assert explainer.value_path_ == "learned"
+    found = explainer.compare_orderings([[1.0, 1.0]], {"cause": [0, 1], "effect": [1, 0]})
     assert_allclose(found.explanations["effect"].values, [[0, 1]], atol=0.01)
 
 

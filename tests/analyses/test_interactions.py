@@ -44,7 +44,7 @@ def true_tables(worth, n):
 
 
 def interactions(model, background, X, **settings):
-    settings = {"sampler": "marginal", "random_state": 0} | settings
+    settings = {"sampler": "marginal", "surrogate": False, "random_state": 0} | settings
     return AsymmetricShapleyExplainer(model, **settings).fit(background).explain_interactions(X)
 
 

@@ -75,7 +75,8 @@ def serving(monkeypatch):
         nothing = np.zeros((len(game.weights), 1))
         trial = {"size": nothing + 1, "distance": nothing, "share_lost": 1, "error": 0}
         learned = SimpleNamespace(in_place_of=lambda sampled: game, trial=trial)
-        monkeypatch.setattr(Source, "choose", lambda *_: Source(np.array(rows, bool), learned))
+        source = Source(np.array(rows, bool), learned)
+        monkeypatch.setattr(Source, "choose", lambda *_, **__: source)
 
     return serve
 

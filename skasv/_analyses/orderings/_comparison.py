@@ -25,7 +25,7 @@ from .. import _local
 from .._global import explain_global_by_row
 from .._labelled import Labeller
 from .._limits import check_result_size
-from .._source import Source, reach_of
+from .._source import Source
 from ._paired import Paired, solve_paired
 from ._reordered import disagreement, reordered, same_causes
 
@@ -44,7 +44,8 @@ def compare_orderings(
     engines = _reordered_engines(engine, settings, orderings)
     row_cells = len(engines) ** 2 // 2 * len(engine.features) * cases.n_targets
     check_result_size(len(cases), row_cells, f"Comparing {len(engines)} orderings")
-    source = Source.choose(learned, engine, settings, cases, reach_of(engine, engines))
+    # All orderings play one learned game, so that a step which they share is the same in each.
+    source = Source.choose(learned, engine, settings, cases, reach="any")
     paired = Paired(*source.by_game(cases, partial(solve_paired, engines, settings)))
 
     explanations = {}
@@ -81,13 +82,12 @@ def compare_global_orderings(
     The error of a difference comes from the spread of the rows' own differences.
     """
     engines = _reordered_engines(engine, settings, orderings)
-    reach = reach_of(engine, engines)
     explanations = {}
     by_row = []
     for rival, (name, ordering) in zip(engines, orderings.items(), strict=True):
         its_settings = replace(settings, causal_ordering=ordering)
         explanations[name], values = explain_global_by_row(
-            rival, learned, its_settings, rows, y, reach=reach
+            rival, learned, its_settings, rows, y, reach="any"
         )
         by_row.append(values)
     weights = np.ones(len(rows))
