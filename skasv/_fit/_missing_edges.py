@@ -14,6 +14,7 @@ from scipy.special import ndtri
 from .._statistics._basis import Covariate, read_covariates
 from .._statistics._clustered import Partition
 from .._statistics._groups import find_groups
+from .._statistics._means import effective_size
 from .._table import Table, utc_offsets
 from .._utils._noise import content_keys
 from ..ordering._parse import Causes
@@ -163,5 +164,5 @@ def _sample(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     # Systematic resampling in a random order, which takes each row once if the weights are equal.
     order = np.random.default_rng(0).permutation(np.sort(rows))
     shares = weights[order] / weights.max()
-    size = min(MOST_ROWS, round(shares.sum() ** 2 / (shares**2).sum()))
+    size = min(MOST_ROWS, round(effective_size(shares)))
     return order[np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size * shares.sum())]

@@ -29,7 +29,7 @@ MAX_LEVELS = 12  # the commonest levels of a category, which stand for it in pro
 # These three bound the time and memory of a regression.
 MAX_PRODUCTS = 100
 MAX_FLAGS = 1024
-MAX_FLAG_CELLS = 2**24
+MAX_TERM_CELLS = 2**24
 
 
 def filled(cells: np.ndarray) -> np.ndarray:
@@ -38,11 +38,14 @@ def filled(cells: np.ndarray) -> np.ndarray:
     return np.where(present, cells, np.median(cells[present]) if present.any() else 0.0)
 
 
-def standardised(terms: np.ndarray) -> np.ndarray:
-    """Centre and scale each column. A constant one becomes zero."""
-    varies = np.ptp(terms, axis=0) > 0
-    centred = (terms - terms.mean(axis=0)) * varies
-    return centred / np.where(varies, centred.std(axis=0), 1)
+def standardised(terms: np.ndarray, n_leading: int | None = None) -> np.ndarray:
+    """Centre and scale each column on the first ``n_leading`` rows, or on all.
+
+    A column that is constant on those becomes zero.
+    """
+    leading = terms[:n_leading]
+    scale = np.where(np.ptp(leading, axis=0) > 0, leading.std(axis=0), np.inf)
+    return (terms - leading.mean(axis=0)) / scale
 
 
 def varying(terms: np.ndarray) -> np.ndarray:
@@ -182,7 +185,7 @@ def design(covariates: Sequence[Covariate], n_rows: int) -> tuple[np.ndarray, np
 
     rest = [covariate for covariate in covariates if covariate not in absorbed]
     n_numbers = max(1, sum(not covariate.is_categorical for covariate in rest))
-    flags_left = min(MAX_FLAGS, MAX_FLAG_CELLS // n_rows)
+    flags_left = min(MAX_FLAGS, MAX_TERM_CELLS // n_rows)
     for covariate in rest:
         n_bends = min(MAX_BENDS, int(covariate.n_effective / ROWS_PER_TERM / n_numbers))
         terms.append(column_terms(covariate.cells, covariate.is_categorical, flags_left, n_bends))

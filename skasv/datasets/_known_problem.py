@@ -166,7 +166,8 @@ def _make_process(
     if kind == "graph":
         graph = GraphProcess(n_features, rng)
         return graph, graph.children(), graph.children()
-    n_clusters, share_of_causes = (1, 0.3) if kind == "gaussian" else (4, 0.4)
+    n_clusters = 1 if kind == "gaussian" else 4
+    share_of_causes = 0.3 if kind == "gaussian" else 0.4
     mixture = MixtureProcess(n_features, n_clusters, rng)
     split = round(share_of_causes * n_features)
     causes = mixture.names[:split]

@@ -1,4 +1,8 @@
-"""The model that the known problems explain."""
+"""The model that the known problems explain: a logistic one, with random coefficients.
+
+It takes frames, as an explainer passes them, and also bare arrays, on which the true values' many
+draws are quick.
+"""
 
 from __future__ import annotations
 

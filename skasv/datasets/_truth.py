@@ -1,4 +1,8 @@
-"""True distal ASVs, from a process's own conditionals and the exact weights of Eq. 10."""
+"""True distal ASVs, from a process's own conditionals and the exact weights of Eq. 10.
+
+Every valid coalition is visited, so the only error is that of integrating over the hidden columns.
+Sobol points keep it small, and independent replicates measure it.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

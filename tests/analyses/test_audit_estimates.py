@@ -81,13 +81,13 @@ def test_the_gap_and_its_parts_are_those_of_a_group_by(staff, report):
 def test_the_sampler_changes_no_group_and_hardly_the_global_asv(staff):
     X = staff[["group", "grade", "zip"]]
     reports = [audit(lambda X: X.zip, X, sampler=name) for name in ("marginal", "mixture")]
-    assert [own.sampler for own in reports] == ["MarginalSampler", "MixtureSampler"]
+    assert [each.sampler for each in reports] == ["MarginalSampler", "MixtureSampler"]
     assert reports[0].to_frame().equals(reports[1].to_frame())
     # In one order of three, the group comes before the zip and explains its variance given the
     # grade, 0.75 * 0.25. The marginal sampler alone would give zero.
-    for own in reports:
-        assert own.asv == pytest.approx(0.1875 / 3, abs=0.01)
-        assert own.interval()[0] < 0.1875 / 3 < own.interval()[1]
+    for each in reports:
+        assert each.asv == pytest.approx(0.1875 / 3, abs=0.01)
+        assert each.interval()[0] < 0.1875 / 3 < each.interval()[1]
     assert reports[1].uncertainty < reports[0].uncertainty > reports[0].std_error
 
 
@@ -110,8 +110,8 @@ def test_a_model_that_refuses_mixed_rows_still_gets_a_verdict(staff):
         return X.zip
 
     with pytest.warns(UserWarning, match="names no proxies"):
-        found = audit(model, X, sampler="gaussian")
-    assert (found.discriminates, found.proxies, found.by_input) == (True, [], {})
+        result = audit(model, X, sampler="gaussian")
+    assert (result.discriminates, result.proxies, result.by_input) == (True, [], {})
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,9 @@ def test_many_levels_leave_no_bias_and_honest_errors(n_levels, months):
         inside = rng.random(1000) < chance
         output = (level + 0.5 * inside + rng.normal(0, 0.5, 1000))[person]
         output += rng.normal(0, 0.1, len(person))
-        found = disparity(job[person, None], [n_levels], inside[person], output, person)
+        result = disparity(job[person, None], [n_levels], inside[person], output, person)
         truth = 0.5 * np.mean(chance * (1 - chance)) / chance.mean()
-        scores.append((found.values[0] - truth) / found.uncertainty[0])
+        scores.append((result.values[0] - truth) / result.uncertainty[0])
     # Chance moves the mean of 100 z-scores by 0.1, and their spread by 0.07.
     assert abs(np.mean(scores)) < 0.4
     assert 0.72 < np.std(scores) < 1.28
@@ -140,20 +140,20 @@ def test_many_levels_leave_no_bias_and_honest_errors(n_levels, months):
 def test_errors_hold_where_the_group_varies_within_a_few_large_clusters():
     """Each of 12 branches treats the group in its own way, which is fair on average."""
     covered, branch = [], np.arange(12).repeat(80)
-    for seed in range(400):
+    for seed in range(800):
         rng = np.random.default_rng(seed)
         inside = rng.random(len(branch)) < 0.4
         level, bias = rng.normal(size=(2, 12))[:, branch]
         output = level + bias * inside + rng.normal(size=len(branch))
-        found = disparity(branch[:, None], [12], inside, output, branch)
-        covered.append(abs(found.values[0]) < 1.96 * found.uncertainty[0])
-    assert 0.91 < np.mean(covered) < 0.995  # chance moves it by 0.011
+        result = disparity(branch[:, None], [12], inside, output, branch)
+        covered.append(abs(result.values[0]) < 1.96 * result.uncertainty[0])
+    assert 0.91 < np.mean(covered) < 0.995  # chance moves it by 0.008
 
 
 def test_a_small_group_that_misses_the_rare_decisions_is_not_certain():
     decisions = 1.0 * (np.arange(1000) >= 950)  # a group of 25 has none of them one time in four
-    found = disparity(np.empty((1000, 0)), [], np.arange(1000) < 25, decisions)
-    assert abs(found.values[0]) < 1.96 * found.uncertainty[0]
+    result = disparity(np.empty((1000, 0)), [], np.arange(1000) < 25, decisions)
+    assert abs(result.values[0]) < 1.96 * result.uncertainty[0]
 
 
 def test_trees_remove_an_interaction_that_the_regression_misses():
@@ -163,8 +163,8 @@ def test_trees_remove_an_interaction_that_the_regression_misses():
     inside = 6 * shared > rng.logistic(size=3000)
     output = shared + rng.normal(0, 0.1, 3000)
     plain = adjusting_for(resolving, [0, 0, 0]).residuals(output[:, None])
-    found = disparity(resolving, [0, 0, 0], inside, output)
-    assert abs(found.values[0]) < min(plain[inside].mean() / 4, 2 * found.uncertainty[0])
+    result = disparity(resolving, [0, 0, 0], inside, output)
+    assert abs(result.values[0]) < min(plain[inside].mean() / 4, 2 * result.uncertainty[0])
 
 
 @pytest.mark.parametrize("n_features", [3, 12], ids=["every order", "sampled orders"])
@@ -179,18 +179,18 @@ def test_the_weights_of_the_coalitions_give_the_chosen_features_values(n_feature
 def test_groups_that_the_resolving_features_give_away_are_pointed_out(staff, report):
     assert "barely overlap" not in repr(report)
     X = staff[:400].assign(grade=staff.group + staff.hours / 10)
-    found = audit(pay, X)
-    assert max(found.overlap.values()) < 0.05
-    assert "barely overlap" in repr(found)
-    assert "barely overlap" in found.to_html()
+    result = audit(pay, X)
+    assert max(result.overlap.values()) < 0.05
+    assert "barely overlap" in repr(result)
+    assert "barely overlap" in result.to_html()
 
 
 def test_rows_with_no_match_are_not_tested(staff):
     X = staff[:60].assign(grade=[f"id {k}" for k in range(60)])
-    found = audit(lambda X: X.zip, X, categorical_features=["grade"])
-    assert np.isnan(list(found.by_group.values())).all()
-    assert (found.untested_groups, found.flagged_groups) == ([0, 1], [])
-    assert found.overlap == {0: 0, 1: 0}
+    result = audit(lambda X: X.zip, X, categorical_features=["grade"])
+    assert np.isnan(list(result.by_group.values())).all()
+    assert (result.untested_groups, result.flagged_groups) == ([0, 1], [])
+    assert result.overlap == {0: 0, 1: 0}
 
 
 def test_labels_that_hold_a_number_are_matched_like_any_others():
@@ -198,9 +198,9 @@ def test_labels_that_hold_a_number_are_matched_like_any_others():
     job = rng.integers(150, size=300)
     level = rng.normal(size=150)[job]
     X = pd.DataFrame({"group": level > rng.normal(size=300), "grade": job, "score": level})
-    found = audit(lambda X: X.score, X.assign(grade=[f"job {k}" for k in job]))
-    assert found.by_group == pytest.approx({False: 0, True: 0}, abs=1e-9)
-    assert found.raw_gap[True] > 0.3
+    result = audit(lambda X: X.score, X.assign(grade=[f"job {k}" for k in job]))
+    assert result.by_group == pytest.approx({False: 0, True: 0}, abs=1e-9)
+    assert result.raw_gap[True] > 0.3
 
 
 class NeedsColumn(RegressorMixin, BaseEstimator):
@@ -214,8 +214,8 @@ class NeedsColumn(RegressorMixin, BaseEstimator):
 
 def test_a_model_is_trained_on_y_in_the_shape_it_was_given(staff):
     X = staff[:200]
-    found = audit(NeedsColumn(), X, 3 * X[["zip"]].to_numpy())
-    assert found.raw_gap[1] == pytest.approx(3 * (X.zip[X.group == 1].mean() - X.zip.mean()))
+    result = audit(NeedsColumn(), X, 3 * X[["zip"]].to_numpy())
+    assert result.raw_gap[1] == pytest.approx(3 * (X.zip[X.group == 1].mean() - X.zip.mean()))
 
 
 def test_the_frame_and_the_intervals_agree_with_the_report(report):

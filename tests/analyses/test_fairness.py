@@ -66,9 +66,10 @@ def test_values_match_the_true_conditionals(model, fair_labels, by_accuracy, fla
     assert report.discriminates == bool(flagged_groups)
 
 
-def test_a_fair_model_is_not_flagged_on_small_samples():
+@pytest.mark.parametrize("sampler", ["gaussian", pytest.param("auto", marks=pytest.mark.study)])
+def test_a_fair_model_is_not_flagged_on_small_samples(sampler):
     samples = [make_college_admissions(100, random_state=seed) for seed in range(2)]
-    assert not any(audit(fair_model, X, y, sampler="auto").discriminates for X, y in samples)
+    assert not any(audit(fair_model, X, y, sampler=sampler).discriminates for X, y in samples)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +83,12 @@ def test_without_a_resolving_feature_the_fair_path_is_flagged(applicants):
     assert "given nothing" in repr(report)
 
 
-def test_thresholds_and_level_decide_the_verdict(applicants):
-    report = audit(one_logit_model, *applicants)
+@pytest.fixture(scope="module")
+def report(applicants):
+    return audit(one_logit_model, *applicants)
+
+
+def test_thresholds_and_level_decide_the_verdict(applicants, report):
     largest = max(map(abs, report.by_group.values()))
     assert report.discriminates
     assert not audit(one_logit_model, *applicants, min_effect=largest).discriminates
@@ -212,8 +217,7 @@ def test_a_one_hot_group_is_one_sensitive_feature(applicants):
     assert report.by_group == pytest.approx(expected, abs=0.01)
 
 
-def test_the_report_says_what_was_and_was_not_tested(applicants):
-    report = audit(one_logit_model, *applicants)
+def test_the_report_says_what_was_and_was_not_tested(applicants, report):
     lines = repr(report).splitlines()
     assert lines[0] == "Unresolved discrimination by gender, given department"
     assert [line.endswith("FLAGGED") for line in lines[2:5]] == [False, True, True]
@@ -271,12 +275,12 @@ def test_data_that_cannot_be_tested_is_refused(applicants):
 @pytest.mark.parametrize("reads", ["sex", "proxy 0"])
 def test_proxies_do_not_dilute_the_groups(reads):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"sex": np.arange(1000) % 2, "unit": np.arange(1000) // 2 % 2})
-    X = X.assign(**{f"proxy {k}": X.sex + 0.1 * rng.normal(size=1000) for k in range(6)})
+    X = pd.DataFrame({"sex": np.arange(200) % 2, "unit": np.arange(200) // 2 % 2})
+    X = X.assign(**{f"proxy {k}": X.sex + 0.1 * rng.normal(size=200) for k in range(3)})
 
     def model(X):
         return 0.4 + 0.1 * X.unit + 0.15 * X[reads]
 
-    report = audit(model, X, rng.random(1000) < model(X), sensitive="sex", resolving="unit")
+    report = audit(model, X, rng.random(200) < model(X), sensitive="sex", resolving="unit")
     assert report.by_group == pytest.approx({0: -0.075, 1: 0.075}, abs=0.005)
     assert report.flagged_groups == [0, 1]

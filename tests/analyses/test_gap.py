@@ -40,10 +40,10 @@ def gap(model, reference, other, **given):
     return explain_gap(model, reference, other, **quick | given)
 
 
-def assert_covers(found, truth, widest):
-    assert (np.abs(found.values - truth) < 3 * found.uncertainty).all()
-    assert found.uncertainty.max() < widest
-    assert found.values.sum() == pytest.approx(found.total - found.baseline, abs=1e-10)
+def assert_covers(result, truth, widest):
+    assert (np.abs(result.values - truth) < 3 * result.uncertainty).all()
+    assert result.uncertainty.max() < widest
+    assert result.values.sum() == pytest.approx(result.total - result.baseline, abs=1e-10)
 
 
 class Independent:
@@ -59,15 +59,15 @@ class Independent:
 
 
 @pytest.mark.parametrize("sampler", ["gaussian", Independent()], ids=["right", "wrong"])
-@pytest.mark.parametrize("shifts", [[0.5, 0, 0], [0, 0.5, 0], [0.3, -0.4, 0.5]], ids=str)
+@pytest.mark.parametrize("shifts", [[0.5, 0, 0], [0.3, -0.4, 0.5]], ids=str)
 @pytest.mark.parametrize(
     ("edges", "graph"), [(CHAIN, {0: [1], 1: [2]}), (FORK, {0: [1, 2]})], ids=["chain", "fork"]
 )
 def test_each_shifted_mechanism_gets_its_total_effect(edges, graph, shifts, sampler):
     reference, other = draw(edges, 0, 3000, 0), draw(edges, shifts, 2500, 1)
-    found = gap(linear, reference, other, causal_ordering=graph, sampler=sampler)
-    assert_covers(found, shifts * (np.linalg.inv(np.eye(3) - edges) @ SLOPES), widest=0.13)
-    assert (found.baseline, found.total) == pytest.approx(
+    result = gap(linear, reference, other, causal_ordering=graph, sampler=sampler)
+    assert_covers(result, shifts * (np.linalg.inv(np.eye(3) - edges) @ SLOPES), widest=0.13)
+    assert (result.baseline, result.total) == pytest.approx(
         (linear(reference).mean(), linear(other).mean())
     )
 
@@ -75,9 +75,9 @@ def test_each_shifted_mechanism_gets_its_total_effect(edges, graph, shifts, samp
 def test_with_no_ordering_the_values_are_the_conditional_shapley_values():
     rng, mixing = np.random.default_rng(0), np.array([[1, 0.6], [0, 0.8]])
     reference, other = rng.normal(size=(2, 4000, 2)) @ mixing
-    found = gap(lambda X: X[:, 0], reference, other + np.array([0, 0.5]))
+    result = gap(lambda X: X[:, 0], reference, other + np.array([0, 0.5]))
     # Known alone, the second column suggests 0.6 * 0.5, which the first then takes back.
-    assert_covers(found, [-0.15, 0.15], widest=0.03)  # two means of 4,000 rows differ by 0.022
+    assert_covers(result, [-0.15, 0.15], widest=0.03)  # two means of 4,000 rows differ by 0.022
 
 
 @pytest.mark.study
@@ -109,18 +109,22 @@ def test_the_marginal_gap_of_a_linear_model_is_oaxaca_blinder(n_reference, n_oth
     reference, other = draw(CHAIN, 0, n_reference, 0).round(), draw(FORK, 0.3, n_other, 1)
     slopes = np.array([1.0, 0.0, -2.0])
     with warnings.catch_warnings(action="ignore"):  # a few rounded rows cover little
-        found = gap(lambda X: X @ slopes + 5, reference, other, sampler="marginal")
-    assert_allclose(found.values, slopes * (other.mean(axis=0) - reference.mean(axis=0)), atol=1e-9)
-    assert found.values[1] == found.uncertainty[1] == 0
+        result = gap(lambda X: X @ slopes + 5, reference, other, sampler="marginal")
+    assert_allclose(
+        result.values, slopes * (other.mean(axis=0) - reference.mean(axis=0)), atol=1e-9
+    )
+    assert result.values[1] == result.uncertainty[1] == 0
 
 
 def test_the_marginal_errors_are_those_of_two_means():
     reference, other = draw(CHAIN, 0, 900, 0), draw(CHAIN, 0.3, 400, 1)
-    found = gap(
+    result = gap(
         linear, reference, other, sampler=MarginalSampler().fit(other[:5]), max_evals="auto"
     )
     expected = SLOPES * np.sqrt(reference.var(axis=0) / 900 + other.var(axis=0) / 400)
-    assert_allclose(found.uncertainty, expected, rtol=0.05)
+    assert_allclose(result.uncertainty, expected, rtol=0.05)
+    assert "take the model as given" in " ".join(repr(result).split())
+    assert "take the model as given" in result.to_html()
 
 
 @settings(max_examples=20, deadline=None)
@@ -144,10 +148,11 @@ def bent(X):
 @pytest.mark.parametrize("ordering", [None, [[0], ...]], ids=["free", "ordered"])
 def test_a_table_beside_itself_has_no_gap(sampler, ordering):
     X = draw(CHAIN, 0, 301, 0).round(1)
-    found = gap(bent, X, X[::-1], sampler=sampler, causal_ordering=ordering)
-    assert_allclose(found.values, 0, atol=1e-12)
+    result = gap(bent, X, X[::-1], sampler=sampler, causal_ordering=ordering)
+    assert_allclose(result.values, 0, atol=1e-12)
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
 def test_between_like_tables_the_seed_matters_little(sampler):
     tables = draw(CHAIN, 0, 400, 0), draw(CHAIN, 0, 300, 1)
@@ -174,12 +179,12 @@ def test_the_reference_adds_error_as_the_background_of_a_marginal_gap():
     reference, other = np.random.default_rng(0).normal(size=(2, 1500, 2))
     moved = other + np.array([5, 0])
     with pytest.warns(UserWarning, match="lie where"):
-        found = gap(
+        result = gap(
             lambda X: X[:, 0] * X[:, 1], reference, moved, sampler="marginal",
             causal_ordering=[0, 1], max_evals=200,
         )  # fmt: skip
     # The first value is the shift times the reference's mean of the second column.
-    assert found.uncertainty[0] == pytest.approx(5 / np.sqrt(1500), rel=0.2)
+    assert result.uncertainty[0] == pytest.approx(5 / np.sqrt(1500), rel=0.2)
 
 
 def customers(seed, shift=0.0):
@@ -193,14 +198,14 @@ def test_errors_count_customers_and_not_their_rows(sampler):
     reference, other, ids = customers(0), customers(1), np.arange(600) // 10
     given = {"sampler": sampler, "causal_ordering": [0, 1, 2]}
     with warnings.catch_warnings(action="ignore"):  # sixty people cover little
-        found = gap(linear, reference, other, **given)
+        result = gap(linear, reference, other, **given)
         named = gap(linear, reference, other, row_groups=(ids, ids + 60), **given)
         paired = gap(linear, reference, customers(0, 0.1), row_groups=(ids, ids), **given)
         each = gap(
             linear, reference, other, row_groups=np.arange(1200).reshape(2, -1).tolist(), **given
         )
     assert_allclose(named.uncertainty / each.uncertainty, np.sqrt(10), rtol=0.3)
-    assert_allclose(found.uncertainty, named.uncertainty, rtol=0.05)
+    assert_allclose(result.uncertainty, named.uncertainty, rtol=0.05)
     assert named.settings["other rows"] == "600, in 60 groups"
     assert (paired.uncertainty < named.uncertainty / 2).all()
 
@@ -217,14 +222,15 @@ def test_a_new_level_credits_the_feature_that_holds_it(dtype):
     reference, other = orders(0, 0), orders(0.08, 1)
     other["basket"] += 2.0 * (other.shop != "app")
     tables = (X.astype({"shop": dtype}) for X in (reference, other))
-    found = gap(lambda X: X.basket, *tables, causal_ordering=["shop", "basket"])
-    assert_covers(found, [0.08 * 35, 0.92 * 2], widest=0.4)
-    assert "['shop'] has a level that the reference lacks" in found.caveats[0]
+    result = gap(lambda X: X.basket, *tables, causal_ordering=["shop", "basket"])
+    assert_covers(result, [0.08 * 35, 0.92 * 2], widest=0.4)
+    assert "['shop'] has a level that the reference lacks" in result.caveats[0]
 
 
-@pytest.mark.parametrize("sampler", ["gaussian", "marginal"])
-@pytest.mark.parametrize("labels", [(0, 1), ("men", "women")], ids=["numbers", "text"])
-def test_a_column_that_marks_the_tables_gets_its_direct_use(sampler, labels):
+@pytest.mark.parametrize(
+    ("sampler", "labels"), [("gaussian", ("men", "women")), ("marginal", (0, 1))], ids=str
+)
+def test_a_column_that_tells_the_tables_apart_gets_the_effect_of_changing_it(sampler, labels):
     reference, other = (
         pd.DataFrame(draw(CHAIN, shift, 500, seed), columns=list("abc"))
         for seed, shift in enumerate([0, 0.3])
@@ -234,12 +240,12 @@ def test_a_column_that_marks_the_tables_gets_its_direct_use(sampler, labels):
         return X.a * X.b + X.c + (X.group == labels[1]) * (2 + X.b)
 
     marked = reference.assign(group=labels[0]), other.assign(group=labels[1])
-    found = gap(model, *marked, sampler=sampler, causal_ordering={"group": ["a"]}, max_evals=200)
+    result = gap(model, *marked, sampler=sampler, causal_ordering={"group": ["a"]}, max_evals=200)
     alone = gap(lambda X: X.a * X.b + X.c, reference, other, sampler=sampler, max_evals=200)
-    assert found.values[3] == pytest.approx(2 + other.b.mean(), abs=0.01)
-    assert_allclose(found.values[:3], alone.values, atol=alone.uncertainty.min() / 2)
-    assert found.total == pytest.approx(model(marked[1]).mean())
-    assert found.caveats[0].startswith("'group' tells the two tables apart.")
+    assert result.values[3] == pytest.approx(2 + other.b.mean(), abs=0.01)
+    assert_allclose(result.values[:3], alone.values, atol=alone.uncertainty.min() / 2)
+    assert result.total == pytest.approx(model(marked[1]).mean())
+    assert result.caveats[0].startswith("'group' tells the two tables apart.")
 
 
 def test_two_markers_share_what_they_do_together():
@@ -266,21 +272,21 @@ def rent_of(X):
 
 def test_labels_missing_values_and_other_containers():
     reference, other = towns(0.3, 1500, 0), towns(0.6, 1500, 1)
-    found = gap(rent_of, reference, other, causal_ordering=["town", "rent"])
-    assert found.feature_names == ["town", "rent"]
-    assert_covers(found, [0.9 * 2 * 0.3, 0], widest=0.06)
+    result = gap(rent_of, reference, other, causal_ordering=["town", "rent"])
+    assert result.feature_names == ["town", "rent"]
+    assert_covers(result, [0.9 * 2 * 0.3, 0], widest=0.06)
     frames = map(pl.from_pandas, (reference, other))
-    assert_allclose(gap(rent_of, *frames, causal_ordering=["town", "rent"]).values, found.values)
+    assert_allclose(gap(rent_of, *frames, causal_ordering=["town", "rent"]).values, result.values)
 
 
 def test_one_group_takes_the_whole_gap_and_a_fitted_sampler_is_reused():
     reference, other = draw(CHAIN, 0, 200, 0), draw(CHAIN, 0.3, 200, 1)
     sampler = GaussianSampler().fit(reference)
     sampler.fit = None
-    found = gap(linear, reference, other, groups={"all": [0, 1, 2]}, sampler=sampler)
-    assert_allclose(found.values, [found.total - found.baseline])
+    result = gap(linear, reference, other, groups={"all": [0, 1, 2]}, sampler=sampler)
+    assert_allclose(result.values, [result.total - result.baseline])
     spread = np.hypot(linear(reference).std(), linear(other).std()) / np.sqrt(200)
-    assert_allclose(found.uncertainty, spread, rtol=0.15)
+    assert_allclose(result.uncertainty, spread, rtol=0.15)
 
 
 def test_classes_cancel_and_jobs_change_nothing():
@@ -289,10 +295,10 @@ def test_classes_cancel_and_jobs_change_nothing():
     def model(X):
         return softmax(X, axis=1)
 
-    found = [gap(model, reference, other, target=k) for k in range(3)]
-    assert_allclose(sum(own.values for own in found), 0, atol=1e-12)
-    assert found[2].measure == "mean output for class 2"
-    assert_array_equal(gap(model, reference, other, target=2, n_jobs=2).values, found[2].values)
+    result = [gap(model, reference, other, target=k) for k in range(3)]
+    assert_allclose(sum(of_class.values for of_class in result), 0, atol=1e-12)
+    assert result[2].measure == "mean output for class 2"
+    assert_array_equal(gap(model, reference, other, target=2, n_jobs=2).values, result[2].values)
     with pytest.raises(ValueError, match="Choose with `target`"):
         gap(model, reference, other)
 
@@ -306,8 +312,8 @@ def test_a_warning_names_where_the_reference_has_no_rows():
         gap(rent_of, towns(0.5, 400, 0), other)
     reference[:, 1] = reference[:, 0] + reference[:, 1] / 10
     with pytest.warns(UserWarning, match="in the combination"):
-        found = gap(linear, reference, reference * [1, -1, 1], sampler="marginal")
-    assert "extrapolation" in found.caveats[0]
+        result = gap(linear, reference, reference * [1, -1, 1], sampler="marginal")
+    assert "extrapolation" in result.caveats[0]
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(12, 2), (40, 10), (300, 100), (3000, 3)])

@@ -18,7 +18,7 @@ EFFECTS = {
 }
 
 
-def found(X, graph, weights=None, groups=None):
+def missing_edges(X, graph, weights=None, groups=None):
     names, table = list(X), Table.learn(X)
     pairs = find_missing_edges(
         Rows.read(table, X).codes,
@@ -48,24 +48,24 @@ def table(seed, effect="linear"):
 
 @pytest.mark.parametrize("effect", EFFECTS)
 def test_a_dropped_edge_comes_first_whatever_its_form(effect):
-    assert found(table(0, effect), GRAPH | {"cause": []})[0] == ("cause", "y")
+    assert missing_edges(table(0, effect), GRAPH | {"cause": []})[0] == ("cause", "y")
 
 
 def test_pairs_that_the_dropped_edge_explains_are_left_out():
     X = table(1).eval("y = y + cause")
     X["later"] = X.y + np.random.default_rng(2).normal(size=len(X))
-    assert found(X, GRAPH | {"cause": []}) == [("cause", "y")]
+    assert missing_edges(X, GRAPH | {"cause": []}) == [("cause", "y")]
 
 
 def test_a_dropped_edge_into_a_category_is_found():
-    assert found(table(2), GRAPH | {"a": ["wave", "count", "flag", "near flag"]})[0] == (
+    assert missing_edges(table(2), GRAPH | {"a": ["wave", "count", "flag", "near flag"]})[0] == (
         "a",
         "kind",
     )
 
 
 def test_a_true_nonlinear_graph_passes():
-    assert sum(bool(found(table(seed), GRAPH)) for seed in range(6)) <= 1
+    assert sum(bool(missing_edges(table(seed), GRAPH)) for seed in range(6)) <= 1
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -74,47 +74,47 @@ def test_several_rows_for_each_customer_are_not_evidence(seed):
     fixed = np.column_stack([rng.normal(size=(100, 3)), rng.integers(2, size=(100, 3))])
     X = pd.DataFrame(fixed.repeat(15, axis=0), columns=list("abcdef"))
     X["spend"] = X.a + rng.normal(size=len(X))
-    assert found(X, {"a": ["spend"]}) == []
-    assert found(X, {}) == [("a", "spend")]
+    assert missing_edges(X, {"a": ["spend"]}) == []
+    assert missing_edges(X, {}) == [("a", "spend")]
 
 
 def test_named_groups_serve_in_a_shuffled_table_of_levels():
     rng = np.random.default_rng(0)
     customer = rng.permutation(np.arange(100).repeat(rng.integers(10, 20, 100)))
     X = pd.DataFrame(rng.integers(2, size=(100, 6))[customer], columns=list("abcdef"))
-    assert found(X, {}) != []
-    assert found(X, {}, groups=customer) == []
+    assert missing_edges(X, {}) != []
+    assert missing_edges(X, {}, groups=customer) == []
 
 
 def test_exact_functions_of_a_skewed_cause_are_independent_given_it():
     a, noise = np.random.default_rng(0).lognormal(0, [[1.5], [0.1]], (2, 500))
     X = pd.DataFrame({"a": a, "b": np.log(a * noise), "c": np.sqrt(a), "d": 1 / a})
-    assert found(X, {"a": ["b", "c", "d"]}) == []
+    assert missing_edges(X, {"a": ["b", "c", "d"]}) == []
 
 
 def test_copies_of_a_table_of_levels_are_not_evidence():
     X = pd.DataFrame(np.random.default_rng(0).integers(3, size=(100, 4)), columns=list("abcd"))
-    assert found(pd.concat([X] * 20), {}) == []
+    assert missing_edges(pd.concat([X] * 20), {}) == []
 
 
 def test_rows_of_levels_that_agree_by_chance_are_evidence():
     a, flips = np.random.default_rng(0).random((2, 1000)) < [[0.5], [0.3]]
-    assert found(pd.DataFrame({"a": a, "b": a ^ flips}), {}) == [("a", "b")]
+    assert missing_edges(pd.DataFrame({"a": a, "b": a ^ flips}), {}) == [("a", "b")]
 
 
 def test_two_facts_about_a_city_are_independent_given_the_city():
     rng = np.random.default_rng(0)
     city = rng.zipf(1.2, 1000) % 600
     X = pd.DataFrame({"city": city, "state": city % 20, "region": city % 4}).astype("category")
-    assert found(X, {"city": ["state", "region"]}) == []
+    assert missing_edges(X, {"city": ["state", "region"]}) == []
 
 
 def test_parts_of_a_date_are_independent_given_the_date():
     X = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=900, tz="Asia/Tokyo")})
     X = X.assign(day=X.date.dt.day_of_week, month=X.date.dt.month, quarter=X.date.dt.quarter)
     X["weekend"] = X.day >= 5
-    assert found(X, {"date": list(X)[1:]}) == []
-    assert found(X, {"date": ["day", "month", "quarter"]})[0] == ("day", "weekend")
+    assert missing_edges(X, {"date": list(X)[1:]}) == []
+    assert missing_edges(X, {"date": ["day", "month", "quarter"]})[0] == ("day", "weekend")
 
 
 def test_weights_set_the_population_that_is_tested():
@@ -122,8 +122,8 @@ def test_weights_set_the_population_that_is_tested():
     X = pd.DataFrame(rng.normal(size=(3000, 2)), columns=["a", "b"])
     agree = (X.a * X.b > 0).to_numpy()
     kept = agree | (rng.random(3000) < 0.25)
-    assert found(X[kept], {}) == [("a", "b")]
-    assert found(X[kept], {}, np.where(agree, 1.0, 4.0)[kept]) == []
+    assert missing_edges(X[kept], {}) == [("a", "b")]
+    assert missing_edges(X[kept], {}, np.where(agree, 1.0, 4.0)[kept]) == []
 
 
 def test_missing_constant_and_huge_columns_are_no_obstacle():
@@ -131,11 +131,11 @@ def test_missing_constant_and_huge_columns_are_no_obstacle():
     X = pd.DataFrame({"a": a * 1e300, "one": 1.0, "none": np.nan, "c": np.where(c > 2, np.inf, c)})
     X["b"] = np.where(a > 0.5, np.nan, b)
     with np.errstate(over="raise", invalid="raise", divide="raise"):
-        assert found(X, {"one": ["b"], "none": ["b"], "c": ["b"]}) == [("a", "b")]
-        assert found(X, {"a": ["b"], "b": ["c"]}) == []
+        assert missing_edges(X, {"one": ["b"], "none": ["b"], "c": ["b"]}) == [("a", "b")]
+        assert missing_edges(X, {"a": ["b"], "b": ["c"]}) == []
 
 
 def test_an_edge_is_found_among_many_columns():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 60))).add_prefix("x")
     X["x50"] += 0.4 * X.x7**2
-    assert found(X, {}) == [("x7", "x50")]
+    assert missing_edges(X, {}) == [("x7", "x50")]

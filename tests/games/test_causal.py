@@ -53,9 +53,9 @@ DIAMOND = LinearWorld({(3, 1): 0.8, (3, 2): 0.6, (1, 0): -0.5, (2, 0): 0.7})
 PAIRS = LinearWorld({(0, 2): 0.8, (1, 3): -0.6}, confounded=[(0, 1), (2, 3)])
 
 
-def assert_close(found, expected):
-    assert found.std_errors.max() < 0.06
-    assert (np.abs(found.values - expected) < 4 * found.std_errors + 1e-9).all()
+def assert_close(result, expected):
+    assert result.std_errors.max() < 0.06
+    assert (np.abs(result.values - expected) < 4 * result.std_errors + 1e-9).all()
 
 
 @pytest.mark.parametrize("algorithm", ["exact", "permutation"])
@@ -93,9 +93,9 @@ def test_one_confounded_layer_gives_marginal_values():
 
 def test_a_group_is_set_as_a_whole():
     explainer = PAIRS.fit(["early", "late"], False, groups={"early": [0, 1], "late": [2, 3]})
-    found = explainer.set_params(direction="symmetric").fit(PAIRS.X).explain(ROWS)
+    result = explainer.set_params(direction="symmetric").fit(PAIRS.X).explain(ROWS)
     expected = brute_force(lambda S: PAIRS.mean_under_do(S.repeat(2)) @ SLOPES, valid_orders(2))
-    assert_close(found, expected)
+    assert_close(result, expected)
 
 
 def test_coalition_value_intervenes():
@@ -110,13 +110,13 @@ def test_global_values_intervene():
         return X[:, 1]
 
     explainer = CHAIN.fit("sequential", False, model, direction="symmetric")
-    found = explainer.explain_global(CHAIN.X[:100], model(CHAIN.X[:100]))
+    result = explainer.explain_global(CHAIN.X[:100], model(CHAIN.X[:100]))
     first, second = CHAIN.X[:100, :2].T
     through_first = np.mean(second**2 - (second - 0.8 * first) ** 2) / 2
     assert_allclose(
-        found.values[:2], [through_first, np.mean(second**2) - through_first], atol=0.03
+        result.values[:2], [through_first, np.mean(second**2) - through_first], atol=0.03
     )
-    assert_allclose(found.values[2:], 0, atol=1e-12)
+    assert_allclose(result.values[2:], 0, atol=1e-12)
 
 
 @pytest.mark.parametrize("max_noise", [1, 10, 512])
@@ -131,10 +131,15 @@ def test_stages_draw_independent_noise(max_noise, monkeypatch):
 SAMPLERS = {
     "gaussian": GaussianSampler(random_state=0),
     "mixture": MixtureSampler(2, random_state=0),
-    "autoregressive": AutoregressiveSampler(max_steps=200, random_state=0),
+    "autoregressive": AutoregressiveSampler(max_steps=600, random_state=0),
     "vae": VAESampler(hidden_size=32, latent_size=4, max_steps=600, random_state=0),
-    "sequence": SequenceSampler(hidden_size=8, max_steps=150, random_state=0),
+    "sequence": SequenceSampler(hidden_size=8, max_steps=400, random_state=0),
 }
+# Training a network until it is near the truth takes seconds.
+NAMES = [
+    name if name in ("gaussian", "mixture") else pytest.param(name, marks=pytest.mark.study)
+    for name in SAMPLERS
+]
 
 
 @cache
@@ -142,24 +147,24 @@ def fitted(name):
     return CHAIN.fit("sequential", False, sampler=SAMPLERS[name], direction="symmetric").sampler_
 
 
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_learned_sampler_finds_the_causal_values(name):
-    found = CHAIN.fit("sequential", False, sampler=fitted(name), direction="symmetric")
+    result = CHAIN.fit("sequential", False, sampler=fitted(name), direction="symmetric")
     expected = CHAIN.values([])
-    error = np.linalg.norm(found.transform(ROWS) - expected)
+    error = np.linalg.norm(result.transform(ROWS) - expected)
     assert error < 0.2 * np.linalg.norm(SLOPES * ROWS - expected)  # far nearer than marginal values
 
 
 @pytest.mark.parametrize("algorithm", ["exact", "permutation"])
-@pytest.mark.parametrize("name", SAMPLERS)
+@pytest.mark.parametrize("name", NAMES)
 def test_unread_causes_get_credit_and_unread_effects_get_none(name, algorithm):
     settings = {"sampler": fitted(name), "direction": "symmetric", "algorithm": algorithm}
     explainer = CHAIN.fit("sequential", False, lambda X: X[:, 1], **settings)
-    found = explainer.explain(ROWS)
-    slack = 3 * found.std_errors[:, 0] + 0.05  # for the noise, and for a briefly trained network
-    assert (np.abs(found.values[:, 0] - 0.8 * ROWS[:, 0] / 2) < slack).all()
-    assert (slack < np.abs(found.values[:, 0])).all()
-    assert_allclose(found.values[:, 2:], 0, atol=1e-9)
+    result = explainer.explain(ROWS)
+    slack = 3 * result.std_errors[:, 0] + 0.05  # for the noise, and for a briefly trained network
+    assert (np.abs(result.values[:, 0] - 0.8 * ROWS[:, 0] / 2) < slack).all()
+    assert (slack < np.abs(result.values[:, 0])).all()
+    assert_allclose(result.values[:, 2:], 0, atol=1e-9)
 
 
 def test_conditioning_credits_an_unread_effect():

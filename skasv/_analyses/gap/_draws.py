@@ -147,7 +147,8 @@ class PairedDraws:
         key = derive(np.array([self._seed], dtype=np.uint64), number)
         keys = derive(key, np.arange(self._n_strata))
         pairs = draw_pairs(self._orders, min(N_PAIRS, self._n_strata), ~key)[:, :n_orders]
-        orders, order_numbers = np.unique(np.vstack(pairs), axis=0, return_inverse=True)
+        every_order = pairs.reshape(-1, self._orders.n_features)
+        orders, order_numbers = np.unique(every_order, axis=0, return_inverse=True)
         # Every pair is as likely for each stratum, and each serves about as many.
         pair = (rng.permutation(self._n_strata) + rng.integers(len(pairs))) % len(pairs)
         order_numbers = order_numbers.reshape(-1, n_orders)[pair]
@@ -157,7 +158,7 @@ class PairedDraws:
             picks = self._picks[backgrounds]
 
         def walk_table(rows: Rows, folds: list[Strata]) -> TableDraws:
-            values = []
+            values: list[np.ndarray] = []
             for game, (row, stratum, _) in zip(self._games, folds, strict=True):
                 cases = for_outputs(rows[row], np.array([self._tables.target]))
                 fold_picks = None if picks is None else picks[stratum]

@@ -5,6 +5,9 @@ draws gives one estimate of its ASVs, and each row's *influence* on that estimat
 give the error that comes from the rows, and the replicates' spread gives the noise of the draws.
 Replicates are added in the solvers' rounds, by default until the noise is small beside the rows'
 error.
+
+The budget is not that of global values. A gap is a small difference between two means, and on a
+long table their few draws would leave more noise than the rows leave error.
 """
 
 import warnings

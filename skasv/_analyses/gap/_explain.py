@@ -68,9 +68,9 @@ def explain_gap(
     weights that make those rows resemble the other table. So the values stay right when the
     sampler is somewhat wrong.
 
-    A column that is constant in each table and differs between them gets the model's direct use of
-    it, and the other features share the rest as if it were not there. In a row with a level that
-    the reference lacks, the feature that holds it gets all that is left at its turn.
+    A column that is constant in each table and differs between them gets the effect of changing it
+    alone, and the other features share the rest of the gap. In a row with a level that the
+    reference lacks, the feature that holds it gets all that is left at its turn.
 
     Parameters
     ----------

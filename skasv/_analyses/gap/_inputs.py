@@ -128,7 +128,7 @@ def deal_folds(
     """
     first_rank = np.unique(row_groups[ranked], return_index=True)[1]
     tables = np.split(row_groups, [n_reference])
-    in_both = np.intersect1d(*tables)
+    in_both = np.intersect1d(tables[0], tables[1])
     fold_of_group = np.empty(len(first_rank), dtype=int)
     for groups in tables:
         # Shared groups first, and the others carry on from them, so each table is dealt evenly.

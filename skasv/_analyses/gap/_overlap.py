@@ -4,7 +4,7 @@ A sampler and weights that are learned from the reference can only describe rows
 kinds of cell lie beyond that:
 
 - A *marker* is a column that is constant in each table and differs between them, such as the sex
-  in a table of men and one of women. It gets the model's direct use of it, and is then reset.
+  in a table of men and one of women. It gets the effect of changing it alone, and is then reset.
 - A *novel* level is one that the reference lacks. Its feature gets all that is left at its turn.
 - Numbers may lie where the reference has no rows. Nothing can mend that, so the user is warned.
 """

@@ -12,13 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ..._statistics._basis import ROWS_PER_TERM, screened_terms
+from ..._statistics._basis import (
+    MAX_BENDS,
+    MAX_TERM_CELLS,
+    ROWS_PER_TERM,
+    screened_terms,
+    standardised,
+)
 from ._inputs import Tables
 
 MAX_TERMS = 128  # every order costs a factorisation of their covariance
-MAX_TERM_CELLS = 2**24  # which bounds the memory
-MAX_BENDS = 3  # a ratio of densities is smooth, so the other terms are better spent on pairs
-MAX_FACTOR = 3  # standard deviations; the product of two outliers would decide a whole fit
 
 
 class Terms(NamedTuple):
@@ -40,33 +43,28 @@ def choose_terms(tables: Tables, of_column: np.ndarray) -> tuple[Terms, Terms]:
     most = max(most, min(n_columns, MAX_TERMS, n_groups // 4))  # a line for each, at least
 
     def shifts(values: np.ndarray) -> np.ndarray:
-        return np.abs(_standardised(values, n_reference)[n_reference:].mean(axis=0))
+        return np.abs(standardised(values, n_reference)[n_reference:].mean(axis=0))
 
     def single_terms(n_bends: int) -> Terms:
         n_levels = tables.reference.table.n_levels
         values, column = screened_terms(codes, n_levels, shifts, most, n_bends, n_reference)
         features = np.column_stack([of_column[column]] * 2)
-        return Terms(_standardised(values, n_reference), features)
+        return Terms(standardised(values, n_reference), features)
 
+    # Single columns get up to half of the terms, and products of two lines get the rest.
     singles = single_terms(n_bends=int(np.clip(most // (2 * n_columns) - 1, 0, MAX_BENDS)))
 
     lines = single_terms(n_bends=0)
-    factors = lines.values.clip(-MAX_FACTOR, MAX_FACTOR)
-    reference, other = np.split(factors, [n_reference])
+    reference, other = np.split(lines.values, [n_reference])
     changes = np.abs(other.T @ other / len(other) - reference.T @ reference / n_reference)
     pairs = np.column_stack(np.triu_indices(len(changes), 1))
     largest_first = np.argsort(-changes[pairs[:, 0], pairs[:, 1]], kind="stable")
     pairs = pairs[largest_first[: most - len(singles.features)]]
-    products = _standardised(factors[:, pairs[:, 0]] * factors[:, pairs[:, 1]], n_reference)
+    products = standardised(
+        lines.values[:, pairs[:, 0]] * lines.values[:, pairs[:, 1]], n_reference
+    )
     features = np.vstack([singles.features, lines.features[pairs, 0]])
     return singles, Terms(np.hstack([singles.values, products]), features)
-
-
-def _standardised(values: np.ndarray, n_reference: int) -> np.ndarray:
-    """Standardise on the reference. No weights can move a term that is constant there: it is 0."""
-    reference = values[:n_reference]
-    scale = np.where(np.ptp(reference, axis=0) > 0, reference.std(axis=0), np.inf)
-    return (values - reference.mean(axis=0)) / scale
 
 
 class BalancingWeights:
