@@ -47,10 +47,11 @@ def coalition_values(
     pairs = np.broadcast_arrays(mask_numbers, np.arange(n_cases) if index is None else index)
     mask, case = (array.ravel() for array in pairs)
 
-    is_full = masks_of_all.all(axis=1)[mask]
+    sizes = masks_of_all.sum(axis=1)[mask]
+    is_full = sizes == masks.shape[-1]
     values = np.where(is_full[:, None], play.full[case], play.empty[case])
     values = np.repeat(values[:, None].astype(float, copy=False), n_sets, axis=1)
-    to_draw = np.flatnonzero(~is_full & (masks_of_all.any(axis=1)[mask] | draw_empty))
+    to_draw = np.flatnonzero(~is_full & ((sizes > 0) | draw_empty))
     batch_size = min(PIECE_EVALS, BATCH_CELLS // n_noise) // (n_sets * n_draws)
     for batch in batches(len(to_draw), batch_size):
         pair = to_draw[batch]
