@@ -260,7 +260,7 @@ class OutputPlay(StepPlay):
         # If one draw serves every step, some scorers can update a row as its cells change.
         is_one_draw = n_steps > 1 and not drawn.strides[1]
         if is_one_draw and fast and fast.follows_paths and not self.misread[index].any():
-            scores = fast.scorer.along(fast.own[index], steps, n_steps, drawn[:, 0])
+            scores = fast.scorer.along(fast.real[index], steps, n_steps, drawn[:, 0])
             return self.respond(index, scores)
         known = steps[:, None, :] <= np.arange(n_steps, dtype=np.int16)[:, None]
         return self.evaluate(index, known, drawn)

@@ -22,8 +22,8 @@ The modules do three jobs:
 - scoring completed rows: ``_shortcut``, with ``_bins`` for small trees, ``_linear`` for linear
   models and ``_folded`` for all others. ``_flat`` is a plain view for the learned game;
 - exact marginal values: ``_exact``, with ``_leaf_games``, ``_symmetric`` and ``_combined`` for the
-  three kinds of trees, and ``_leaf_pairs`` for interactions. ``_path_weights`` counts the
-  orders for all three.
+  three kinds of trees, which all weigh coalitions by ``_path_weights``. ``_leaf_pairs`` gives
+  interactions, and shares ``_leaf_paths`` with ``_leaf_games``.
 
 Importing numba takes a second, so modules with compiled code are imported on first use.
 """

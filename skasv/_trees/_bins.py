@@ -3,7 +3,7 @@
 A *slot* is one categorical column, or one way in which a numeric column is read. Its codes fall
 into *bins* that no split tells apart: one for each level, or else one up to each threshold, one
 for a missing cell and one for a number that the library takes for missing. ``_kernels`` explains
-how a row's bins give its leaves. This is two to eight times as quick as walking the trees.
+how a row's bins give its leaves. This is several times as quick as walking the trees.
 """
 
 from collections import defaultdict
@@ -85,7 +85,7 @@ class BinnedTrees:
             examples[j] = ranks_of(bounds, examples[j])
         return cls(trees, levels, np.array(slots, SLOT), np.array(cuts), slot_of_input, examples)
 
-    def read_own(
+    def for_rows(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Self, np.ndarray]:
         """Return trees with a further bin for each ``strange`` cell, and the bins of real rows."""

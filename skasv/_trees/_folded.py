@@ -21,7 +21,7 @@ _STRANGE = -np.finfo(float).max
 class FoldedScorer:
     """Gives ``function(steps(codes))``, with the same methods as ``BinnedTrees``.
 
-    ``read_own`` returns a copy that keeps the real rows' ``codes``, and their ``numbers`` if any
+    ``for_rows`` returns a copy that keeps the real rows' ``codes``, and their ``numbers`` if any
     cell is strange.
     """
 
@@ -31,7 +31,7 @@ class FoldedScorer:
     codes: np.ndarray | None = None
     numbers: np.ndarray | None = None
 
-    def read_own(
+    def for_rows(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Self, np.ndarray]:
         """Return the scorer for some real rows, and what stands for each: here, its position."""

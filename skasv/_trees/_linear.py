@@ -35,7 +35,7 @@ class LinearTerms:
         for k, examples, weights in zip(self.columns, cells["examples"], coefficients, strict=True):
             self.listed[k] += np.where(np.isnan(examples), 0.0, examples)[:, None] * weights
 
-    def read_own(
+    def for_rows(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None
     ) -> tuple[Self, np.ndarray]:
         """Return the scorer, and the terms of real rows as (n_rows, n_columns, n_scores)."""

@@ -276,11 +276,11 @@ class Shortcut:
     ) -> tuple[Any, np.ndarray]:
         """Return the quickest scorer that completes these rows as codes, and the rows for it."""
         if (special := self.remember("scorer", (), self._special_scorer)) is not None:
-            scorer, real = special.read_own(codes, strange, numbers)
+            scorer, real = special.for_rows(codes, strange, numbers)
             if scorer.is_worthwhile:
                 return scorer, real
         general = FoldedScorer(self._score_numbers, self._steps, self.table)
-        return general.read_own(codes, strange, numbers)
+        return general.for_rows(codes, strange, numbers)
 
     def _special_scorer(self) -> Any:
         """Return the scorer for a linear model or for small trees, or else None."""
@@ -306,7 +306,7 @@ class ShortcutRows:
         Marks the rows for which the arrays do not give the model's outputs.
     scorer : BinnedTrees, LinearTerms, FoldedScorer or None
         What completes rows as codes. With None, tables are built and the real steps run.
-    own : ndarray
+    real : ndarray
         What stands for each row in the scorer's methods.
     """
 
@@ -319,7 +319,7 @@ class ShortcutRows:
         if (cells := shortcut.state["cells"]) is not None:
             self.strange = strange_cells(cells, rows)
             self.numbers = shortcut.numbers_of(rows) if self.strange.any() else None
-            self.scorer, self.own = shortcut._scorer_of(rows.codes, self.strange, self.numbers)
+            self.scorer, self.real = shortcut._scorer_of(rows.codes, self.strange, self.numbers)
         in_batches = batches(len(rows), self.batch_size(len(rows)))
         self.scores = np.concatenate([self._score(batch) for batch in in_batches])
         self.outputs = shortcut.outputs_of(self.scores)
@@ -331,7 +331,7 @@ class ShortcutRows:
     def _score(self, batch: slice) -> np.ndarray:
         if self.scorer is None:
             return self.shortcut.score_table(self.rows[batch].native())
-        return self.scorer.score(self.own[batch])
+        return self.scorer.score(self.real[batch])
 
     def inputs(self, index: np.ndarray) -> np.ndarray:
         """Return ``Shortcut.inputs_of`` for some of the rows."""
@@ -356,6 +356,6 @@ class ShortcutRows:
         ``known`` has shape (n, n_masks, n_columns) and ``drawn`` (n, n_masks, n_draws, n_columns).
         """
         if self.scorer is not None:
-            return self.scorer.complete(self.own[index], known, drawn)
+            return self.scorer.complete(self.real[index], known, drawn)
         completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
         return self.shortcut.score_table(completed)[place].reshape(*drawn.shape[:3], -1)

@@ -126,6 +126,17 @@ def test_float32_cells_that_a_scaler_puts_right_on_thresholds(scaler, n_backgrou
     assert_allclose(exact(model, background, X[-100:]), truth, atol=1e-5)
 
 
+def test_small_integers_that_a_scaler_turns_into_float32():
+    """Beside a float32 column, numpy makes float32 of them too."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(12, size=(400, 2), dtype=np.int16), columns=["a", "b"])
+    X["flag"] = rng.integers(2, size=400).astype(np.float32)
+    model = make_pipeline(StandardScaler(), xgboost("Regressor", n_estimators=10))
+    model.fit(X, np.sin(X["a"] * X["b"]) + X["flag"])
+    truth = brute_force(model.predict, X[:30], X[-50:], valid_orders({}, 3))
+    assert_allclose(exact(model, X[:30], X[-50:]), truth, atol=1e-5)
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6), st.booleans(), st.booleans())
 def test_any_ordering_groups_and_weights_match_brute_force(seed, listed, grouped):
