@@ -73,7 +73,7 @@ class BinnedTrees:
             k = cells["columns"][j]
             first_cut = len(cuts)
             if not table.n_levels[k]:
-                bounds_of_sets = (levels.get(i, []) for i in inputs)
+                bounds_of_sets = [levels[i] for i in inputs if i in levels]
                 new_cuts = np.unique(np.concatenate([thresholds, [np.inf], *bounds_of_sets]))
                 cuts += new_cuts.tolist()
                 for i in inputs:  # a cut is the greatest value of its bin, and so its example

@@ -201,7 +201,7 @@ class CombinedGames(NamedTuple):
         tables = (weighed.starts, weighed.weights)
         return cls(splits, groups, trees["values"], ranks, *tables, orders.n_features)
 
-    def __call__(self, numbers: np.ndarray) -> np.ndarray:
+    def solve(self, numbers: np.ndarray) -> np.ndarray:
         """Return the values of rows of numbers, of shape (n_rows, n_features, n_scores)."""
         width = self.leaf_values.shape[2]
         longest = self.ranks.shape[1]

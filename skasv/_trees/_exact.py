@@ -63,23 +63,25 @@ def plan_values(
     if isinstance(orders, MixedOrders):  # values are linear in w, and each part is easier to count
         plans = [plan_values(shortcut, feature_of_column, one, background) for one in orders.parts]
         return None if None in plans else partial(_weighted, plans, orders.weights)
+    reading = shortcut.reading
+    columns = shortcut.state["columns"]
+    games: Any
     if "combined" in shortcut.state:
         from ._combined import CombinedGames  # imports numba
 
-        return CombinedGames.plan(**background, orders=orders)
-    reading = shortcut.reading
-    if reading["trees"] is not None:
-        from ._leaf_games import LeafGames  # imports numba
-
-        return LeafGames.plan(background, orders)
-    feature_of_input = feature_of_column[shortcut.state["columns"]]
-    if (symmetric := reading["symmetric"]) is not None:
+        games = CombinedGames.plan(**background, orders=orders)
+    elif (coefficients := reading["coefficients"]) is not None:
+        features = feature_of_column[columns]
+        return partial(_linear_values, coefficients, background, features, orders.n_features)
+    elif (symmetric := reading["symmetric"]) is not None:
         from ._symmetric import SymmetricGames  # imports numba
 
-        return SymmetricGames.plan(symmetric, feature_of_input, background, orders)
-    coefficients = reading["coefficients"]
-    assert coefficients is not None
-    return partial(_linear_values, coefficients, background, feature_of_input, orders.n_features)
+        games = SymmetricGames.plan(symmetric, feature_of_column[columns], background, orders)
+    else:
+        from ._leaf_games import LeafGames  # imports numba
+
+        games = LeafGames.plan(background, orders)
+    return None if games is None else games.solve
 
 
 def name_obstacle(

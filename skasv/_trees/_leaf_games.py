@@ -46,14 +46,14 @@ def count_background(
     ``blocks`` yields the background's inputs with their weights, which sum to one in all.
     """
     leaves = Leaves.of(trees, feature_of_input)
-    starts = np.r_[0, np.cumsum(2**leaves.lengths)]
+    starts: np.ndarray = np.r_[0, np.cumsum(2**leaves.lengths)]
     if not 0 < starts[-1] <= MAX_SUBSETS or len(leaves.lengths) * n_rows > MAX_COUNTING_STEPS:
         return None
     totals = np.zeros(starts[-1])
     for inputs, weights in blocks:
         _count_patterns(leaves, Patterns.of(leaves, inputs), weights, starts, totals)
     occurring = np.flatnonzero(totals)
-    first_pattern = np.searchsorted(occurring, starts)
+    first_pattern = occurring.searchsorted(starts)
     patterns = occurring - np.repeat(starts[:-1], np.diff(first_pattern))
     return LeafCounts(leaves, first_pattern, patterns.astype(np.uint32), totals[occurring])
 
@@ -95,7 +95,7 @@ class LeafGames(NamedTuple):
             orders.n_features,
         )
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+    def solve(self, inputs: np.ndarray) -> np.ndarray:
         """Return the values of rows of inputs, of shape (n_rows, n_features, n_scores)."""
         values = np.zeros((self.leaves.n_scores, len(inputs), self.n_features))
         solved = np.empty((len(inputs), self.leaves.lengths.max()))

@@ -269,7 +269,7 @@ class Shortcut:
         from ._walk import Walker  # imports numba
 
         assert self.reading["trees"] is not None
-        return Walker.of(self.reading["trees"])
+        return Walker.of(self.reading["trees"]).score
 
     def _scorer_of(
         self, codes: np.ndarray, strange: np.ndarray, numbers: np.ndarray | None

@@ -81,10 +81,11 @@ class SymmetricGames:
         scores = _scores_of_trees(trees)
         n_scores = scores.max() + 1
         targets = (n_scores * features[:, :, None] + scores[:, None]).reshape(n_trees, -1)
-        table = table.reshape(n_trees, n_leaves, -1)
-        return cls(trees, table, targets, orders.n_features, n_scores)
+        return cls(
+            trees, table.reshape(n_trees, n_leaves, -1), targets, orders.n_features, n_scores
+        )
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+    def solve(self, inputs: np.ndarray) -> np.ndarray:
         """Return the values of rows of inputs, of shape (n_rows, n_features, n_scores)."""
         n_values = self.n_features * self.n_scores
         values = _sum_entries(self.trees, self.table, self.targets, inputs, n_values)

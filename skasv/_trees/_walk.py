@@ -40,7 +40,7 @@ class Walker(NamedTuple):
             has_sets=bool(nodes["set_size"].any()),
         )
 
-    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+    def score(self, inputs: np.ndarray) -> np.ndarray:
         """Return the sum of the leaves that each row of inputs reaches."""
         inputs = np.ascontiguousarray(inputs, dtype=float)
         return _walk(self, inputs, not self.has_sets and not np.isnan(inputs).any())

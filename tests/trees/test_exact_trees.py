@@ -167,20 +167,22 @@ def combining_catboost(task):
         rng.normal(size=(7, 7, 7))[own, other, third]
         for own, other, third in [(a, b, 0), (b, c, (x > 0) * 1), (a, flag, 0), (c, a, b)]
     )
+    # CatBoost combines a category only with splits that come earlier in the same tree.
+    score += (2 * flag - 1) * (2 + 2 * (-1) ** a) + np.sign(x) * (2 + 2 * (-1) ** b)
     X = pd.DataFrame({"a": a, "x": np.where(z > 1, np.nan, x), "b": b, "flag": flag, "c": c})
     X = X.astype(dict.fromkeys("abc", str)).assign(z=z)
-    y = {"regression": score + z, "binary": score > z, "multiclass": np.digitize(score, [-1, 1])}
-    settings = {"iterations": 40, "depth": 5, "max_ctr_complexity": 4, "learning_rate": 0.3}
+    y = {"regression": score + z, "binary": score > z, "multiclass": np.digitize(score, [-3, 3])}
+    settings = {"iterations": 60, "depth": 5, "max_ctr_complexity": 4, "learning_rate": 0.3}
     kind = "Regressor" if task == "regression" else "Classifier"
     model = catboost(kind, cat_features=["a", "b", "c", "flag"], **settings).fit(X, y[task])
-    lookups = CatBoostReader().read(model).lookups
-    assert np.diff(lookups["first_term"]).max() >= 3 and len(set(lookups["terms"]["kind"])) == 3
     return model, X
 
 
 @pytest.mark.parametrize(("seed", "task"), list(enumerate(["regression", "binary"] * 2)))
 def test_catboost_with_combined_columns_matches_brute_force(task, seed):
     (model, X), rng = combining_catboost(task), np.random.default_rng(seed)
+    lookups = CatBoostReader().read(model).lookups
+    assert np.diff(lookups["first_term"]).max() >= 3 and len(set(lookups["terms"]["kind"])) == 3
     background = X[X["a"] != "3"][:60]  # the model knows a level that the background lacks
     rows = pd.concat([X[-4:], X[X["a"] == "3"][:2], X[:1].assign(b="never seen")])
     groups, features, names = None, None, list(X)
@@ -231,6 +233,7 @@ def test_probabilities_of_combined_columns_use_the_raw_scores():
     assert 0.5 < np.linalg.norm(found.std_errors) / error < 2
     # The softmax has no exact values, so those of its scores are checked here.
     engine = AsymmetricShapleyExplainer(model, **given).fit(X[:100])._engine_
+    assert "combined" in engine.game.shortcut.state
     inputs = engine.game.shortcut.inputs_of(Rows.read(engine.table, X[-8:]))
     score = partial(model.predict, prediction_type="RawFormulaVal")
     truth = brute_force(score, X[:100], X[-8:], valid_orders({}, 6))
