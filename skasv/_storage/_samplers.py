@@ -37,9 +37,10 @@ def _rules_to_format_4(rules: State) -> State:
     derived = [_upgrade_derived(rule) for rule in rules["derived"]]
     formulas = [_upgrade_formula(rule, rules["limits"]) for rule in rules["formulas"]]
     # A lookup whose key is derived was applied a second time.
-    again = [rule for rule in lookups if any([own["column"]] == rule["sources"] for own in derived)]
+    again = [rule for rule in lookups if any([d["column"]] == rule["sources"] for d in derived)]
     kept = {name: rules[name] for name in ("limits", "orders", "gaps", "calendar", "n_noise")}
-    return kept | {"functions": formulas + lookups + derived + again, "blocks": []}
+    functions = formulas + lookups + derived + again
+    return kept | {"functions": functions, "blocks": [], "follows_exceptions": False}
 
 
 def _upgrade_lookup(rule: State) -> State:

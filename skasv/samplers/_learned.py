@@ -29,11 +29,11 @@ class LearnedSampler(BaseSampler):
         raise NotImplementedError
 
     def _keep_rules_of(self, fitted: Any) -> None:
-        """Have the next ``fit``, to a part of a table, try only the rules of the whole table."""
-        self._rules_to_refit = getattr(fitted, "rules_", None)
+        """Have the next ``fit``, to a part of a table, take over the rules of the whole table."""
+        self._given_rules = getattr(fitted, "rules_", None)
 
     def _learn_rules(self, training: Training, add_helpers: bool) -> Rules:
-        return learn_rules(training, add_helpers, like=vars(self).pop("_rules_to_refit", None))
+        return self.__dict__.pop("_given_rules", None) or learn_rules(training, add_helpers)
 
     def _fit(self, training: Training) -> dict[str, Any]:
         # A sampler that reads columns in their order has no place for helper columns.

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 
 from skasv import AsymmetricShapleyExplainer
 from skasv._fit._rule_variance import rule_variance
-from skasv.samplers import GaussianSampler
+from skasv.samplers import GaussianSampler, GraphSampler
+from skasv.samplers._rules import list_rules
 from skasv.samplers._rules._evidence import threshold
 from skasv.samplers._rules._lookups import longest_rise
 
@@ -105,11 +106,50 @@ def test_exceptions_with_a_cause_are_not_spread_over_all_rows():
     assert_allclose(draws(X)[usual, :, -1], X[:N_NEW][usual, -1:].repeat(100, axis=1))
 
 
+def test_the_effects_of_an_exception_follow_it_from_the_step_that_reveals_it():
+    """Whether a printer fails nearly always follows its power. A lamp mostly shows a failure."""
+    rng = np.random.default_rng(0)
+    no_power = rng.random(3000) < 0.3
+    fails = no_power ^ (rng.random(3000) < 0.02)
+    X = 1.0 * np.c_[no_power, fails, fails ^ (rng.random(3000) < 0.1)]
+    before = np.triu(np.ones((3, 3), dtype=bool), 1)
+    sampler = GraphSampler(random_state=0).fit(X, n_levels=[2] * 3, before=before)
+    assert [rule.column for rule in list_rules(sampler) if rule.sources == [0]] == [1]
+    noise = rng.random((1, 2000, sampler.n_noise_))
+    path = sampler.sample_path(np.array([[0.0, 1, 0]]), np.array([[0, 1, 2]]), 2, noise)
+    assert path[0, :, :, 2].mean(axis=1) == pytest.approx([0.11, 0.9], abs=0.15)
+
+
+@pytest.mark.parametrize("name", ["comparison", "both", "band of a ratio", "two keys", "maximum"])
+def test_sources_obey_a_column_that_is_known_before_them(name):
+    X = table(FORMULAS[name])
+    drawn = np.moveaxis(draws(X, known=(0, 0, 0, 0, 0, 1), rows=X[:10]), -1, 0)
+    given = FORMULAS[name](*drawn[:3], *drawn[3:5].astype(int))
+    assert np.isclose(given, X[:10, -1:]).mean() > 0.95
+
+
+def test_sources_given_their_flag_have_their_true_mean():
+    """For two standard normals, E[a | a > b] is one over the root of pi."""
+    a, b = np.random.default_rng(0).normal(size=(2, 4000))
+    drawn = draws(np.c_[a, b, a > b], (0, 0, 1), (0, 0, 0), rows=np.ones((40, 3)))
+    assert drawn[..., 0].mean() == pytest.approx(np.pi**-0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("formula", [np.hypot, lambda a, b: 1 / (1 + np.exp(a - b))])
+def test_a_smooth_formula_is_followed_even_a_little_past_the_range(formula):
+    a, b = np.random.default_rng(0).normal(size=(2, 800))
+    a[0] = a[N_NEW:].max() + 0.2
+    X = np.c_[a, b, formula(a, b)]
+    misses = (draws(X, (1, 1, 0), (0, 0, 0))[..., 2].mean(axis=1) - X[:N_NEW, 2]) / X[:, 2].std()
+    assert np.median(np.abs(misses)) < 0.005
+    assert abs(misses[0]) < 0.15
+
+
 def test_a_matter_of_chance_is_given_no_rule():
     noise = np.random.default_rng(2).logistic(size=N_ROWS)
     X = table(lambda a, b, c, g, h: a - b > noise)
     sampler = GaussianSampler(random_state=0).fit(X)
-    assert not sampler.rules_["functions"]
+    assert not list_rules(sampler)
 
 
 @pytest.mark.parametrize("known", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 0, 0)])

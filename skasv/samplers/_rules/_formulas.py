@@ -80,8 +80,9 @@ def _room(columns: np.ndarray, k: int, limits: Limits) -> np.ndarray:
     return np.abs(columns[k]) + 1e-6 * spread if limits["floor"][k] == 0 else spread
 
 
-def learn_formulas(rows: RankedRows, limits: Limits, numeric: list[int]) -> list[Formula]:
-    """Find each of the ``numeric`` columns that earlier ones in that list give."""
+def learn_formulas(rows: RankedRows, limits: Limits) -> list[Formula]:
+    """Find each numeric column that those before it in the causal order give."""
+    numeric = list(limits["codes"])
     if len(numeric) < 2:
         return []
     formulas: dict[int, Formula] = {}

@@ -33,16 +33,22 @@ def agrees(rule: Rule, value: np.ndarray, actual: np.ndarray) -> np.ndarray:
     return np.isclose(value, actual, 2 * RELATIVE_ROUNDING, rule["tolerance"], equal_nan=True)
 
 
-def imply_cells(rules: Sequence[Rule], X: np.ndarray, steps: np.ndarray) -> None:
-    """Fill in, in place, each cell that known ones fix, and make it known from the same step."""
+def imply_cells(rules: Sequence[Rule], X: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Fill in, in place, each cell that known ones fix, and make it known from the same step.
+
+    Return a mask of the cells that held something else before.
+    """
+    overwritten = np.zeros(X.shape, dtype=bool)
     for rule in (rule for rule in rules if rule["implies"]):
         column = rule["column"]
         step = steps[:, columns_read(rule)].max(axis=1)
         if (sooner := step < steps[:, column]).any():
             value, applies = apply_rule(rule, X.T)
             sooner &= applies
+            overwritten[:, column] |= sooner & ~agrees(rule, value, X[:, column])
             X[sooner, column] = value[sooner]
             steps[sooner, column] = step[sooner]
+    return overwritten
 
 
 def constant_values(rule: Any) -> np.ndarray:

@@ -33,6 +33,7 @@ class Rules(TypedDict):
     ``functions`` come in the order in which to apply them. The flags in each of ``blocks`` belong
     to one group of columns, and can only be known together. The rules take the last ``n_noise``
     numbers of a draw's noise: the very last picks keys for lookups, and the one before makes dirt.
+    With ``follows_exceptions``, the draws suit a known cell even where it contradicts its rule.
     """
 
     limits: Limits
@@ -42,56 +43,46 @@ class Rules(TypedDict):
     calendar: list[CalendarPart]
     blocks: list[np.ndarray]
     n_noise: int
+    follows_exceptions: bool
 
 
-def learn_rules(training: Training, add_helpers: bool, like: Rules | None = None) -> Rules:
-    """Search a table for its rules.
+def learn_rules(training: Training, add_helpers: bool) -> Rules:
+    """Search a table for its rules, the simplest kinds first.
 
     ``add_helpers`` is False for a sampler that can only read the table's own columns, in order.
-
-    For a part of a table, pass the whole table's rules as ``like``. Only the columns that those tie
-    together are then tried. The rules themselves are learned again, from this part alone, so the
-    other rows can still test the sampler fairly.
     """
     training = training.at_most(MAX_CELLS // training.X.shape[1])
     n_columns = training.X.shape[1]
-    order = np.argsort(training.before.sum(axis=0), kind="stable")
-    limits = learn_limits(
-        training.X, training.n_levels, training.weights, list(training.dates), order
-    )
+    limits = learn_limits(training)
     rows = RankedRows(training, n_columns, limits["marks"])
+    formulas = learn_formulas(rows, limits)
+    computed = {formula["column"] for formula in formulas}
+    numeric = [k for k in limits["codes"] if k not in computed]
     flags = [group[rows.sizes[group] <= 2] for group in training.groups]
     rules = Rules(
         limits=limits,
         functions=[],
-        orders={},
+        orders=learn_orders(rows, limits, numeric),
         gaps=[],
         calendar=[],
         blocks=[block for block in flags if len(block) > 1],
         n_noise=0,
+        follows_exceptions=True,
     )
-
-    numeric = list(limits["codes"])
-    tied = _ties(like, n_columns, ["formula"])
-    in_formulas = [k for k in numeric if tied[k].any() or tied[:, k].any()]
-    formulas = learn_formulas(rows, limits, in_formulas)
-    numeric = [k for k in numeric if all(k != rule["column"] for rule in formulas)]
-    ordered = [k for k in numeric if like is None or any(k in pair for pair in like["orders"])]
-    rules["orders"] = learn_orders(rows, limits, ordered)
     if add_helpers:
-        _add_helpers(rules, training, numeric, like)
-    if rules["calendar"]:
-        wide = with_helper_columns(rules, training)
-        rows = RankedRows(wide, n_columns + len(rules["calendar"]), limits["marks"])
+        dates = {k: zone for k, zone in training.dates.items() if not training.n_levels[k]}
+        counters = [k for k in numeric if limits["whole"][k] and k not in dates]
+        rules["calendar"] = learn_calendar(training.X, dates, counters, training.weights.sum())
+        first_helper = n_columns + len(rules["calendar"])
+        rules["gaps"] = learn_gaps(rows, limits, rules["orders"], [*dates], numeric, first_helper)
+        if rules["calendar"]:  # whose parts may be sources
+            rows = RankedRows(with_helper_columns(rules, training), first_helper, limits["marks"])
 
-    allowed = _ties(like, len(rows.sizes), ["lookup", "piecewise", "smooth"])
-    for_lookups = allowed.copy()
-    for formula in formulas:  # which also holds between a lookup's keys, and past them
-        for_lookups[formula["sources"], formula["column"]] &= len(formula["sources"]) > 1
-    functions: list[Rule] = [*formulas, *learn_lookups(rows, for_lookups)]
-    allowed[:, [rule["column"] for rule in functions if _settles(rule, rows)]] = False
-    allowed[:, n_columns:] = False
-    functions += learn_derived(rows, limits, allowed)
+    # A formula of one source needs no lookup, as it also holds between and past the seen keys.
+    pairs = {(f["sources"][0], f["column"]) for f in formulas if len(f["sources"]) == 1}
+    functions: list[Rule] = [*formulas, *learn_lookups(rows, skipped=pairs)]
+    settled = {rule["column"] for rule in functions if _settles(rule, rows)}
+    functions += learn_derived(rows, limits, [k for k in range(n_columns) if k not in settled])
     for rule in functions:
         rule["by_rejection"] = add_helpers and _needs_rejection(rule, n_columns)
     rules["functions"] = _sources_first(functions)
@@ -100,15 +91,6 @@ def learn_rules(training: Training, add_helpers: bool, like: Rules | None = None
     has_dirt = any(constraint["exceptions"]["rate"] for constraint in constraints)
     rules["n_noise"] = 2 if has_dirt else int(any(rule["kind"] == "lookup" for rule in functions))
     return rules
-
-
-def _ties(like: Rules | None, n_columns: int, kinds: Iterable[str]) -> np.ndarray:
-    """Mark the pairs of a source and a column that are worth trying for some kinds of rule."""
-    tied = np.full((n_columns, n_columns), like is None)
-    for rule in like["functions"] if like else ():
-        if rule["kind"] in kinds and max(rule["column"], *rule["sources"]) < n_columns:
-            tied[rule["sources"], rule["column"]] = True
-    return tied
 
 
 def _settles(rule: Rule, rows: RankedRows) -> bool:
@@ -138,24 +120,6 @@ def _sources_first(rules: list[Rule]) -> list[Rule]:
             ordered.append(rules[at])
             left[at] = False
     return ordered
-
-
-def _add_helpers(rules: Rules, training: Training, numeric: list[int], like: Rules | None) -> None:
-    X = training.X
-    limits = rules["limits"]
-    dates = {k: zone for k, zone in training.dates.items() if not training.n_levels[k]}
-    if like is None:
-        counters = [k for k in numeric if limits["whole"][k] and k not in dates]
-        rules["calendar"] = learn_calendar(X, dates, counters, training.weights.sum())
-    else:
-        rules["calendar"] = like["calendar"]
-    first = X.shape[1] + len(rules["calendar"])
-    rules["gaps"] = [
-        Gap(start=start, column=column, helper=first + place)
-        for place, (start, column) in enumerate(
-            learn_gaps(X, limits, rules["orders"], list(dates), numeric)
-        )
-    ]
 
 
 def helper_columns(rules: Rules, X: np.ndarray) -> list[np.ndarray]:

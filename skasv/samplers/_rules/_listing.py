@@ -34,23 +34,23 @@ class FixedColumn:
     def doubt(self, codes: np.ndarray, n_training_rows: float) -> np.ndarray:
         """Return, for each row, the chance that the rule is at fault where the two differ.
 
-        A row that contradicts a rule is either dirty, or shows that training left an edge or a key
-        open. About one row in ``n_training_rows`` does the latter for each of the rule's values.
+        A row that contradicts a rule is either a true exception, or shows that training left an
+        edge open. About one row in ``n_training_rows`` does the latter for each of the rule's
+        values. A table of keys has no edges, and can be wrong only about a key that was rare.
         """
         columns = self._columns(codes)
         exceptions = self.rule["exceptions"]
         actual = codes[:, self.column]
         value, applies = apply_rule(self.rule, columns)
         n_edges = max(1, len(constant_values(self.rule)))
-        chance = np.where(
-            agrees(self.rule, value, actual),
-            not self.is_exact,
-            n_edges / (n_edges + exceptions["rate"] * n_training_rows),
-        )
+        chance = n_edges / (n_edges + exceptions["rate"] * n_training_rows)
+        rule: Any = self.rule
+        if rule["kind"] == "lookup" and rule["between"] is None:
+            chance = len(rule["keys"]) / (len(rule["keys"]) + n_training_rows)
+        chances = np.where(agrees(self.rule, value, actual), not self.is_exact, chance)
         is_filled = ~np.isnan(columns[self.rule["sources"]]).any(axis=0)
-        return np.where(applies, chance, 1.0) * (
-            is_filled & is_covered(exceptions["unless"], columns)
-        )
+        is_ruled = is_filled & is_covered(exceptions["unless"], columns)
+        return np.where(applies, chances, 1.0) * is_ruled
 
     def _columns(self, codes: np.ndarray) -> np.ndarray:
         if max(columns_read(self.rule)) < codes.shape[1]:
@@ -63,7 +63,7 @@ def list_rules(sampler: Any) -> list[FixedColumn]:
 
     A column may be listed more than once, and two columns may fix each other.
     """
-    rules = getattr(sampler, "rules_", None)
+    rules: Any = getattr(sampler, "rules_", None)
     listed = []
     for rule in rules["functions"] if rules else ():
         column = rule["column"]

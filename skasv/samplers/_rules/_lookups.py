@@ -123,20 +123,20 @@ def keys_giving(rule: Lookup, wanted: np.ndarray, now: np.ndarray, noise: np.nda
     return np.where(high > low, keys[chosen], now)
 
 
-def learn_lookups(rows: RankedRows, allowed: np.ndarray) -> list[Lookup]:
+def learn_lookups(rows: RankedRows, skipped: set[tuple[int, int]]) -> list[Lookup]:
     """Return the lookups with one source, those whose source has the most values first.
 
-    ``allowed[i, j]`` says whether to try column i as the source of column j.
+    The pairs of a source and a column that are ``skipped`` have a better rule already.
     """
     ranks = np.where(rows.empty, np.nan, rows.ranks)
     counts = [np.bincount(r[~empty]) for r, empty in zip(rows.ranks, rows.empty, strict=True)]
     by_chance = np.array([1 - ((n / max(1, n.sum())) ** 2).sum() for n in counts])
     lookups = []
     for source in np.argsort(-rows.sizes, kind="stable").tolist():
-        if not allowed[source].any():
-            continue
-        repeats, bands, steady = _screen(rows, ranks, by_chance, source) & allowed[source]
+        repeats, bands, steady = _screen(rows, ranks, by_chance, source)
         for column in np.flatnonzero(repeats | bands | steady).tolist():
+            if (source, column) in skipped:
+                continue
             rule = None
             if bands[column] or steady[column]:
                 rule = _by_order(rows, column, source, must_be_steady=not bands[column])

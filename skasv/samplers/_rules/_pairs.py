@@ -5,6 +5,7 @@ difference of two such columns, where that varies much less than they do. The sa
 the gap as a helper column, since a stay of days would be lost among dates that span years.
 """
 
+from itertools import product
 from typing import TypedDict
 
 import numpy as np
@@ -76,20 +77,26 @@ def _order(
 
 
 def learn_gaps(
-    X: np.ndarray, limits: Limits, orders: Orders, dates: list[int], numeric: list[int]
-) -> list[tuple[int, int]]:
+    rows: RankedRows,
+    limits: Limits,
+    orders: Orders,
+    dates: list[int],
+    numeric: list[int],
+    first_helper: int,
+) -> list[Gap]:
     """Give each ``numeric`` column the earlier one that it follows most tightly, if any."""
-    related = {*orders, *((b, a) for a, b in orders), *((a, b) for a in dates for b in dates)}
-    gaps = []
+    related = {*orders, *((b, a) for a, b in orders), *product(dates, dates)}
+    gaps: list[Gap] = []
     for place, column in enumerate(numeric):
         shares = {}
         for start in (start for start in numeric[:place] if (start, column) in related):
-            first, second = (as_amounts(limits, k, X[:, k]) for k in (start, column))
+            first, second = (as_amounts(limits, k, rows.X[:, k]) for k in (start, column))
             both = np.isfinite(first + second)
             if both.sum() > 1 and (variance := _winsorised_variance(second[both])):
                 shares[start] = _winsorised_variance((second - first)[both]) / variance
         if shares and 0 < min(shares.values()) < TIGHT:
-            gaps.append((min(shares, key=shares.__getitem__), column))
+            start = min(shares, key=shares.__getitem__)
+            gaps.append(Gap(start=start, column=column, helper=first_helper + len(gaps)))
     return gaps
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ._evidence import RankedRows, in_bins, roundest, same
 from ._exceptions import MOST_BROKEN, N_BINS, find_exceptions, gathers
+from ._range import Limits, settle
 from ._rule import RELATIVE_ROUNDING, Region, Rule, is_covered, new_rule
 from ._tree import Direction, Tree, along, classify, comparisons, discriminants, grow
 
@@ -46,13 +47,15 @@ def choose_piece(rule: Piecewise, columns: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 @np.errstate(all="ignore")
-def meet_piece(rule: Piecewise, columns: np.ndarray, free: np.ndarray) -> None:
-    """Where a row's piece reads a ``free`` source, set that in place to give the column's value."""
+def meet_piece(rule: Piecewise, columns: np.ndarray, free: np.ndarray, limits: Limits) -> None:
+    """Where a row's piece reads a ``free`` source, set that in place to give the known column."""
     source, factor, constant = rule["pieces"].T
     piece = classify(rule["tree"], columns)
     solved = (columns[rule["column"]] - constant[piece]) / factor[piece]
+    solves = ~free[rule["column"]] & np.isfinite(solved)
     for k in np.unique(source[factor != 0]).astype(int):
-        np.copyto(columns[k], solved, where=free[k] & (source == k)[piece] & np.isfinite(solved))
+        reads = solves & free[k] & (source == k)[piece]
+        np.copyto(columns[k], settle(limits, k, solved), where=reads)
 
 
 @np.errstate(all="ignore")

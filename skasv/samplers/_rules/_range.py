@@ -1,8 +1,11 @@
-"""Known cells past the training range, whose effects follow them out of it.
+"""What is known of each numeric column's range, and how draws follow a known cell out of it.
 
-Such a cell is pulled back inside, where the sampler has seen rows. The drawn cells then move by
-their linear regression on what was taken off, as far as hard bounds such as zero allow. A skewed
-column enters that regression both as it is and by its logarithm, and the rows tell which matters.
+A column's *amounts* are its cells that are real quantities, and not missing or codes such as -999.
+
+A known amount past the training range is pulled back inside, where the sampler has seen rows. The
+drawn amounts then move by their linear regression on what was taken off, as far as hard bounds such
+as zero allow. A skewed column enters that regression both as it is and by its logarithm, and the
+rows tell which matters.
 """
 
 from typing import Any, TypedDict
@@ -12,6 +15,7 @@ import numpy as np
 from ..._statistics._range import is_skewed, open_ends
 from ..._statistics._special import marks_among, special_values
 from ..._utils._batches import BATCH_CELLS, batches
+from .._base import Training
 from .._mixtures._sparse import sparse_covariance
 from ._evidence import RankedRows
 from ._rule import Region
@@ -22,10 +26,27 @@ MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose square
 
 
 class Limits(TypedDict):
-    """The first entries describe each column. Its ``marks`` are ``codes`` that are no amounts.
+    """The ranges of the columns, and a regression among them.
 
-    The rest describe the *variables* of the regression: the column of each in ``amounts``, whether
-    it is ``logged``, its standard deviation in ``units``, and whether its column ``moves`` by it.
+    Attributes
+    ----------
+    ends : ndarray of shape (2, n_columns)
+        The least and the greatest amount in training.
+    inner_low, inner_high : ndarray of shape (n_columns,)
+        The quantiles to which a far cell is pulled back.
+    floor, ceiling : ndarray of shape (n_columns,)
+        Hard bounds, which no draw may pass.
+    spread, whole : ndarray of shape (n_columns,)
+        The amounts' standard deviation, and whether they are all integers.
+    codes, marks : dict of int to ndarray
+        Each numeric column's special values, such as a mass at 0. The marks among them are
+        sentinels, such as -999, which arithmetic must skip. The columns come in causal order.
+    grid : dict of int to ndarray
+        The amounts of each column whose amounts repeat.
+    amounts, logged, units, moves : ndarray of shape (n_variables,)
+        For each variable of the regression: its column, whether it is that column's logarithm, its
+        standard deviation, and whether the column moves on this variable's scale.
+    covariance : ndarray of shape (n_variables, n_variables)
     """
 
     ends: np.ndarray
@@ -45,35 +66,37 @@ class Limits(TypedDict):
     covariance: np.ndarray
 
 
-def learn_limits(
-    X: np.ndarray, n_levels: np.ndarray, weights: np.ndarray, dates: list[int], order: np.ndarray
-) -> Limits:
+def learn_limits(training: Training) -> Limits:
     """Describe the amounts of each numeric column, and their covariance."""
-    p = X.shape[1]
-    limits: Any = {name: np.full(p, -np.inf) for name in ("inner_low", "floor")}
-    limits |= {name: np.full(p, np.inf) for name in ("inner_high", "ceiling")}
-    limits |= {"spread": np.ones(p), "whole": np.zeros(p, dtype=bool)}
-    limits |= {"ends": open_ends(p), "codes": {}, "marks": {}, "grid": {}}
+    n_columns = training.X.shape[1]
+    limits: Any = {name: np.full(n_columns, -np.inf) for name in ("inner_low", "floor")}
+    limits |= {name: np.full(n_columns, np.inf) for name in ("inner_high", "ceiling")}
+    limits |= {"spread": np.ones(n_columns), "whole": np.zeros(n_columns, dtype=bool)}
+    limits |= {"ends": open_ends(n_columns), "codes": {}, "marks": {}, "grid": {}}
     variables = {}
-    for k in order[n_levels[order] == 0].tolist():
-        codes, has_amounts = special_values(X[:, k], 2)
+    order = np.argsort(training.before.sum(axis=0), kind="stable")
+    for k in order[training.n_levels[order] == 0].tolist():
+        cells = training.X[:, k]
+        codes, has_amounts = special_values(cells, 2)
         if not has_amounts:
             continue
-        plain = np.isfinite(X[:, k]) & ~np.isin(X[:, k], codes)
-        x = X[plain, k]
+        is_amount = np.isfinite(cells) & ~np.isin(cells, codes)
+        x = cells[is_amount]
         values, counts = np.unique(x, return_counts=True)
-        limits["codes"][k], limits["spread"][k] = codes, x.std() or 1.0
-        limits["marks"][k], limits["whole"][k] = marks_among(codes, x), (values % 1 == 0).all()
+        limits["codes"][k] = codes
+        limits["marks"][k] = marks_among(codes, x)
+        limits["spread"][k] = x.std() or 1.0
+        limits["whole"][k] = (values % 1 == 0).all()
         limits["ends"][:, k] = values[[0, -1]]
         limits["inner_low"][k], limits["inner_high"][k] = np.quantile(x, [TAIL, 1 - TAIL])
         if len(values) <= len(x) / 2:
             limits["grid"][k] = values
-        if k not in dates:
+        if k not in training.dates:
             limits["floor"][k], limits["ceiling"][k] = _hard_bounds(values, counts)
-        variables[k, False] = np.where(plain, X[:, k], np.nan)
+        variables[k, False] = np.where(is_amount, cells, np.nan)
         if is_skewed(values):
             variables[k, True] = np.log(variables[k, False])
-    return limits | _regression(variables, weights)
+    return limits | _regression(variables, training.weights)
 
 
 def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarray) -> Any:
@@ -84,17 +107,18 @@ def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarr
     units[units == 0] = 1.0
     cells = np.nan_to_num((cells - means[:, None]) / units[:, None])
     covariance = (cells * weights) @ cells.T / weights.sum() + 1e-9 * np.eye(len(amounts))
-    moves, order = np.ones(len(amounts), dtype=bool), np.arange(len(amounts))
     precision = np.linalg.inv(covariance + np.eye(len(amounts)) / weights.sum())
+    moves = np.ones(len(amounts), dtype=bool)
+    order = np.arange(len(amounts))
     for at in np.flatnonzero(logged):
         # A column moves on the scale on which the other columns predict it best (Box and Cox).
         pair = [at - 1, at]
         raw, log = np.diag(np.linalg.inv(precision[np.ix_(pair, pair)])) * units[pair] ** 2
         by_log = np.log(log) + 2 * means[at] < np.log(raw)
-        moves[pair], order[pair] = (not by_log, by_log), pair[:: -1 if by_log else 1]
-    covariance = sparse_covariance(covariance, weights.sum(), order)
-    found = {"amounts": amounts, "logged": logged > 0, "units": units, "moves": moves}
-    return found | {"covariance": covariance}
+        moves[pair] = not by_log, by_log
+        order[pair] = pair[::-1] if by_log else pair
+    sparse = sparse_covariance(covariance, weights.sum(), order)
+    return dict(amounts=amounts, logged=logged > 0, units=units, moves=moves, covariance=sparse)
 
 
 def _hard_bounds(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
@@ -112,13 +136,13 @@ def as_amounts(limits: Limits, k: int, x: np.ndarray) -> np.ndarray:
 
 
 def has_amounts(limits: Limits, among: list[int], columns: Any) -> np.ndarray:
-    """Mark the rows in which none of some columns is empty, infinite or a mark."""
-    found = np.ones(columns[among[0]].shape, dtype=bool)
+    """Mark the rows in which none of some columns is empty, infinite or a sentinel."""
+    usable = np.ones(columns[among[0]].shape, dtype=bool)
     for k in among:
-        found &= np.abs(columns[k]) < MAX_AMOUNT
-        for mark in limits["marks"].get(k, ()):
-            found &= columns[k] != mark
-    return found
+        usable &= np.abs(columns[k]) < MAX_AMOUNT
+        for sentinel in limits["marks"].get(k, ()):
+            usable &= columns[k] != sentinel
+    return usable
 
 
 def non_amounts(rows: RankedRows, column: int, sources: list[int]) -> list[Region]:
@@ -153,25 +177,23 @@ def pull_inside(limits: Limits, X: np.ndarray, known: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def excess_of(limits: Limits, X: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return by how many units each variable of the rows passes that of the rows ``inside``."""
-    own, pulled = X[:, limits["amounts"]], inside[:, limits["amounts"]]
-    logs = np.log((own / pulled).clip(1 / FARTHEST))
-    excess = np.where(limits["logged"], logs, own - pulled) / limits["units"]
+    actual = X[:, limits["amounts"]]
+    pulled = inside[:, limits["amounts"]]
+    logs = np.log((actual / pulled).clip(1 / FARTHEST))
+    excess = np.where(limits["logged"], logs, actual - pulled) / limits["units"]
     return np.nan_to_num(excess).clip(-FARTHEST, FARTHEST)
 
 
 def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.ndarray) -> None:
     """Move drawn amounts in place; ``columns`` has shape (n_columns, n_rows, n_steps, n_draws)."""
-    amounts, n_steps, moved = (
-        limits["amounts"],
-        columns.shape[2],
-        np.flatnonzero(excess.any(axis=1)),
-    )
-    for part in batches(len(moved), BATCH_CELLS // len(amounts) ** 2):
-        rows = moved[part]
-        shifts = _regress(limits["covariance"], excess[rows], steps[rows][:, amounts], n_steps)
-        for at in np.flatnonzero(
-            limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
-        ).tolist():
+    amounts = limits["amounts"]
+    moved = np.flatnonzero(excess.any(axis=1))
+    for batch in batches(len(moved), BATCH_CELLS // len(amounts) ** 2):
+        rows = moved[batch]
+        known_from = steps[rows][:, amounts]
+        shifts = _regress(limits["covariance"], excess[rows], known_from, columns.shape[2])
+        is_shifted = limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
+        for at in np.flatnonzero(is_shifted).tolist():
             k = amounts[at]
             columns[k, rows] = shifted(limits, at, columns[k, rows], shifts[:, :, at, None])
 
@@ -179,7 +201,8 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
 @np.errstate(over="ignore", invalid="ignore")
 def shifted(limits: Limits, variable: int, drawn: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """Return drawn cells that have moved by so many units of their variable. Codes stay."""
-    k, by = limits["amounts"][variable], shift * limits["units"][variable]
+    k = limits["amounts"][variable]
+    by = shift * limits["units"][variable]
     factor = np.exp(by).clip(1 / FARTHEST, FARTHEST)
     moved = settle(limits, k, drawn * factor if limits["logged"][variable] else drawn + by)
     return np.where(np.isin(drawn, limits["codes"][k]) | (shift == 0), drawn, moved)
@@ -192,10 +215,9 @@ def _regress(
     order = np.argsort(steps, axis=1, kind="stable")
     factors = np.linalg.cholesky(covariance[order[:, :, None], order[:, None]])
     terms = np.take_along_axis(excess, order, axis=1)
-    for j in range(terms.shape[1]):
-        terms[:, j] = (terms[:, j] - (factors[:, j, :j] * terms[:, :j]).sum(axis=1)) / factors[
-            :, j, j
-        ]
+    for j in range(terms.shape[1]):  # forward substitution, for all rows at once
+        terms[:, j] -= (factors[:, j, :j] * terms[:, :j]).sum(axis=1)
+        terms[:, j] /= factors[:, j, j]
     known = np.sort(steps, axis=1)[:, None] <= np.arange(n_steps)[:, None]
     means = (known * terms[:, None]) @ factors.swapaxes(1, 2)
     return np.take_along_axis(means, np.argsort(order, axis=1)[:, None], axis=2)

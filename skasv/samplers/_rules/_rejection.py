@@ -11,7 +11,6 @@ the first draw that obeys the rule is kept.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from ._apply import Draw, draw_and_mend, with_implied_cells
 from ._evidence import same
 from ._kinds import agrees, apply_rule, constant_values
 from ._learn import Rules, helper_columns, table_columns
-from ._piecewise import meet_piece
-from ._range import settle
 from ._rule import Rule
 
 N_ROUNDS = 7  # of 2, 4, 8... attempts, which nearly always find a value that one row in 100 has
@@ -36,10 +33,8 @@ def draw_within_rules(
     backward = [rule for rule in rules["functions"][::-1] if rule["by_rejection"]]
     if not backward:
         return drawn
-    implied, implied_steps = (
-        cells[:, : X.shape[1]] for cells in with_implied_cells(rules, X, steps)
-    )
-    known = implied_steps[:, None] <= np.arange(n_steps)[:, None]
+    implied, implied_steps, _ = with_implied_cells(rules, X, steps)
+    known = implied_steps[:, None, : X.shape[1]] <= np.arange(n_steps)[:, None]
     rejection = _Rejection(rules, draw, backward, noise.shape[2])
     row, step = np.nonzero(np.any([rejection.awaits(rule, known) for rule in backward], axis=0))
     if not len(row):
@@ -47,17 +42,14 @@ def draw_within_rules(
 
     # From here on each draw is a row of its own, since each has its own sources.
     n_draws = noise.shape[1]
-    own_noise = noise[row].reshape(-1, noise.shape[2])
-    keys = content_keys(own_noise, 0)
-    is_stated = (steps[row] <= step[:, None]).repeat(n_draws, axis=0)
+    draw_noise = noise[row].reshape(-1, noise.shape[2])
+    keys = content_keys(draw_noise, 0)
+    cells = np.where(steps[row] <= step[:, None], X[row], implied[row, : X.shape[1]])
+    cells = np.where(known[row, step], cells, 0).repeat(n_draws, axis=0)
     known = known[row, step].repeat(n_draws, axis=0)
-    cells = np.where(
-        is_stated, X[row].repeat(n_draws, axis=0), implied[row].repeat(n_draws, axis=0)
-    )
-    cells[~known] = 0
     for number, rule in enumerate(backward):
         rejection.draw_sources(rule, cells, known, derive(keys, number))
-    redrawn = draw_and_mend(rules, draw, cells, (~known).astype(np.int16), 1, own_noise[:, None])
+    redrawn = rejection.draw_given(cells, known, draw_noise[:, None])
     drawn[row, step] = redrawn.reshape(len(row), n_draws, -1)
     return drawn
 
@@ -70,6 +62,10 @@ class _Rejection:
     draw: Draw
     backward: list[Rule]
     n_noise: int
+
+    def draw_given(self, X: np.ndarray, shown: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        steps = (~shown).astype(np.int16)
+        return draw_and_mend(self.rules, self.draw, np.where(shown, X, 0), steps, 1, noise)[:, 0]
 
     def awaits(self, rule: Rule, known: np.ndarray) -> np.ndarray:
         """Mark the rows in which a rule's column is known, and some of its sources are not."""
@@ -93,14 +89,17 @@ class _Rejection:
 
         for hiding in (True, False):
             pending = rows[hidden[rows, rule["column"]]] if hiding else rows
-            for n_attempts in 2 ** np.arange(1, N_ROUNDS + 1):
+            for n_attempts in (2 << n for n in range(N_ROUNDS)):
                 salts = hiding + 2 * np.arange(n_attempts, 2 * n_attempts)
                 size = BATCH_CELLS // (n_attempts * max(X.shape[1], self.n_noise))
                 for some in (pending[batch] for batch in batches(len(pending), size)):
                     noise = uniforms(derive(keys[some, None], salts), self.n_noise)
-                    attempts, accepted = self._attempt(
-                        rule, X[some], known[some], hidden[some] & hiding, noise
-                    )
+                    withheld = hidden[some] & hiding
+                    attempts = self.draw_given(X[some], known[some] & ~withheld, noise)
+                    if hiding:
+                        accepted = (same(attempts, X[some, None]) | ~withheld[:, None]).all(axis=2)
+                    else:
+                        accepted = self._obey(rule, attempts)
                     first = attempts[np.arange(len(some)), accepted.argmax(axis=1)]
                     filled = wanted[some] & accepted.any(axis=1, keepdims=True)
                     X[some] = np.where(filled, first, X[some])
@@ -108,31 +107,12 @@ class _Rejection:
                 pending = pending[self.awaits(rule, known[pending])]
             rows = rows[self.awaits(rule, known[rows])]
 
-    def _attempt(
-        self, rule: Any, X: np.ndarray, known: np.ndarray, hidden: np.ndarray, noise: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return some draws for each row, its ``hidden`` cells withheld, and which to accept."""
-        shown = known & ~hidden
-        steps = (~shown).astype(np.int16)
-        attempts = draw_and_mend(self.rules, self.draw, np.where(shown, X, 0), steps, 1, noise)[
-            :, 0
-        ]
-        if hidden.any():
-            return attempts, (same(attempts, X[:, None]) | ~hidden[:, None]).all(axis=2)
-        flat = attempts.reshape(-1, X.shape[1])
+    def _obey(self, rule: Rule, attempts: np.ndarray) -> np.ndarray:
+        flat = attempts.reshape(-1, attempts.shape[2])
         columns = np.vstack([flat.T, *helper_columns(self.rules, flat)])
-        if rule["kind"] == "piecewise":
-            free = np.zeros(columns.shape, dtype=bool)
-            free[: X.shape[1]] = ~known.repeat(noise.shape[1], axis=0).T
-            meet_piece(rule, columns, free)
         value, applies = apply_rule(rule, columns)
-        accepted = ~applies | agrees(rule, value, columns[rule["column"]])
-        limits = self.rules["limits"]
-        for k, cells in enumerate(flat.T):
-            if (solved := ~same(columns[k], cells)).any():
-                accepted &= ~solved | np.isclose(settle(limits, k, columns[k]), columns[k])
-                columns[k] = np.where(solved, settle(limits, k, columns[k]), cells)
-        return columns[: X.shape[1]].T.reshape(attempts.shape), accepted.reshape(noise.shape[:2])
+        obeys = ~applies | agrees(rule, value, columns[rule["column"]])
+        return obeys.reshape(attempts.shape[:2])
 
     def _whole_blocks(self, marked: np.ndarray) -> np.ndarray:
         for block in self.rules["blocks"]:

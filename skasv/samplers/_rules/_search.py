@@ -27,18 +27,19 @@ ROWS_PER_VALUE = 8  # a column with fewer is no label, and is paired by its rang
 MIN_ALIKE = 32  # pairs of rows that agree in two columns, for their other cells to tell anything
 
 
-def learn_derived(rows: RankedRows, limits: Limits, allowed: np.ndarray) -> list[Rule]:
-    """Return the rules with several sources. ``allowed[i, j]`` lets column i be a source of j."""
+def learn_derived(rows: RankedRows, limits: Limits, columns: list[int]) -> list[Rule]:
+    """Return the rules by which several earlier columns fix any of these ``columns``."""
     # Where the ordering is silent, the column with more values is taken for the source.
     depth = rows.before.sum(axis=0)
     is_finer = (depth[:, None] == depth) & (rows.sizes[:, None] > rows.sizes)
     varies = rows.sizes > 1
-    allowed = allowed & ((depth[:, None] < depth) | is_finer) & varies[:, None] & varies
-    if len(rows.X) < MIN_ROWS or not allowed.any():
+    may_fix = ((depth[:, None] < depth) | is_finer) & varies[:, None] & varies
+    columns = [k for k in columns if may_fix[:, k].any()]
+    if len(rows.X) < MIN_ROWS or not columns:
         return []
     search = _Search(rows, limits)
-    targets = sorted(np.flatnonzero(allowed.any(axis=0)), key=lambda k: (depth[k], -rows.sizes[k]))
-    rules = (search.rule_for(int(k), np.flatnonzero(allowed[:, k])) for k in targets)
+    columns.sort(key=lambda k: (depth[k], -rows.sizes[k]))
+    rules = (search.rule_for(k, np.flatnonzero(may_fix[:, k])) for k in columns)
     return [rule for rule in rules if rule]
 
 

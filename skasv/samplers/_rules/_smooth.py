@@ -17,12 +17,13 @@ from ._evidence import RankedRows
 from ._exceptions import find_exceptions
 from ._formulas import count_digits
 from ._range import Limits, as_amounts, non_amounts, settle
-from ._rule import Rule, new_rule
+from ._rule import Rule, is_covered, new_rule
 
 MAX_SOURCES = 4  # a few hundred knots cannot follow a function of more
 # A rough spline screens the candidates, and a fine one is kept. Each has so many knots, and its
 # median miss may be at most this share of a straight line's.
-ROUGH, FINE = (32, 0.4), (256, 0.03)
+ROUGH = 32, 0.4
+FINE = 256, 0.03
 LEAST_EXPLAINED = 0.7  # of a column's variance, by a quadratic, for a spline to be tried at all
 TOLERANCE = 0.05  # of a standard deviation; a spline's rare large misses are in its sparse corners
 N_NEWTON_STEPS = 4  # from a draw that is already near, each doubles the digits
@@ -32,8 +33,8 @@ class Smooth(Rule):
     """The spline reads and gives amounts, or their logarithms if they are ``logged``.
 
     Its inputs are standardised by ``means`` and ``units``. It has ``weights`` for a constant, each
-    input, and the cubed distance from each of its ``knots``, and holds between the sources'
-    ``ends``. The result is rounded to ``digits``, if given.
+    input, and the cubed distance from each of its ``knots``, and was fitted between the
+    sources' ``ends``. The result is rounded to ``digits``, if given.
     """
 
     logged: bool
@@ -45,12 +46,20 @@ class Smooth(Rule):
     digits: int | None
 
 
+@np.errstate(over="ignore")
 def interpolate(rule: Smooth, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the values that the sources give, and where they give one."""
+    """Return the values that the sources give, and where they give one.
+
+    Past the training range a spline is wild, so it is continued by reflection in its end.
+    """
     cells = np.moveaxis(columns[rule["sources"]], 0, -1)
-    defined = ((cells >= rule["ends"][0]) & (cells <= rule["ends"][1])).all(axis=-1)
+    edge = cells.clip(*rule["ends"])
+    mirrored = 2 * edge - cells
+    defined = (mirrored == mirrored.clip(*rule["ends"])).all(axis=-1)
     value = np.full(defined.shape, np.nan)
-    value[defined] = _spline(rule, cells[defined])
+    value[defined] = _spline(rule, edge[defined])
+    outside = defined & (edge != cells).any(axis=-1)
+    value[outside] = 2 * value[outside] - _spline(rule, mirrored[outside])
     return value if rule["digits"] is None else value.round(rule["digits"]), defined
 
 
@@ -75,8 +84,7 @@ def meet_surface(rule: Smooth, columns: np.ndarray, free: np.ndarray, limits: Li
     inside = ((cells >= rule["ends"][0]) & (cells <= rule["ends"][1])).all(axis=-1)
     wanted = columns[rule["column"]]
     solved = inside & movable.any(axis=-1) & ~free[rule["column"]] & np.isfinite(wanted)
-    for k, low, high in rule["exceptions"]["unless"]:
-        solved &= ~((columns[k] >= low) & (columns[k] <= high))
+    solved &= is_covered(rule["exceptions"]["unless"], columns)
     cells = cells[solved]
     movable = movable[solved]
     for _ in range(N_NEWTON_STEPS):
