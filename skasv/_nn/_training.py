@@ -61,7 +61,8 @@ class _Batches(torch.utils.data.Dataset):
     """Fresh batches in every round. Each goes in the place of y, whose shape skorch leaves free."""
 
     def __init__(self, make: Callable[[], Arrays], n_batches: int):
-        self.make, self.n_batches = make, n_batches
+        self.make = make
+        self.n_batches = n_batches
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, Tensors]]:
         for _ in range(self.n_batches):
@@ -92,7 +93,8 @@ class _Rounds(Callback):
     """Count the finished rounds, and show them."""
 
     def __init__(self, progress: tqdm):
-        self.progress, self.n_done = progress, 0
+        self.progress = progress
+        self.n_done = 0
 
     def on_epoch_end(self, net: _Net, **kwargs: Any) -> None:
         self.n_done += 1
@@ -116,10 +118,12 @@ def train_network(
     """Minimise ``loss(weights, batch)``, and return the weights that did best on ``held_out``."""
     steps_per_round = -(-n_steps // N_ROUNDS)
     progress = tqdm(total=N_ROUNDS, desc=description, unit="round", disable=not verbose)
-    n_steps, rounds = steps_per_round * N_ROUNDS, _Rounds(progress)
+    n_steps = steps_per_round * N_ROUNDS
+    rounds = _Rounds(progress)
     factor = partial(_learning_rate_factor, n_steps=n_steps)
     schedule = LRScheduler(LambdaLR, lr_lambda=factor, step_every="batch", event_name=None)
     stopper = EarlyStopping(patience=PATIENCE, threshold=0, load_best=True, sink=lambda text: None)
+    clipping = GradientNormClipping(MAX_GRADIENT_NORM)
     net = _Net(
         _Weights(initial, n_steps),
         criterion=_Criterion(loss),
@@ -130,13 +134,7 @@ def train_network(
         lr=learning_rate,
         max_epochs=N_ROUNDS,
         train_split=predefined_split(_Batches(lambda: held_out, 1)),
-        callbacks=[
-            schedule,
-            _Averaging(),
-            rounds,
-            GradientNormClipping(MAX_GRADIENT_NORM),
-            stopper,
-        ],
+        callbacks=[schedule, _Averaging(), rounds, clipping, stopper],
         device=device,
         verbose=0,
     )

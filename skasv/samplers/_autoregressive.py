@@ -8,19 +8,11 @@ import numpy as np
 
 from .._nn._dense import dense, dense_weights
 from ..ordering._draw import UniformOrders
-from ._base import Training, draw_from_logits
+from ._base import Training
 from ._encoding import _warps
 from ._encoding._latent import NEVER, Encoding, Latent
-from ._neural._network import (
-    SCORE_WIDTH,
-    Arrays,
-    NeuralSampler,
-    draw_score,
-    input_columns,
-    network_inputs,
-    score_loss,
-    spread_bumps,
-)
+from ._neural import _network
+from ._neural._network import SCORE_WIDTH, Arrays, NeuralSampler, draw_from_logits, draw_score
 from ._tags import SamplerTags
 
 MAX_VARIABLES = 200  # each has a network that reads all the others, so cost grows as the square
@@ -62,6 +54,18 @@ class AutoregressiveSampler(NeuralSampler):
     ----------
     networks_ : list of dicts of arrays
         The weights for any coalition, followed by those for the ordering if there is one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=1000)
+    >>> X = np.c_[x, 2 * x + rng.normal(0, 0.5, size=1000)]
+    >>> sampler = AutoregressiveSampler(max_steps=90, random_state=0).fit(X)
+    >>> noise = rng.random((1, 500, sampler.n_noise_))
+    >>> drawn = sampler.sample([[1.0, np.nan]], [[True, False]], noise)
+    >>> print(drawn[0, :, 1].mean().round())
+    2.0
     """
 
     networks_: list[Arrays]
@@ -91,10 +95,9 @@ class AutoregressiveSampler(NeuralSampler):
         # Each column keeps its own noise, whatever else is known.
         return replace(super().__sampler_tags__(), smooth_along_paths=True)
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
-        n_scores, n_categories = len(encoding["warps"]), len(encoding["sizes"])
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
+        n_scores = len(encoding["warps"])
+        n_categories = len(encoding["sizes"])
         if n_scores + n_categories > MAX_VARIABLES:
             raise ValueError(
                 f"AutoregressiveSampler handles at most {MAX_VARIABLES} columns, and would need "
@@ -102,7 +105,7 @@ class AutoregressiveSampler(NeuralSampler):
             )
         before = training.before
         turns = np.argsort(np.argsort(before.sum(axis=0), kind="stable"))
-        learn = partial(self._learn_networks, encoding, latent, weights, turns, training.rng)
+        learn = partial(self._learn_networks, encoding, latent, training, turns)
         networks = [learn(np.zeros_like(before), None, 1 - ORDERED_SHARE if before.any() else 1.0)]
         if before.any():
             networks.append(learn(before, networks[0], ORDERED_SHARE))
@@ -117,21 +120,20 @@ class AutoregressiveSampler(NeuralSampler):
         self,
         encoding: Encoding,
         latent: Latent,
-        weights: np.ndarray,
+        training: Training,
         turns: np.ndarray,
-        rng: np.random.Generator,
         before: np.ndarray,
         initial: Arrays | None,
         share_of_steps: float,
     ) -> Arrays:
-        sizes, targets = encoding["sizes"], _target_columns(encoding)
-        n_scores, present = latent.scores.shape[1], latent.score_steps != NEVER
-        inputs = network_inputs(
-            sizes, latent.scores, present, latent.categories, latent.category_steps != NEVER
-        ).astype(np.float32)
+        rng = training.rng
+        sizes = encoding["sizes"]
+        targets = _target_columns(encoding)
+        present = latent.score_steps != NEVER
+        inputs = _network.network_inputs(sizes, latent, 0).astype(np.float32)
         width = max([SCORE_WIDTH, *sizes])
         constants = {
-            "input_of": input_columns(encoding) == np.arange(len(before))[:, None],
+            "input_of": _network.input_columns(encoding) == np.arange(len(before))[:, None],
             "no_such_level": NO_SUCH_LEVEL * (np.arange(width) >= np.array(sizes)[:, None, None]),
         }
         drawn_earlier = (turns < turns[targets, None])[:, None]
@@ -140,9 +142,8 @@ class AutoregressiveSampler(NeuralSampler):
         def make_batch(rows: np.ndarray) -> Arrays:
             # As when drawing: a coalition without the target, and every column drawn before it.
             times = all_times[rng.integers(len(all_times), size=len(rows))]
-            cuts = times[:, targets] * (CUT_STRETCH * np.sqrt(rng.random((len(rows), 1)))).clip(
-                max=1
-            )
+            shares = (CUT_STRETCH * np.sqrt(rng.random((len(rows), 1)))).clip(max=1)
+            cuts = times[:, targets] * shares
             return constants | {
                 "inputs": inputs[rows],
                 "visible": (times < cuts.T[:, :, None]) | drawn_earlier,
@@ -154,38 +155,36 @@ class AutoregressiveSampler(NeuralSampler):
         if initial is None:
             widths = [inputs.shape[1], self.hidden_size, self.hidden_size, width]
             initial = dense_weights("net", widths, rng, stack=(len(targets),))
-            spread_bumps(initial["net_b2"][:n_scores])
-        loss = partial(_loss, penalty=self.sparsity * INPUT_PENALTY / np.sqrt(len(weights)))
+            _network.spread_bumps(initial["net_b2"][: present.shape[1]])
+        loss = partial(_loss, penalty=self.sparsity * INPUT_PENALTY / np.sqrt(len(inputs)))
         return self._train(
-            initial, loss, make_batch, weights, rng, BATCH_SIZE, WEIGHT_DECAY, share_of_steps
+            initial, loss, make_batch, training, BATCH_SIZE, WEIGHT_DECAY, share_of_steps
         )
 
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         n_rows, n_draws, n_noise = noise.shape
-        encoding, steps = self.encoding_, np.arange(n_steps)[:, None]
-        n_scores, targets = len(encoding["warps"]), _target_columns(encoding)
-        has_score, has_category = (
-            (part[:, None] <= steps).reshape(n_rows * n_steps, -1)
-            for part in (latent.score_steps, latent.category_steps)
-        )
+        encoding = self.encoding_
+        n_scores = len(encoding["warps"])
+        targets = _target_columns(encoding)
+        # From here on, each step of a row is a row of its own.
+        latent = latent.take(np.arange(n_rows).repeat(n_steps))
+        step = np.tile(np.arange(n_steps), n_rows)[:, None]
         hidden = np.zeros((n_rows * n_steps, len(self.before_)), dtype=bool)
-        hidden[:, targets[:n_scores]] = ~has_score
-        hidden[:, targets[n_scores:]] = ~has_category  # decides, where a column has both
+        hidden[:, targets[:n_scores]] = latent.score_steps > step
+        hidden[:, targets[n_scores:]] = latent.category_steps > step  # overrules its score
         known = ~hidden & np.isin(np.arange(hidden.shape[1]), targets)
         after_hidden = hidden.astype(np.float32) @ self.before_.astype(np.float32) > 0
         in_order = ~(known & after_hidden).any(axis=1) & self.before_.any()
 
-        scores = np.repeat(latent.scores, n_steps, axis=0)
-        categories = np.repeat(latent.categories, n_steps, axis=0)
-        inputs = network_inputs(encoding["sizes"], scores, has_score, categories, has_category)
+        inputs = _network.network_inputs(encoding["sizes"], latent, step)
         shape = (n_rows, n_steps, n_draws)
         draws = _Draws(
             encoding,
             np.repeat(inputs, n_draws, axis=0),
-            np.repeat(scores.T, n_draws, axis=1),
-            np.repeat(categories.T, n_draws, axis=1),
+            np.repeat(latent.scores.T, n_draws, axis=1),
+            np.repeat(latent.categories.T, n_draws, axis=1),
             np.repeat(np.moveaxis(noise, 2, 0), n_steps, axis=1).reshape(n_noise, -1),
         )
         for column in sorted(encoding["columns"], key=lambda c: self.turns_[c["position"]]):
@@ -209,7 +208,8 @@ class _Draws:
 
     def fill(self, column: dict[str, Any], networks: Arrays, rows: np.ndarray) -> None:
         """Draw one column in ``rows``, and show it to the networks that come later."""
-        sizes, n_scores = self.encoding["sizes"], len(self.scores)
+        sizes = self.encoding["sizes"]
+        n_scores = len(self.scores)
         seen = self.inputs.take(rows, axis=0)
         if (k := column.get("category")) is not None:
             logits = _outputs(networks, n_scores + k, seen, sizes[k])
@@ -217,8 +217,8 @@ class _Draws:
             self.categories[k, rows] = drawn
             self.inputs[rows, 2 * n_scores + sum(sizes[:k]) + drawn] = 1
             if "score" in column:
-                plain = drawn == sizes[k] - 1
-                rows, seen = rows[plain], seen[plain]
+                seen = seen[drawn == sizes[k] - 1]  # the last category is that of an amount
+                rows = rows[drawn == sizes[k] - 1]
         if (k := column.get("score")) is not None:
             outputs = _outputs(networks, k, seen, SCORE_WIDTH)
             bump_noise = self.noise[n_scores + len(sizes) + k, rows]
@@ -242,18 +242,18 @@ def _times_of_arrival(before: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 def _outputs(networks: Arrays, target: int, inputs: np.ndarray, width: int) -> np.ndarray:
     """Return the first ``width`` outputs of one network, of shape (width, n_rows)."""
-    own = {name: stack[target] for name, stack in networks.items()}
-    own["net_w2"], own["net_b2"] = own["net_w2"][:, :width], own["net_b2"][:, :width]
-    return dense(own, "net", inputs).T.copy()
+    network = {name: stack[target] for name, stack in networks.items()}
+    network |= {name: network[name][:, :width] for name in ("net_w2", "net_b2")}
+    return dense(network, "net", inputs).T.copy()
 
 
 def _loss(weights: Any, batch: Any, penalty: float) -> Any:
     n_scores = len(batch["scores"])
     outputs = dense(weights, "net", batch["inputs"] * (batch["visible"] @ batch["input_of"]))
-    of_scores = score_loss(outputs[:n_scores, :, :SCORE_WIDTH], batch["scores"]) * batch["present"]
+    of_scores = _network.score_loss(outputs[:n_scores, :, :SCORE_WIDTH], batch["scores"])
     logits = (outputs[n_scores:] + batch["no_such_level"]).log_softmax(2)
     of_categories = -logits.gather(2, batch["categories"][:, :, None])
-    loss = (of_scores.sum() + of_categories.sum()) / len(batch["inputs"])
+    loss = ((of_scores * batch["present"]).sum() + of_categories.sum()) / len(batch["inputs"])
     if not weights["net_w0"].requires_grad:
         return loss  # held-out rows judge the fit alone
     # A log penalty (Candes, Wakin and Boyd, 2008) on the norm of each column's weights removes weak

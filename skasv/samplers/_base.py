@@ -156,17 +156,20 @@ class BaseSampler(Versioned, BaseEstimator):
         """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        X, table = check_container(X), None
+        X = check_container(X)
+        table = None
         weights = check_weights(sample_weight, len(X))
         if n_levels is None:
             table = Table.learn(X)
-            X, n_levels = Rows.read(table, X).codes, table.n_levels
+            X = Rows.read(table, X).codes
+            n_levels = table.n_levels
             dates = table.dates
             if before is None and len(table.shape) == 2:  # steps of several channels
                 step = np.arange(X.shape[1]) // table.shape[1]
                 before = step[:, None] < step
         seed = draw_seed(getattr(self, "random_state", 0))
-        X, n_levels = np.asarray(X, dtype=float), np.asarray(n_levels)
+        X = np.asarray(X, dtype=float)
+        n_levels = np.asarray(n_levels)
         entities = find_groups(X, n_levels) if row_groups is None else np.asarray(row_groups)
         if not weights.all():
             X, weights, entities = (array[weights > 0] for array in (X, weights, entities))
@@ -201,7 +204,8 @@ class BaseSampler(Versioned, BaseEstimator):
     def sample(self, X: np.ndarray, known: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Draw the hidden columns; see :meth:`Sampler.sample`."""
         check_is_fitted(self)
-        X, known = np.asarray(X, dtype=float), np.asarray(known, dtype=bool)
+        X = np.asarray(X, dtype=float)
+        known = np.asarray(known, dtype=bool)
         drawn = self.sample_path(np.where(known, X, 0), (~known).astype(np.int16), 1, noise)[:, 0]
         return np.where(known[:, None], X[:, None], drawn)
 
@@ -231,20 +235,3 @@ def draw_seed(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def hold_out(
-    n_rows: int, share: float, most: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Split row numbers into training and held-out ones. A single row serves as both."""
-    shuffled = rng.permutation(n_rows)
-    n_held = min(max(1, int(share * n_rows)), most)
-    return shuffled[min(n_held, n_rows - 1) :], shuffled[:n_held]
-
-
-def draw_from_logits(logits: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    """Draw one level for each uniform; the levels lie along the first axis of ``logits``."""
-    cumulative = np.exp(logits - logits.max(axis=0))
-    for level in range(1, len(cumulative)):  # much faster than cumsum along a short axis
-        cumulative[level] += cumulative[level - 1]
-    return (cumulative[:-1] < uniform * cumulative[-1]).sum(axis=0)

@@ -18,7 +18,8 @@ def draw_along(
     if get_sampler_tags(sampler).draws_paths and hasattr(sampler, "sample_path"):
         return sampler.sample_path(np.where(steps < n_steps, X, 0.0), steps, n_steps, noise)
     known = steps[:, None, :] <= np.arange(n_steps)[:, None]
-    masks, noise = known.reshape(-1, X.shape[1]), np.repeat(noise, n_steps, axis=0)
+    masks = known.reshape(-1, X.shape[1])
+    noise = np.repeat(noise, n_steps, axis=0)
     shown = np.where(masks, np.repeat(X, n_steps, axis=0), np.nan)
     drawn = np.asarray(sampler.sample(shown, masks, noise), dtype=float)
     if drawn.shape != (*noise.shape[:2], X.shape[1]):

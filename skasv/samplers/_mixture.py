@@ -83,25 +83,11 @@ class MixtureSampler(_ExactConditionals):
         """
         return clone(self).set_params(max_components=getattr(self, "n_components_", 1))
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
-        check_scalar(self.max_components, "max_components", Integral, min_val=1)
-        size = None
-        if self.n_components != "auto":
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
+        size = check_scalar(self.max_components, "max_components", Integral, min_val=1)
+        if is_fixed := self.n_components != "auto":
             size = check_scalar(self.n_components, "n_components", Integral, min_val=1)
-        return self._fitted(
-            fit_mixture(
-                encoding,
-                latent,
-                weights,
-                training.entities,
-                size,
-                self.max_components,
-                training.rng,
-                self.verbose,
-            )
-        )
+        return self._fitted(fit_mixture(encoding, latent, training, size, is_fixed, self.verbose))
 
 
 class GaussianSampler(_ExactConditionals):
@@ -118,6 +104,17 @@ class GaussianSampler(_ExactConditionals):
     ----------
     mixture_ : dict of arrays
         The mean and covariance, as a mixture of one, on the scale of the learned maps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], size=2000)
+    >>> sampler = GaussianSampler(random_state=0).fit(X)
+    >>> noise = rng.random((1, 2000, sampler.n_noise_))
+    >>> drawn = sampler.sample([[1.0, np.nan]], [[True, False]], noise)
+    >>> print(drawn[0, :, 1].mean().round(1))
+    0.8
     """
 
     _all_scores = True
@@ -125,9 +122,5 @@ class GaussianSampler(_ExactConditionals):
     def __init__(self, *, random_state: Any = None):
         self.random_state = random_state
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
-        return self._fitted(
-            fit_mixture(encoding, latent, weights, training.entities, 1, 1, training.rng, 0)
-        )
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
+        return self._fitted(fit_mixture(encoding, latent, training, 1, is_fixed=True, verbose=0))

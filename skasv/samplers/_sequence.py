@@ -7,20 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from .._nn._dense import dense, dense_weights
+from .._utils._batches import batches
 from ._base import Training
 from ._encoding import _warps
 from ._encoding._latent import NEVER, Encoding, Latent
-from ._neural import _series
-from ._neural._network import (
-    MEANS,
-    N_BUMPS,
-    SCORE_WIDTH,
-    Arrays,
-    NeuralSampler,
-    draw_score,
-    score_loss,
-    spread_bumps,
-)
+from ._neural import _network, _series
+from ._neural._network import MEANS, N_BUMPS, SCORE_WIDTH, Arrays, NeuralSampler, draw_score
 from ._tags import SamplerTags
 
 BATCH_SIZE = 64  # series; each holds many targets, so fewer serve than for a table
@@ -52,6 +44,19 @@ class SequenceSampler(NeuralSampler):
     Attributes
     ----------
     network_ : dict of arrays
+        The weights of the LSTM and of the layers that read it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=1000)
+    >>> X = np.c_[x, 2 * x + rng.normal(0, 0.5, size=1000)]
+    >>> sampler = SequenceSampler(max_steps=90, random_state=0).fit(X)
+    >>> noise = rng.random((1, 500, sampler.n_noise_))
+    >>> drawn = sampler.sample([[1.0, np.nan]], [[True, False]], noise)
+    >>> print(drawn[0, :, 1].mean().round())
+    2.0
     """
 
     _all_scores = True
@@ -78,13 +83,14 @@ class SequenceSampler(NeuralSampler):
     def __sampler_tags__(self) -> SamplerTags:
         return replace(super().__sampler_tags__(), prefixes_only=True)
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
-        rng, size, present = training.rng, self.hidden_size, latent.score_steps != NEVER
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
+        rng = training.rng
+        size = self.hidden_size
+        present = latent.score_steps != NEVER
         channels = _series.find_channels(encoding, training.before)
         _series.share_scales(encoding, latent, channels)
-        n_channels, n_inputs = channels.max() + 1, _series.N_DESCRIBED + PLACE_SIZE
+        n_channels = channels.max() + 1
+        n_inputs = _series.N_DESCRIBED + PLACE_SIZE
         slowness = np.linspace(0, MAX_FORGET_BIAS, size)
         initial = dense_weights("head", [size + n_inputs, size, SCORE_WIDTH], rng) | {
             "place": rng.normal(0, float(n_channels > 1), (n_channels, PLACE_SIZE))[channels],
@@ -95,7 +101,7 @@ class SequenceSampler(NeuralSampler):
             "bias_ih_l0": np.r_[-slowness, slowness, np.zeros(2 * size)],
             "bias_hh_l0": np.zeros(4 * size),
         }
-        spread_bumps(initial["head_b1"])
+        _network.spread_bumps(initial["head_b1"])
         counts = _series.n_earlier(channels)
         # With a bump for each level, narrow targets keep draws from spilling into the next level.
         has_few_levels = [len(warp["values"]) <= N_BUMPS for warp in encoding["warps"]]
@@ -115,7 +121,7 @@ class SequenceSampler(NeuralSampler):
             }
 
         return {
-            "network_": self._train(initial, _loss, make_batch, weights, rng, BATCH_SIZE),
+            "network_": self._train(initial, _loss, make_batch, training, BATCH_SIZE),
             "channels_": channels,
             "n_noise_": 2 * len(channels),
         }
@@ -135,7 +141,8 @@ class SequenceSampler(NeuralSampler):
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        (n_rows, length), n_draws = latent.scores.shape, noise.shape[1]
+        n_rows, length = latent.scores.shape
+        n_draws = noise.shape[1]
         present = latent.score_steps != NEVER
         known = latent.score_steps[:, None] <= np.arange(n_steps)[:, None]
         n_known = (known * np.arange(1, length + 1)).max(axis=2)
@@ -143,7 +150,8 @@ class SequenceSampler(NeuralSampler):
         scores[:] = latent.scores.T[:, :, None, None]
 
         # One pass over the real rows gives the state after every prefix.
-        row, start = np.repeat(np.arange(n_rows), n_steps * n_draws), np.repeat(n_known, n_draws)
+        row = np.repeat(np.arange(n_rows), n_steps * n_draws)
+        start = np.repeat(n_known, n_draws)
         real = _Reader(self.network_, self.channels_, n_rows)
         drawn = _Reader(self.network_, self.channels_, len(row))
         for t in range(min(n_known.max() + 1, length)):
@@ -151,36 +159,36 @@ class SequenceSampler(NeuralSampler):
                 real.read(t - 1, latent.scores[:, t - 1], present[:, t - 1])
             drawn.state[:, start == t] = real.state[:, row[start == t]]
 
-        flat, by_start = scores.reshape(length, -1), np.argsort(start, kind="stable")
-        for first in range(0, len(row), DRAWS_AT_ONCE):
-            own = by_start[first : first + DRAWS_AT_ONCE]
-            reader = drawn.on(drawn.state.take(own, axis=1))
-            self._continue(flat, own, start[own], reader, noise[row[own], own % n_draws].T)
+        by_start = np.argsort(start, kind="stable")
+        for batch in batches(len(row), DRAWS_AT_ONCE):
+            series = by_start[batch]
+            reader = drawn.on(drawn.state.take(series, axis=1))
+            its_noise = noise[row[series], series % n_draws].T
+            self._continue(scores.reshape(length, -1), series, start[series], reader, its_noise)
         return scores, np.empty((0, *scores.shape[1:]), dtype=np.intp)
 
     def _continue(
         self,
         scores: np.ndarray,
-        own: np.ndarray,
+        series: np.ndarray,
         start: np.ndarray,
         reader: "_Reader",
         noise: np.ndarray,
     ) -> None:
-        """Draw the series numbered ``own``, each from its ``start``; the starts are sorted."""
-        length, warps = len(scores), self.encoding_["warps"]
+        """Draw these ``series`` of the scores, each from its ``start``; the starts are sorted."""
+        length = len(scores)
+        warps = self.encoding_["warps"]
         # The score after a column's category counts only if that category is the plain one.
-        gated = {
-            c["score"]: c
-            for c in self.encoding_["columns"]
-            if "score" in c and "category_score" in c
-        }
+        columns = self.encoding_["columns"]
+        gated = {c["score"]: c for c in columns if "score" in c and "category_score" in c}
         for t in range(start[0], length):
             n = np.searchsorted(start, t, side="right")
             begun = reader.on(reader.state[:, :n])
             z = draw_score(begun.predict(t), noise[length + t, :n], noise[t, :n])
-            scores[t, own[:n]], present = z, np.ones(n)
+            scores[t, series[:n]] = z
+            present = np.ones(n)
             if t in gated:
-                rank = _warps.from_scores(warps[t - 1], scores[t - 1, own[:n]])
+                rank = _warps.from_scores(warps[t - 1], scores[t - 1, series[:n]])
                 present = gated[t]["ranked"][rank] == len(gated[t]["special"])
             if t + 1 < length:
                 begun.read(t, _warps.settle(warps[t], z) * present, present)
@@ -193,7 +201,9 @@ class _Reader:
     """
 
     def __init__(self, network: Arrays, channels: np.ndarray, n_series: int):
-        self.network, self.channels, self.counts = network, channels, _series.n_earlier(channels)
+        self.network = network
+        self.channels = channels
+        self.counts = _series.n_earlier(channels)
         self.size = size = network["weight_hh_l0"].shape[1]
         self.n_seen = size + _series.N_DESCRIBED + PLACE_SIZE
         halves = np.repeat([0.5, 0.5, 1.0, 0.5], size)[:, None]  # sigmoid(x) = (1 + tanh(x/2)) / 2
@@ -204,9 +214,9 @@ class _Reader:
         self._advance(0, *np.zeros((2, n_series)))
 
     def on(self, state: np.ndarray) -> Self:
-        part = copy.copy(self)
-        part.state = state
-        return part
+        reader = copy.copy(self)
+        reader.state = state
+        return reader
 
     def predict(self, t: int) -> np.ndarray:
         """Return the outputs for score ``t``, of shape (SCORE_WIDTH, n_series)."""
@@ -228,9 +238,11 @@ class _Reader:
     def _advance(self, t: int, previous: np.ndarray, present: np.ndarray) -> None:
         """Take one step, by the equations and in the gate order of ``torch.nn.LSTM``."""
         size = self.size
-        cell, seen = self.state[:size], self.state[size : size + self.n_seen]
+        cell = self.state[:size]
+        seen = self.state[size : size + self.n_seen]
         described = _series.describe(previous, present, self._kept(t), self.counts[t])
-        seen[size:-PLACE_SIZE], seen[-PLACE_SIZE:] = described.T, self.network["place"][t, :, None]
+        seen[size:-PLACE_SIZE] = described.T
+        seen[-PLACE_SIZE:] = self.network["place"][t, :, None]
         gates = self.weights @ seen
         gates += self.bias
         enter, forget, update, leave = np.tanh(gates, out=gates).reshape(4, size, -1)
@@ -242,10 +254,11 @@ def _loss(weights: Any, batch: Any) -> Any:
     import torch
 
     place = weights["place"].expand(len(batch["scores"]), -1, -1)
-    inputs, size = torch.cat([batch["described"], place], 2), weights["weight_hh_l0"].shape[1]
+    inputs = torch.cat([batch["described"], place], 2)
+    size = weights["weight_hh_l0"].shape[1]
     lstm = torch.nn.LSTM(inputs.shape[2], size, batch_first=True, device="meta")
-    own = {name: weights[name] for name, _ in lstm.named_parameters()}
-    states = torch.func.functional_call(lstm, own, inputs)[0]
+    of_lstm = {name: weights[name] for name, _ in lstm.named_parameters()}
+    states = torch.func.functional_call(lstm, of_lstm, inputs)[0]
     outputs = dense(weights, "head", torch.cat([states, inputs], 2))
     linear = (batch["lags"] * weights["lags"][:, None, batch["channels"]]).sum(0)
-    return (score_loss(outputs, batch["scores"] - linear) * batch["present"]).mean()
+    return (_network.score_loss(outputs, batch["scores"] - linear) * batch["present"]).mean()

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._nn._dense import LAST_LAYER_SCALE, dense, dense_weights
-from ._base import Training, draw_from_logits
+from ._base import Training
 from ._encoding import _warps
-from ._encoding._latent import NEVER, Encoding, Latent
-from ._neural._network import LOG_SPREAD_RANGE, Arrays, NeuralSampler, input_columns, network_inputs
+from ._encoding._latent import Encoding, Latent
+from ._neural import _network
+from ._neural._network import LOG_SPREAD_RANGE, Arrays, NeuralSampler, network_inputs
 
 BATCH_SIZE = 256  # in a smaller batch, torch's overhead costs more than the arithmetic
 START_LOG_SPREAD = -2.0  # a spread of 0.14, so that at first the code is more signal than noise
@@ -43,6 +44,18 @@ class VAESampler(NeuralSampler):
     ----------
     network_ : dict of arrays
         The weights of the masked encoder and the decoder.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=1000)
+    >>> X = np.c_[x, 2 * x + rng.normal(0, 0.5, size=1000)]
+    >>> sampler = VAESampler(max_steps=150, random_state=0).fit(X)
+    >>> noise = rng.random((1, 500, sampler.n_noise_))
+    >>> drawn = sampler.sample([[1.0, np.nan]], [[True, False]], noise)
+    >>> print(drawn[0, :, 1].mean().round())
+    2.0
     """
 
     network_: Arrays
@@ -66,21 +79,21 @@ class VAESampler(NeuralSampler):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
-        rng, sizes, source = training.rng, encoding["sizes"], input_columns(encoding)
-        n_scores, present = latent.scores.shape[1], latent.score_steps != NEVER
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
+        rng = training.rng
+        sizes = encoding["sizes"]
+        source = _network.input_columns(encoding)
+        n_scores = latent.scores.shape[1]
         n_latent = min(self.latent_size, n_scores + len(sizes))
 
         def make_batch(rows: np.ndarray) -> Arrays:
             # Every size of coalition is equally likely, as in Eq. 1.
             known = rng.random((len(rows), encoding["n_columns"])) < rng.random((len(rows), 1))
-            rest = present[rows], latent.categories[rows], latent.category_steps[rows] != NEVER
-            spread = _warps.spread_ties(encoding["warps"], latent.scores[rows], rng)
+            batch = latent.take(rows)
+            untied = batch._replace(scores=_warps.spread_ties(encoding["warps"], batch.scores, rng))
             return {
-                "whole": network_inputs(sizes, spread, *rest),
-                "masked": network_inputs(sizes, latent.scores[rows], *rest) * known[:, source],
+                "whole": network_inputs(sizes, untied, 0),
+                "masked": network_inputs(sizes, batch, 0) * known[:, source],
                 "hidden": ~known[:, source],
                 "noise": rng.normal(size=(len(rows), n_latent)),
             }
@@ -96,9 +109,7 @@ class VAESampler(NeuralSampler):
         initial["encoder_b2"][:, n_latent:] = START_LOG_SPREAD
         initial["decoder_b2"][:, n_scores : 2 * n_scores] = START_LOG_SPREAD
         loss = partial(_loss, n_scores=n_scores, sizes=sizes)
-        trained = self._train(
-            initial, loss, make_batch, weights, rng, BATCH_SIZE, weight_decay=WEIGHT_DECAY
-        )
+        trained = self._train(initial, loss, make_batch, training, BATCH_SIZE, WEIGHT_DECAY)
         return {
             "network_": {name: a for name, a in trained.items() if not name.startswith("encoder")},
             "n_noise_": 1 + n_latent + n_scores + len(sizes),
@@ -107,39 +118,27 @@ class VAESampler(NeuralSampler):
     def _draw(
         self, latent: Latent, n_steps: int, noise: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        sizes, n_scores = self.encoding_["sizes"], latent.scores.shape[1]
+        sizes = self.encoding_["sizes"]
+        n_rows, n_scores = latent.scores.shape
+        n_draws = noise.shape[1]
         n_latent = noise.shape[2] - 1 - n_scores - len(sizes)
-        code_noise, score_noise, category_noise = np.split(
-            noise[..., 1:], [n_latent, n_latent + n_scores], axis=2
-        )
-        code_noise, score_noise = ndtri(code_noise), ndtri(score_noise)
-        shape = (len(noise), n_steps, noise.shape[1])
-        scores, categories = (
-            np.empty((n_scores, *shape)),
-            np.empty((len(sizes), *shape), dtype=np.intp),
-        )
+        normals = ndtri(noise[..., 1 : 1 + n_latent + n_scores])
+        score_noise = np.moveaxis(normals[..., n_latent:], 2, 0)
+        scores = np.empty((n_scores, n_rows, n_steps, n_draws))
+        categories = np.empty((len(sizes), n_rows, n_steps, n_draws), dtype=np.intp)
         for step in range(n_steps):
-            masked = network_inputs(
-                sizes,
-                latent.scores,
-                latent.score_steps <= step,
-                latent.categories,
-                latent.category_steps <= step,
-            )
-            peaks = dense(self.network_, "masked", masked).reshape(len(masked), N_PEAKS, -1)
-            peak = draw_from_logits(peaks[..., 0].T[..., None], noise[..., 0])
-            mean, log_spread = np.split(peaks[np.arange(len(masked))[:, None], peak, 1:], 2, axis=2)
-            code = mean + np.exp(log_spread.clip(*LOG_SPREAD_RANGE)) * code_noise
-            given = np.hstack([code.reshape(-1, n_latent), np.repeat(masked, shape[2], axis=0)])
-            outputs = dense(self.network_, "decoder", given).T.reshape(-1, shape[0], shape[2])
-            mean, log_spread, *logits = np.split(outputs, np.cumsum([n_scores, n_scores, *sizes]))[
-                :-1
-            ]
-            scores[:, :, step] = mean + np.exp(log_spread.clip(*LOG_SPREAD_RANGE)) * np.moveaxis(
-                score_noise, 2, 0
-            )
-            for k, own in enumerate(logits):
-                categories[k, :, step] = draw_from_logits(own, category_noise[..., k])
+            masked = network_inputs(sizes, latent, step)
+            peaks = dense(self.network_, "masked", masked).reshape(n_rows, N_PEAKS, -1)
+            peak = _network.draw_from_logits(peaks[..., 0].T[..., None], noise[..., 0])
+            mean, log_spread = np.split(peaks[np.arange(n_rows)[:, None], peak, 1:], 2, axis=2)
+            code = mean + np.exp(log_spread.clip(*LOG_SPREAD_RANGE)) * normals[..., :n_latent]
+            given = np.hstack([code.reshape(-1, n_latent), np.repeat(masked, n_draws, axis=0)])
+            outputs = dense(self.network_, "decoder", given).T.reshape(-1, n_rows, n_draws)
+            mean, log_spread, *logits, _ = np.split(outputs, np.cumsum([n_scores] * 2 + sizes))
+            scores[:, :, step] = mean + np.exp(log_spread.clip(*LOG_SPREAD_RANGE)) * score_noise
+            for k, of_levels in enumerate(logits):
+                uniform = noise[..., k - len(sizes)]
+                categories[k, :, step] = _network.draw_from_logits(of_levels, uniform)
         return scores, categories
 
 
@@ -156,22 +155,21 @@ def _loss(weights: Any, batch: Any, n_scores: int, sizes: list[int]) -> Any:
     """
     import torch
 
-    whole, masked = batch["whole"], batch["masked"]
+    whole = batch["whole"]
+    masked = batch["masked"]
     mean, log_spread = dense(weights, "encoder", torch.cat([whole, masked], 1)).chunk(2, 1)
     log_spread = log_spread.clamp(*LOG_SPREAD_RANGE)
     code = mean + log_spread.exp() * batch["noise"]
     peaks = dense(weights, "masked", masked).reshape(len(code), N_PEAKS, -1)
-    log_prior = peaks[..., 0].log_softmax(1) + _log_normal(
-        code[:, None], *peaks[..., 1:].chunk(2, 2)
-    ).sum(2)
+    by_peak = _log_normal(code[:, None], *peaks[..., 1:].chunk(2, 2)).sum(2)
+    log_prior = peaks[..., 0].log_softmax(1) + by_peak
     divergence = _log_normal(code, mean, log_spread).sum() - log_prior.logsumexp(1).sum()
 
     widths = [n_scores, n_scores, *sizes]
-    mean, log_spread, *logits = dense(weights, "decoder", torch.cat([code, masked], 1)).split(
-        widths, 1
-    )
+    decoded = dense(weights, "decoder", torch.cat([code, masked], 1))
+    mean, log_spread, *logits = decoded.split(widths, 1)
     scores, scored, *levels = (whole * batch["hidden"]).split(widths, 1)
     likelihood = (_log_normal(scores, mean, log_spread) * scored).sum()
-    for own, one_hot in zip(logits, levels, strict=True):
-        likelihood = likelihood + (own.log_softmax(1) * one_hot).sum()
+    for of_levels, one_hot in zip(logits, levels, strict=True):
+        likelihood = likelihood + (of_levels.log_softmax(1) * one_hot).sum()
     return (divergence - likelihood) / len(code)

@@ -18,8 +18,7 @@ from skasv.samplers._mixtures import _search
 FLEXIBLE = [
     MixtureSampler(random_state=0),
     AutoregressiveSampler(max_steps=600, random_state=0),
-    # About one seed in four leaves the VAE short of a second mode after so few steps.
-    VAESampler(max_steps=900, hidden_size=48, random_state=2),
+    VAESampler(max_steps=900, hidden_size=48, random_state=0),
 ]
 
 
@@ -68,10 +67,23 @@ def test_effects_given_a_cause(flexible):
         assert drawn[:, 0].mean() == pytest.approx(1 / (1 + np.exp(-x)), abs=0.08)
 
 
-def test_a_cause_given_its_effect_has_two_modes(flexible):
-    x = draws(flexible, [0, 0, 2.25, 0], [0, 0, 1, 0])[:, 1]
+def assert_has_two_modes(sampler):
+    x = draws(sampler, [0, 0, 2.25, 0], [0, 0, 1, 0])[:, 1]
     assert np.abs(x).mean() == pytest.approx(1.5, abs=0.15)
     assert (x > 0).mean() == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_cause_given_its_effect_has_two_modes(flexible):
+    if isinstance(flexible, VAESampler):
+        pytest.skip("It takes the VAE twice these steps to find both, so a study checks that.")
+    assert_has_two_modes(flexible)
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("seed", range(4))
+def test_a_longer_trained_vae_finds_both_modes(mixed, seed):
+    sampler = VAESampler(max_steps=1800, hidden_size=48, random_state=seed)
+    assert_has_two_modes(sampler.fit(mixed, n_levels=[2, 0, 0, 0]))
 
 
 def test_hidden_cells_are_never_read(flexible):
@@ -98,6 +110,7 @@ def test_a_path_is_its_coalitions_one_by_one(flexible, mixed, steps):
             assert_allclose(path[0, step][:, hidden], alone[0][:, hidden], atol=1e-9)
 
 
+@pytest.mark.study
 def test_networks_for_an_ordering_still_serve_other_coalitions(mixed):
     before = np.triu(np.ones((4, 4), dtype=bool), 1)
     sampler = AutoregressiveSampler(max_steps=1200, random_state=0)
@@ -122,6 +135,13 @@ def test_two_categories_keep_their_link(sampler):
     X = np.c_[first, first ^ (rng.random(3000) < 0.2)]
     fitted = sampler(random_state=0).fit(X, n_levels=np.array([2, 2]))
     assert draws(fitted, [1, 0], [1, 0])[:, 1].mean() == pytest.approx(0.8, abs=0.07)
+
+
+def test_the_mixture_keeps_the_link_of_two_flags_on_any_seed():
+    X = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [400, 100, 200, 300], axis=0)
+    for seed in range(8):
+        fitted = MixtureSampler(random_state=seed).fit(X)
+        assert draws(fitted, [1, 0], [1, 0])[:, 1].mean() == pytest.approx(0.6, abs=0.05)
 
 
 def test_weights_count_as_copies():
@@ -163,9 +183,9 @@ def test_training_leaves_torch_as_it_was(mixed):
 @pytest.mark.parametrize(
     ("kind", "suitable", "bound"),
     [
-        ("gaussian", ["gaussian", "mixture"], 0.08),
+        pytest.param("gaussian", ["gaussian", "mixture"], 0.08, marks=pytest.mark.study),
         ("clusters", ["mixture"], 0.12),
-        ("graph", ["graph"], 0.15),
+        pytest.param("graph", ["graph"], 0.15, marks=pytest.mark.study),
     ],
 )
 def test_auto_finds_the_sampler_that_suits_the_data(kind, suitable, bound):

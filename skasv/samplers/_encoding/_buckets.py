@@ -10,11 +10,25 @@ MAX_BUCKETS = 64  # each costs a parameter in every component; the rules keep ne
 MIN_ROWS_TO_PLACE = 4  # a rarer level, such as an identifier, tells nothing that generalises
 
 
+def level_mass(levels: np.ndarray, weights: np.ndarray, n_levels: int) -> np.ndarray:
+    """Return the weight of each level. Where many were seen only once, those are rounded.
+
+    Exact weights would tell which name goes with which address, and so keep whole rows. Rounding
+    to a fourth root of two changes none by more than 9%.
+    """
+    mass = np.bincount(levels, weights, n_levels)
+    is_single = (np.bincount(levels, minlength=n_levels) == 1) & (mass > 0)
+    if is_single.sum() > MAX_BUCKETS:
+        usual = np.median(mass[is_single])
+        mass[is_single] = usual * 2 ** (np.rint(4 * np.log2(mass[is_single] / usual)) / 4)
+    return mass
+
+
 def learn_buckets(
     levels: np.ndarray, n_levels: int, weights: np.ndarray, profile: np.ndarray
 ) -> dict[str, Any]:
     """Assign levels to buckets. Rare levels go with those whose rows have a similar ``profile``."""
-    mass = np.bincount(levels, weights, n_levels)
+    mass = level_mass(levels, weights, n_levels)
     counts = np.bincount(levels, minlength=n_levels)
     seen = np.flatnonzero(counts)
     seen = seen[np.argsort(-mass[seen], kind="stable")]

@@ -3,6 +3,22 @@
 A categorical column becomes one category. A numeric column becomes a score, and also a category
 if it has special values (missing, infinite, or a spike such as "mostly zero"): the category says
 which special value a cell holds, or that it holds none, and only then does the score count.
+
+An *encoding* is a dict that says how this is done for one table:
+
+``blocks``, ``twins``
+    The redundant columns, which are modelled once (see ``_redundancy``).
+``columns``
+    A dict for each other column. It has the column's ``position``, and its ``buckets`` of levels
+    or its ``special`` values. It numbers the column's ``score`` and its ``category``, or else the
+    ``category_score`` that stands for the categories as they are ``ranked``. A column whose levels
+    share buckets also numbers the ``noise`` that picks among them, of ``n_shared`` in all.
+``warps``, ``score_columns``
+    For each score, the map from values to it, and its column.
+``sizes``, ``category_columns``
+    For each category, its number of levels, and its column.
+``depths``
+    For each of the ``n_columns``, how many others precede it in the ordering.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +32,7 @@ from . import _buckets, _redundancy, _warps
 
 NEVER = np.iinfo(np.int16).max  # the step at which a cell that stays hidden becomes known
 MAX_ROWS = 100_000  # more rows than this cost time and no longer improve a sampler
+MAX_PROFILE = 256  # numbers that describe a row, which bounds the time on a wide table
 MAX_VALUES_AS_CATEGORY = 5  # so few values are described better by a table than by a bell curve
 Encoding = dict[str, Any]
 
@@ -28,26 +45,32 @@ class Latent(NamedTuple):
     categories: np.ndarray
     category_steps: np.ndarray
 
+    def take(self, rows: np.ndarray) -> "Latent":
+        return Latent(*(array[rows] for array in self))
+
 
 def _profile(X: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
     """Summarise rows by ranks and common levels, to tell which levels resemble each other."""
     parts = [np.zeros(len(X))]
-    for x, n in zip(X.T[:100], n_levels, strict=False):
+    for x, n in zip(X.T, n_levels, strict=True):
         if n:
             parts += [x == level for level in range(min(n, 8))]
         else:
-            parts.append(np.searchsorted(np.sort(x), x) * (3.5 / len(x)))
+            parts.append(np.searchsorted(np.sort(x), x) * (3.5 / len(x)))  # of unit variance
     profile = np.column_stack(parts)
+    if profile.shape[1] > MAX_PROFILE:  # a random projection keeps the distances between rows
+        profile = profile @ np.random.default_rng(0).normal(size=(profile.shape[1], MAX_PROFILE))
     return profile - profile.mean(axis=0)
 
 
-def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Latent, np.ndarray]:
-    """Return the encoding, and the encoded training rows with their weights.
+def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Latent]:
+    """Return the encoding, and the encoded training rows.
 
     With ``all_scores`` the categories are put in order and become scores too.
     """
-    original, weights = training.X, training.weights
-    X, n_levels = original.copy(), training.n_levels.copy()
+    weights = training.weights
+    X = training.X.copy()
+    n_levels = training.n_levels.copy()
     steps = np.zeros(X.shape, dtype=np.int16)
 
     blocks = _redundancy.learn_blocks(X, training.groups)
@@ -63,7 +86,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
     encoding: Encoding = {"blocks": blocks, "twins": twins, "n_columns": X.shape[1]}
     for name in ("columns", "warps", "score_columns", "sizes", "category_columns"):
         encoding[name] = []
-    encoding["n_shared"], encoding["depths"] = 0, training.before.sum(axis=0)
+    encoding |= {"n_shared": 0, "depths": training.before.sum(axis=0)}
     for k in kept:
         column: dict[str, Any] = {"position": k}
         encoding["columns"].append(column)
@@ -73,7 +96,8 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
             if _buckets.is_shared(column["buckets"]):
                 column["noise"] = encoding["n_shared"]
                 encoding["n_shared"] += 1
-            size, has_score = column["buckets"]["n_buckets"], False
+            size = column["buckets"]["n_buckets"]
+            has_score = False
         else:
             most_as_category = 0 if all_scores else MAX_VALUES_AS_CATEGORY
             column["special"], has_score = special_values(X[:, k], most_as_category)
@@ -83,8 +107,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
         if size > 1 and all_scores:
             mass = np.bincount(category, weights, size)
             sums = np.array([weights[category == c] @ profile[category == c] for c in range(size)])
-            means, root = sums / mass[:, None], np.sqrt(mass)
-            place = _buckets.main_axis(means * root[:, None]) / root
+            place = _buckets.main_axis(sums / np.sqrt(mass)[:, None]) / np.sqrt(mass)
             column["ranked"] = np.argsort(place, kind="stable")
             warp = _warps.discrete_warp(np.arange(size), mass[column["ranked"]])
             column["category_score"] = _add_score(encoding, warp, k)
@@ -96,7 +119,7 @@ def learn_encoding(training: Training, all_scores: bool) -> tuple[Encoding, Late
             plain = category == size - 1
             warp = _warps.learn_warp(X[plain, k], weights[plain])
             column["score"] = _add_score(encoding, warp, k)
-    return encoding, encode(encoding, original, steps)[0], weights
+    return encoding, encode(encoding, training.X, steps)[0]
 
 
 def _add_score(encoding: Encoding, warp: _warps.Warp, position: int) -> int:
@@ -128,11 +151,13 @@ def encode(
 
     A cell that training showed nothing like says nothing about the others, so it stays hidden.
     """
-    X, steps = X.copy(), steps.astype(np.int16)
+    X = X.copy()
+    steps = steps.astype(np.int16)
     _redundancy.merge_blocks(encoding["blocks"], X, steps)
     _redundancy.merge_twins(encoding["twins"], X, steps)
     warps = encoding["warps"]
-    score_shape, category_shape = (len(X), len(warps)), (len(X), len(encoding["sizes"]))
+    score_shape = len(X), len(warps)
+    category_shape = len(X), len(encoding["sizes"])
     latent = Latent(
         scores=np.zeros(score_shape),
         score_steps=np.empty(score_shape, np.int16),
@@ -140,11 +165,13 @@ def encode(
         category_steps=np.empty(category_shape, np.int16),
     )
     for column in encoding["columns"]:
-        x, step = X[:, column["position"]], steps[:, column["position"]]
+        x = X[:, column["position"]]
+        step = steps[:, column["position"]]
         category = _category(column, x)
         category_step = np.where(category < 0, NEVER, step)
         if (k := column.get("category")) is not None:
-            latent.categories[:, k], latent.category_steps[:, k] = category.clip(0), category_step
+            latent.categories[:, k] = category.clip(0)
+            latent.category_steps[:, k] = category_step
         if (k := column.get("category_score")) is not None:
             latent.scores[:, k] = warps[k]["scores"][np.argsort(column["ranked"])[category]]
             latent.score_steps[:, k] = category_step
@@ -186,9 +213,7 @@ class LatentSampler(LearnedSampler):
     _all_scores = False
     encoding_: Encoding
 
-    def _learn(
-        self, encoding: Encoding, latent: Latent, weights: np.ndarray, training: Training
-    ) -> dict[str, Any]:
+    def _learn(self, encoding: Encoding, latent: Latent, training: Training) -> dict[str, Any]:
         """Return the fitted attributes, with the ``n_noise_`` that ``_draw`` needs."""
         raise NotImplementedError
 
@@ -200,9 +225,9 @@ class LatentSampler(LearnedSampler):
 
     def _fit_columns(self, training: Training) -> dict[str, Any]:
         training = training.at_most(MAX_ROWS)
-        encoding, latent, weights = learn_encoding(training, self._all_scores)
+        encoding, latent = learn_encoding(training, self._all_scores)
         varies = encoding["warps"] or encoding["sizes"]
-        fitted = self._learn(encoding, latent, weights, training) if varies else {"n_noise_": 1}
+        fitted = self._learn(encoding, latent, training) if varies else {"n_noise_": 1}
         n_noise = fitted["n_noise_"] + encoding["n_shared"]
         return fitted | {"encoding_": encoding, "n_noise_": n_noise}
 

@@ -1,6 +1,6 @@
 """Monotone maps between a column's values and roughly normal scores.
 
-A warp is piecewise linear from ``values`` to ``scores``. A column with few distinct values also
+A *warp* is piecewise linear from ``values`` to ``scores``. A column with few distinct values also
 has ``edges``: each value owns the interval of scores between two of them. Drawn values stay in
 the training range, and among the training values (``support``) if those are whole or repeated,
 or lie in separate clumps.
@@ -47,8 +47,8 @@ def learn_warp(x: np.ndarray, weights: np.ndarray) -> Warp:
     has_void = np.diff(distinct).max() > 2 * reach(distinct)  # nothing may be drawn inside it
     if (distinct % 1 == 0).all() or len(distinct) <= len(x) / 2 or has_void:
         warp["support"] = distinct
-    one_group, no_predictor = np.zeros(len(x), int), np.zeros(len(x))
-    warp["scores"] = best_scores(warp, to_scores(warp, x), weights, one_group, no_predictor)
+    zeros = np.zeros(len(x))  # one group and no predictor, until a mixture knows better
+    warp["scores"] = best_scores(warp, to_scores(warp, x), weights, zeros, zeros)
     return warp
 
 
@@ -61,7 +61,8 @@ def _apart(x: np.ndarray, gap: float) -> np.ndarray:
 @np.errstate(all="ignore")  # a shape that overflows is dropped
 def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     """Return candidate scores at the knots, and the log-likelihood that each must gain."""
-    values, normal = warp["values"], warp["normal_scores"]
+    values = warp["values"]
+    normal = warp["normal_scores"]
     low, middle, high = np.interp([-0.7, 0.0, 0.7], normal, values)
     x = (values - middle) / max(high - low, 1e-12 * (values[-1] - values[0]))
     shapes = [x]
@@ -71,6 +72,7 @@ def _shapes(warp: Warp) -> tuple[np.ndarray, np.ndarray]:
     for bend in (0.01, 0.1, 0.3, 1.0, 3.0, 10.0):
         shapes += [np.log(x - x[0] + bend), -np.log(x[-1] - x + bend)]
     shapes += [np.arcsinh(x / width) for width in (0.1, 0.3, 1.0, 2.0)]
+    # In nats: a straight line is free, a named curve is cheap, and normal scores can fit noise.
     costs = np.r_[0.0, np.full(len(shapes) - 1, 4.0), 16.0]
     candidates = np.array([*shapes, normal])
     least_rise = 1e-14 * np.ptp(candidates, axis=1, keepdims=True)  # any less is lost in scaling
@@ -86,7 +88,8 @@ def best_scores(
     ``z`` holds the present scores. Each group has its own line and its own normal noise.
     """
     candidates, costs = _shapes(warp)
-    segment, group = _segment(warp, z), np.unique(group, return_inverse=True)[1]
+    segment = _segment(warp, z)
+    group = np.unique(group, return_inverse=True)[1]
     along = (z - warp["scores"][segment]) / np.diff(warp["scores"])[segment]
     # Every shape is straight within a segment, so sums over segments serve them all.
     shape = group.max() + 1, candidates.shape[1] - 1
@@ -95,8 +98,9 @@ def best_scores(
     def sums(cells: np.ndarray) -> np.ndarray:
         return np.bincount(cell, cells, shape[0] * shape[1]).reshape(shape)
 
-    mass, first, second = sums(weights), sums(weights * along), sums(weights * along**2)
-    overall, of_group = mass.sum(axis=0), mass.sum(axis=1)
+    mass, first, second = (sums(weights * along**power) for power in range(3))
+    overall = mass.sum(axis=0)
+    of_group = mass.sum(axis=1)
     rises = np.diff(candidates)
     centre = (candidates[:, :-1] @ overall + rises @ first.sum(axis=0)) / overall.sum()
     starts = candidates[:, :-1] - centre[:, None]
@@ -125,7 +129,8 @@ def log_slope(warp: Warp, z: np.ndarray) -> np.ndarray:
 @np.errstate(over="ignore")
 def to_scores(warp: Warp, x: np.ndarray) -> np.ndarray:
     """Map finite values; past the training range, continue for at most three units."""
-    values, scores = warp["values"], warp["scores"]
+    values = warp["values"]
+    scores = warp["scores"]
     inside = x.clip(values[0], values[-1])
     beyond = (x - inside) / (values[-1] - values[0]) * (scores[-1] - scores[0])
     return np.interp(inside, values, scores).clip(scores[0], scores[-1]) + beyond.clip(-3, 3)
@@ -152,7 +157,8 @@ def settle(warp: Warp, z: np.ndarray) -> np.ndarray:
 
 def interval(warp: Warp, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the range of scores that a discrete value stands for."""
-    bounds, position = np.r_[-np.inf, warp["edges"], np.inf], np.searchsorted(warp["edges"], z)
+    bounds = np.r_[-np.inf, warp["edges"], np.inf]
+    position = np.searchsorted(warp["edges"], z)
     return bounds[position], bounds[position + 1]
 
 

@@ -1,4 +1,8 @@
-"""Expectation-maximisation for one mixture, and the splitting that grows it."""
+"""The steps of expectation-maximisation (EM) for a mixture, and the splitting that grows it.
+
+scikit-learn's ``GaussianMixture`` cannot serve, since the rows have weights, categories, and scores
+that are missing or known only to lie in an interval.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +21,7 @@ from ._conditioning import Mixture
 TABLE_PRIOR_ROWS = 0.5  # as in Jeffreys's prior: no level is impossible in any component
 CACHED_CELLS = 2**15  # which a processor keeps at hand
 JITTER = 1e-7  # keeps collinear columns factorable
+Intervals = dict[int, tuple[np.ndarray, np.ndarray]]  # for some scores, the bounds in each row
 
 
 @dataclass(frozen=True)
@@ -49,22 +54,38 @@ def one_hot(categories: np.ndarray, sizes: list[int]) -> sparse.csr_array | np.n
     n_rows, n_columns = categories.shape
     levels = categories + np.cumsum([0, *sizes], dtype=np.intp)[:-1]
     starts = np.arange(n_rows + 1) * n_columns
-    found = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), (n_rows, sum(sizes)))
-    return found.toarray() if n_rows * sum(sizes) <= CACHED_CELLS else found
+    ones = sparse.csr_array((np.ones(levels.size), levels.ravel(), starts), (n_rows, sum(sizes)))
+    return ones.toarray() if n_rows * sum(sizes) <= CACHED_CELLS else ones
+
+
+def choose_shrinkage(sample: Sample) -> float:
+    """Return the pseudo-count of rows with independent columns that best suits the correlations.
+
+    It is their sampling variance over their true spread (Schäfer and Strimmer, 2005).
+    """
+    covariance = maximise(sample, np.ones((1, len(sample.weights))), 0.0)["covariances"][0]
+    variances = np.diag(covariance)
+    squares = (covariance**2 / np.outer(variances, variances))[np.triu_indices(len(variances), 1)]
+    n_rows = sample.weights.sum()
+    if n_rows < 10:  # in so few rows, any two columns seem to agree
+        return len(variances) + 1.0
+    noise = ((1 - squares) ** 2).sum()
+    return float(np.clip(noise / max(squares.sum() - noise / n_rows, 1e-12), 0.01, 1e4))
 
 
 def maximise(sample: Sample, membership: np.ndarray, shrinkage: float) -> Mixture:
     """Fit components to soft memberships of shape (n_components, n_rows).
 
-    Each covariance leans on the pooled one, and that on its diagonal by ``shrinkage`` rows.
+    Each covariance is shrunk toward the pooled one, and that toward its diagonal with a
+    pseudo-count of ``shrinkage`` rows.
     """
     weighted = membership * sample.weights
     mass = weighted.sum(axis=1) + 1e-9
     size = len(sample.scores)
     means = weighted @ sample.scores.T / mass[:, None]
     scatter = -mass[:, None, None] * means[:, :, None] * means[:, None]
-    for part in sample.batches(len(mass)):
-        scatter[part] += (sample.scores * weighted[part, None]) @ sample.scores.T
+    for batch in sample.batches(len(mass)):
+        scatter[batch] += (sample.scores * weighted[batch, None]) @ sample.scores.T
     pooled = scatter.sum(axis=0)
     floor = (np.diag(pooled) + 0.01) / mass.sum()
     pooled = (pooled + shrinkage * np.diag(floor)) / (mass.sum() + shrinkage)
@@ -90,9 +111,9 @@ def expect(sample: Sample, mixture: Mixture) -> tuple[np.ndarray, float]:
     whiten = np.linalg.inv(factors)
     offsets = mixture["log_weights"] - np.log(np.diagonal(factors, axis1=1, axis2=2)).sum(axis=1)
     log_joint = np.empty((len(offsets), len(sample.weights)))
-    for part in sample.batches(len(offsets)):
-        terms = whiten[part] @ (sample.scores - mixture["means"][part, :, None])
-        log_joint[part] = offsets[part, None] - np.einsum("kdn,kdn->kn", terms, terms) / 2
+    for batch in sample.batches(len(offsets)):
+        terms = whiten[batch] @ (sample.scores - mixture["means"][batch, :, None])
+        log_joint[batch] = offsets[batch, None] - np.einsum("kdn,kdn->kn", terms, terms) / 2
     if sample.sizes:
         log_joint += (sample.one_hot @ np.log(np.hstack(mixture["tables"])).T).T
     top = log_joint.max(axis=0)
@@ -105,12 +126,8 @@ def expect(sample: Sample, mixture: Mixture) -> tuple[np.ndarray, float]:
 
 
 def draw_components(membership: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    cumulative = np.zeros(membership.shape[1])
-    uniform, component = rng.random(len(cumulative)), np.zeros(len(cumulative), dtype=np.intp)
-    for share in membership[:-1]:
-        cumulative += share
-        component += cumulative < uniform
-    return component
+    """Draw each row's component from its soft membership."""
+    return (membership[:-1].cumsum(axis=0) < rng.random(membership.shape[1])).sum(axis=0)
 
 
 def given_the_rest(
@@ -119,7 +136,7 @@ def given_the_rest(
     """Return the mean and spread of score ``k`` given each row's component and other scores."""
     line = precisions[:, k] / precisions[:, k, k, None]
     offset = (line * mixture["means"]).sum(axis=1)
-    residual = np.einsum("nd,dn->n", line[component], sample.scores) - offset[component]
+    residual = (line @ sample.scores)[component, np.arange(len(component))] - offset[component]
     return sample.scores[k] - residual, (precisions[:, k, k] ** -0.5)[component]
 
 
@@ -127,7 +144,7 @@ def redraw_unobserved(
     sample: Sample,
     mixture: Mixture,
     component: np.ndarray,
-    intervals: dict[int, tuple[np.ndarray, np.ndarray]],
+    intervals: Intervals,
     rng: np.random.Generator,
 ) -> None:
     """Redraw, in place, the scores known only to lie in an interval (stochastic EM).
@@ -145,40 +162,29 @@ def split(
     sample: Sample, membership: np.ndarray, n_new: int, shrinkage: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Add components, by trying to cut each one in two and keeping the cuts that gain most."""
-    component, n_tries = draw_components(membership, rng), 1 + 8 // len(membership)
+    component = draw_components(membership, rng)
     cuts = []
     # Trying every component of a large mixture would take most of the time, so try the heaviest.
     for k in np.argsort(-membership @ sample.weights)[: n_new + max(4, n_new // 4)]:
         members = np.flatnonzero((component == k) & (sample.weights > 0))
         if len(members) >= 4:
-            part = sample[rng.permutation(members)[:1000]]
-            gain, halves = _best_cut(part, n_tries, shrinkage, rng)
-            cuts.append((gain * len(members) / len(part.weights), k, halves))
-    membership, new = membership.copy(), []
+            tried = sample[rng.permutation(members)[:1000]]
+            gain, halves = _cut_in_two(tried, shrinkage)
+            cuts.append((gain * len(members) / len(tried.weights), k, halves))
+    rows = list(membership)
     for _, k, halves in sorted(cuts, key=lambda cut: -cut[0])[:n_new]:
-        shares = expect(sample, halves)[0]
-        new.append(membership[k] * shares[1])
-        membership[k] *= shares[0]
-    return np.vstack([membership, *new])
+        rows[k], second_half = membership[k] * expect(sample, halves)[0]
+        rows.append(second_half)
+    return np.array(rows)
 
 
-def _best_cut(
-    part: Sample, n_tries: int, shrinkage: float, rng: np.random.Generator
-) -> tuple[float, Mixture]:
-    whole = expect(part, maximise(part, np.ones((1, len(part.weights))), shrinkage))[1]
-    cells = np.hstack([part.scores.T, 2 * sparse.csr_array(part.one_hot).toarray()])
-    cells -= cells.mean(axis=0)
-    variance = (cells**2).mean(axis=0) + 1e-12
-    found = []
-    for attempt in range(n_tries):
-        axis = (
-            cells[:, rng.choice(len(variance), p=variance / variance.sum())]
-            if attempt
-            else main_axis(cells)
-        )
-        membership = np.array([axis > 0, axis <= 0], dtype=float)
-        for _ in range(8):
-            halves = maximise(part, membership, shrinkage)
-            membership, likelihood = expect(part, halves)
-        found.append((likelihood - whole, halves))
-    return max(found, key=lambda cut: cut[0])
+def _cut_in_two(sample: Sample, shrinkage: float) -> tuple[float, Mixture]:
+    """Return what two components gain over one, and those two. They start across the main axis."""
+    whole = expect(sample, maximise(sample, np.ones((1, len(sample.weights))), shrinkage))[1]
+    cells = np.hstack([sample.scores.T, 2 * sparse.csr_array(sample.one_hot).toarray()])
+    axis = main_axis(cells - cells.mean(axis=0))
+    membership = np.array([axis > 0, axis <= 0], dtype=float)
+    for _ in range(8):
+        halves = maximise(sample, membership, shrinkage)
+        membership, likelihood = expect(sample, halves)
+    return likelihood - whole, halves

@@ -18,20 +18,16 @@ def draw_mixture(
     mixture: Mixture, latent: Latent, n_steps: int, noise: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return scores and categories, each of shape (n_variables, n_rows, n_steps, n_draws)."""
-    (n_components, n_scores), tables = mixture["means"].shape, mixture["tables"]
-    shape, nothing = (len(noise), n_steps, noise.shape[1]), [np.zeros((n_components, 0))]
-    scores, categories = (
-        np.empty((n_scores, *shape)),
-        np.empty((len(tables), *shape), dtype=np.intp),
-    )
+    n_components, n_scores = mixture["means"].shape
+    tables = mixture["tables"]
+    nothing = [np.zeros((n_components, 0))]
+    scores = np.empty((n_scores, len(noise), n_steps, noise.shape[1]))
+    categories = np.empty((len(tables), *scores.shape[1:]), dtype=np.intp)
     steps = latent.score_steps.clip(max=n_steps)
     order = np.argsort(steps, axis=1, kind="stable")
     # Fresh copies have one layout and can be written, so numba compiles for them only once.
-    gaussians = (
-        np.exp(mixture["log_weights"]),
-        np.array(mixture["means"], order="C"),
-        np.array(mixture["covariances"], order="C"),
-    )
+    means = np.array(mixture["means"], order="C")
+    gaussians = np.exp(mixture["log_weights"]), means, np.array(mixture["covariances"], order="C")
     levels = (
         np.cumsum([0, *(table.shape[1] for table in tables)]),
         np.hstack(nothing + tables).T.copy(),
@@ -39,17 +35,11 @@ def draw_mixture(
     )
     known = latent.scores, steps, order, latent.categories, latent.category_steps
     normal = np.ascontiguousarray(ndtri(noise[..., 1 : 1 + n_scores]))
-    scratch = (
-        np.zeros((n_components, n_scores, n_scores)),
-        (
-            np.zeros((n_components, n_scores)),
-            np.zeros(n_steps, np.intp),
-            np.zeros(n_steps * n_components),
-            *np.zeros((2, n_components)),
-        ),
-        *np.zeros((2, n_scores)),
-        np.zeros(len(tables), np.intp),
-    )
+    # A kernel cannot allocate, so it is handed the arrays that it works in.
+    factors = np.zeros((n_components, n_scores, n_scores))
+    by_step = np.zeros(n_steps, np.intp), np.zeros(n_steps * n_components)
+    conditioned = np.zeros_like(means), *by_step, *np.zeros((2, n_components))
+    scratch = factors, conditioned, *np.zeros((2, n_scores)), np.zeros(len(tables), np.intp)
     # Rows with the same order come in turn, and share their factors.
     turns = np.argsort(order @ np.sqrt(np.arange(n_scores) + np.pi))
     noises = np.array(noise, order="C"), normal
@@ -77,7 +67,8 @@ def _condition(
     starts, chances, _ = levels
     scores, steps, order, categories, category_steps = known
     terms, n_known, running, odds, logs = out
-    n_components, j = len(prior), 0
+    n_components = len(prior)
+    j = 0
     for c in range(np.uint64(n_components)):
         odds[c] = prior[c]
     for step in range(len(n_known)):
@@ -98,12 +89,14 @@ def _condition(
             j += 1
         for k in range(categories.shape[1]):
             if category_steps[row, k] == step:
-                total, level = 0.0, np.uint64(starts[k] + categories[row, k])
+                total = 0.0
+                level = np.uint64(starts[k] + categories[row, k])
                 for c in range(np.uint64(n_components)):
                     odds[c] *= chances[level, c]
                     total += odds[c]
                 _rescale(odds, total)
-        n_known[step], total = j, 0.0
+        n_known[step] = j
+        total = 0.0
         for c in range(np.uint64(n_components)):
             total += odds[c]
             running[np.uint64(step * n_components) + c] = total
@@ -128,14 +121,17 @@ def _draw(
 ) -> None:
     _, means, covariances = gaussians
     starts, _, cumulative = levels
-    (noise, normal), (scores, categories) = noises, result
+    _, _, order, _, category_steps = known
+    noise, normal = noises
+    scores, categories = result
     factors, out, x, standard, drawn = scratch
-    terms, n_known, running, order = out[0], out[1], out[2], known[2]
+    terms, n_known, running, _, _ = out
     n_components, size = means.shape
     _, _, n_steps, n_draws = scores.shape
     n_levels = starts[-1]
     for turn in range(len(turns)):
-        row, reordered = turns[turn], turn == 0
+        row = turns[turn]
+        reordered = turn == 0
         for j in range(size):
             reordered |= order[row, j] != order[turns[turn - 1], j]
         if reordered:
@@ -159,8 +155,9 @@ def _draw(
                             total += factors[c, i, j] * standard[j]
                         x[i] = total
                     for k in range(len(drawn)):
-                        if known[4][row, k] > step:
-                            u, n = noise[row, draw, 1 + size + k], starts[k + 1] - starts[k]
+                        if category_steps[row, k] > step:
+                            u = noise[row, draw, 1 + size + k]
+                            n = starts[k + 1] - starts[k]
                             drawn[k] = count_below(cumulative, c * n_levels + starts[k], n - 1, u)
                 last = c
                 for i in range(size):

@@ -1,4 +1,8 @@
-"""Choose a mixture's size, shrinkage and column shapes on held-out rows."""
+"""Fit a mixture: add components for as long as held-out rows become likelier.
+
+The search starts from one Gaussian, and splits its components in turn. After each split it runs
+expectation-maximisation, and lets each column choose its warp again.
+"""
 
 import copy
 from dataclasses import replace
@@ -7,6 +11,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..._statistics._groups import split_groups
+from .._base import Training
 from .._encoding import _warps
 from .._encoding._buckets import main_axis
 from .._encoding._latent import NEVER, Encoding, Latent
@@ -14,225 +19,189 @@ from . import _em
 from ._conditioning import Mixture, log_density
 from ._sparse import sparse_covariance
 
-SPARSE_SHARES = [0.0, 0.25, 0.5, 0.75, 0.9, 1.0]
-# Imagined rows of independent columns, in steps of about three.
-SHRINKAGES = (0.01, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0)
+SPARSE_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9, 1.0)  # that a single Gaussian chooses among
 MIN_ROWS_PER_COMPONENT = 10  # fewer cannot place a mean and a spread
+LEAST_GAIN = 1e-3  # in nats a row, for more iterations or components to be worth their time
 MAX_SEARCH_ROWS = 20_000  # enough to choose the size
 MAX_FINAL_ROWS = 50_000  # past this, the form of the mixture limits it more than the rows do
 MAX_STEP_FLOPS = 1e9  # bounds the number of components on wide tables
-Intervals = dict[int, tuple[np.ndarray, np.ndarray]]
 
 
 class _Fit:
-    """A mixture in the making, with the scores and warps that it was fitted to."""
+    """A mixture in the making, with the scores and warps that it was fitted to.
+
+    A missing score could be anything, and a tied one could lie anywhere in its value's interval.
+    ``sample`` holds the latest draws of those, and ``untied`` a fixed one, which judges fits.
+    """
 
     def __init__(
         self, encoding: Encoding, latent: Latent, weights: np.ndarray, rng: np.random.Generator
     ):
-        self.latent, self.warps = latent, [dict(warp) for warp in encoding["warps"]]
-        self.present = latent.score_steps.T != NEVER
-        self.spread = _warps.spread_ties(self.warps, latent.scores, rng).T.copy()
-        scores = np.where(self.present, self.spread, rng.normal(size=self.spread.shape))
-        sizes = encoding["sizes"]
-        self.sample = _em.Sample(scores, _em.one_hot(latent.categories, sizes), sizes, weights)
-        self.membership = np.ones((1, len(weights)))
-        self.shrinkage, self.sparse_share = 1.0, 0.0
+        self.latent = latent
+        self.rng = rng
+        self.warps = [dict(warp) for warp in encoding["warps"]]
         self.order = np.argsort(encoding["depths"][encoding["score_columns"]], kind="stable")
-        self.mixture: Mixture = {}
+        self.present = latent.score_steps.T != NEVER
+        self.untied = _warps.spread_ties(self.warps, latent.scores, rng).T.copy()
+        scores = np.where(self.present, self.untied, rng.normal(size=self.untied.shape))
+        levels = _em.one_hot(latent.categories, encoding["sizes"])
+        self.sample = _em.Sample(scores, levels, encoding["sizes"], weights)
+        self.membership = np.ones((1, len(weights)))
+        self.shrinkage = _em.choose_shrinkage(self.sample)
+        self.mixture = _em.maximise(self.sample, self.membership, self.shrinkage)
 
     def snapshot(self) -> "_Fit":
-        twin = copy.copy(self)
-        twin.warps, twin.spread = [dict(warp) for warp in self.warps], self.spread.copy()
-        twin.sample = replace(self.sample, scores=self.sample.scores.copy())
-        return twin
+        saved = copy.copy(self)
+        saved.warps = [dict(warp) for warp in self.warps]
+        saved.untied = self.untied.copy()
+        saved.sample = replace(self.sample, scores=self.sample.scores.copy())
+        return saved
 
-    def _intervals(self) -> Intervals:
-        intervals = {}
-        for k, (warp, present) in enumerate(zip(self.warps, self.present, strict=True)):
-            if "edges" in warp or not present.all():
-                z = self.spread[k]
-                low, high = (
-                    _warps.interval(warp, self.latent.scores[:, k]) if "edges" in warp else (z, z)
-                )
-                intervals[k] = np.where(present, low, -np.inf), np.where(present, high, np.inf)
-        return intervals
+    def settle(self, n_iterations: int) -> None:
+        """Fit the components, then the warps to the components, and then the components again."""
+        if len(self.membership) == 1:  # only the tied scores have to settle, which is quick
+            n_iterations //= 3
+        self.improve(n_iterations // 2)
+        self._choose_warps()
+        self.improve(n_iterations // 2)
 
-    def improve(self, n_iterations: int, rng: np.random.Generator) -> None:
-        intervals, history = self._intervals(), []
-        for _ in range(n_iterations):
+    def improve(self, n_iterations: int) -> None:
+        """Run stochastic EM, until five iterations together gain too little."""
+        intervals = self._intervals()
+        history = []
+        for iteration in range(n_iterations):
             self.mixture = _em.maximise(self.sample, self.membership, self.shrinkage)
             if len(self.membership) == 1 and not intervals:
                 return
-            history.append(self._expect(intervals, rng))
-            if len(history) > 8 and history[-1] - history[-6] < 1e-3:
+            # Redrawing costs most, and several components have much else to settle in between.
+            redraws = len(self.membership) == 1 or iteration % 2 == 0
+            history.append(self._expect(intervals if redraws else {}))
+            if len(history) > 8 and history[-1] - history[-6] < LEAST_GAIN:
                 return
 
-    def reshape(self, rng: np.random.Generator) -> None:
-        """Let each continuous column take the shape that suits the components best."""
-        component = _em.draw_components(self.membership, rng)
-        precisions = np.linalg.inv(self.mixture["covariances"])
-        reshaped = {}
-        for k, warp in enumerate(self.warps):
-            rows = self.present[k] & (self.sample.weights > 0)
-            if "edges" not in warp and rows.sum() > 10:
-                predictor, _ = _em.given_the_rest(
-                    self.sample, self.mixture, precisions, component, k
-                )
-                given = (self.spread[k], self.sample.weights, component, predictor)
-                reshaped[k] = _warps.best_scores(warp, *(part[rows] for part in given))
-        for k, scores in reshaped.items():
-            self._rescore(k, scores)
-
-    def _rescore(self, k: int, scores: np.ndarray) -> None:
-        for z in (self.spread[k], self.sample.scores[k]):
-            z[:] = np.interp(z, self.warps[k]["scores"], scores)
-        self.warps[k]["scores"] = scores
-
-    def start_from(self, other: "_Fit", rng: np.random.Generator) -> None:
-        """Take over the mixture and the shapes that were fitted to other rows."""
-        self.mixture, self.shrinkage = other.mixture, other.shrinkage
-        self.sparse_share = other.sparse_share
+    def start_from(self, other: "_Fit") -> None:
+        """Take over the mixture and the warps that were fitted to other rows."""
+        self.mixture = other.mixture
         for k, warp in enumerate(other.warps):
             if "edges" not in warp:
                 self._rescore(k, warp["scores"])
-        intervals = self._intervals()
-        for _ in range(3 if intervals else 1):
-            self._expect(intervals, rng)
+        for _ in range(3):  # the first memberships rest on scores that were drawn blindly
+            self._expect(self._intervals())
 
-    def _expect(self, intervals: Intervals, rng: np.random.Generator) -> float:
-        self.membership, likelihood = _em.expect(self.sample, self.mixture)
-        if intervals:
-            component = _em.draw_components(self.membership, rng)
-            _em.redraw_unobserved(self.sample, self.mixture, component, intervals, rng)
-        return likelihood / self.sample.weights.sum()
-
-    def settle(self, n_iterations: int, rng: np.random.Generator) -> None:
-        if len(self.membership) == 1:  # only the tied scores have to settle, which is quick
-            n_iterations //= 3
-        self.improve(n_iterations // 2, rng)
-        self.reshape(rng)
-        self.improve(n_iterations // 2, rng)
-
-    def log_likelihood(self, rows: np.ndarray) -> np.ndarray:
-        latent = Latent(self.spread.T[rows], *(part[rows] for part in self.latent[1:]))
+    def log_likelihood(self, rows: np.ndarray, weights: np.ndarray) -> float:
+        """Return the rows' mean, on the scale of the table, so that any two fits compare."""
+        latent = self.latent.take(rows)._replace(scores=self.untied.T[rows])
         result = log_density(self.mixture, latent)
         for k, warp in enumerate(self.warps):
             if "edges" not in warp:
                 result += self.present[k, rows] * _warps.log_slope(warp, latent.scores[:, k])
-        return result
+        return float(np.average(result, weights=weights))
 
+    def toward_sparse(self, shares: tuple[float, ...]) -> list[Mixture]:
+        """Return a single Gaussian, with each share of its covariance replaced by a sparse one."""
+        plain = _em.maximise(self.sample, self.membership, 0.0)["covariances"][0]
+        sparse = sparse_covariance(plain, self.sample.weights.sum(), self.order)
+        dense = self.mixture["covariances"]
+        return [self.mixture | {"covariances": dense + s * (sparse - dense)} for s in shares]
 
-def _choose_shrinkage(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float:
-    def quality(shrinkage: float) -> float:
-        mixture = _em.maximise(fit.sample, fit.membership, shrinkage)
-        return _em.expect(replace(fit.sample[held], weights=weights[held]), mixture)[1]
+    def _intervals(self) -> _em.Intervals:
+        intervals = {}
+        for k, (warp, present) in enumerate(zip(self.warps, self.present, strict=True)):
+            low = high = self.untied[k]
+            if "edges" in warp:
+                low, high = _warps.interval(warp, self.latent.scores[:, k])
+            if "edges" in warp or not present.all():
+                intervals[k] = np.where(present, low, -np.inf), np.where(present, high, np.inf)
+        return intervals
 
-    if weights.sum() < MIN_ROWS_PER_COMPONENT:
-        return float(len(fit.warps) + 1)
-    # Held-out rows alone often pick too much, so stay near what suits the correlations.
-    covariance = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
-    variances, (i, j) = np.diag(covariance), np.triu_indices_from(covariance, 1)
-    squares = covariance[i, j] ** 2 / (variances[i] * variances[j])
-    noise = ((1 - squares) ** 2).sum()
-    most = 3 * noise / max(squares.sum() - noise / fit.sample.weights.sum(), 1e-12)
-    return max([s for s in SHRINKAGES if s <= max(most, 1.0)], key=quality)
+    def _expect(self, intervals: _em.Intervals) -> float:
+        self.membership, likelihood = _em.expect(self.sample, self.mixture)
+        if intervals:
+            component = _em.draw_components(self.membership, self.rng)
+            _em.redraw_unobserved(self.sample, self.mixture, component, intervals, self.rng)
+        return likelihood / self.sample.weights.sum()
+
+    def _choose_warps(self) -> None:
+        component = _em.draw_components(self.membership, self.rng)
+        precisions = np.linalg.inv(self.mixture["covariances"])
+        chosen = {}
+        for k, warp in enumerate(self.warps):
+            rows = self.present[k] & (self.sample.weights > 0)
+            if "edges" not in warp and rows.sum() > MIN_ROWS_PER_COMPONENT:
+                mean, _ = _em.given_the_rest(self.sample, self.mixture, precisions, component, k)
+                by_row = self.untied[k], self.sample.weights, component, mean
+                chosen[k] = _warps.best_scores(warp, *(array[rows] for array in by_row))
+        for k, scores in chosen.items():
+            self._rescore(k, scores)
+
+    def _rescore(self, k: int, scores: np.ndarray) -> None:
+        for z in (self.untied[k], self.sample.scores[k]):
+            z[:] = np.interp(z, self.warps[k]["scores"], scores)
+        self.warps[k]["scores"] = scores
 
 
 def fit_mixture(
-    encoding: Encoding,
-    latent: Latent,
-    weights: np.ndarray,
-    entities: np.ndarray,
-    n_components: int | None,
-    max_components: int,
-    rng: np.random.Generator,
-    verbose: int,
+    encoding: Encoding, latent: Latent, training: Training, size: int, is_fixed: bool, verbose: int
 ) -> Mixture:
-    """Grow a mixture while held-out rows approve, refit it on all, and update the warps."""
-    rows = rng.permutation(len(weights))
+    """Return a mixture of at most ``size`` components, and update the warps in ``encoding``."""
+    rng = training.rng
+    rows = rng.permutation(len(training.X))[:MAX_FINAL_ROWS]
+    searched = rows[:MAX_SEARCH_ROWS]
+    weights = training.weights[searched]
+    held = split_groups(training.entities[searched], 0.2, 5000, rng)[1]
+    is_fitted = ~np.isin(np.arange(len(weights)), held) | (len(held) == len(weights))
+    fit = _Fit(encoding, latent.take(searched), weights * is_fitted, rng)
+    fit.settle(40)
+    if not is_fixed:
+        affordable = MAX_STEP_FLOPS / (len(weights) * max(1, len(fit.warps)) ** 2)
+        size = int(min(size, fit.sample.weights.sum() / MIN_ROWS_PER_COMPONENT, affordable))
+    if size > 1:
+        fit = _grow(fit, size, None if is_fixed else held, weights[held], verbose)
 
-    def first(n_rows: int) -> tuple[Latent, np.ndarray, np.ndarray]:
-        some = rows[:n_rows]
-        return Latent(*(part[some] for part in latent)), weights[some], entities[some]
+    sparse_share = 0.0
+    if len(fit.membership) == 1 and fit.warps:
+        held_out = replace(fit.sample[held], weights=weights[held])
+        likelihoods = [_em.expect(held_out, one)[1] for one in fit.toward_sparse(SPARSE_SHARES)]
+        sparse_share = SPARSE_SHARES[np.argmax(likelihoods)]
 
-    fit = _search(encoding, *first(MAX_SEARCH_ROWS), n_components, max_components, rng, verbose)
-    if len(rows) > MAX_SEARCH_ROWS:
-        found, fit = fit, _Fit(encoding, *first(MAX_FINAL_ROWS)[:2], rng)
-        fit.start_from(found, rng)
-        fit.improve(15, rng)
+    fit.sample = replace(fit.sample, weights=weights)
+    fit.settle(60)
+    if len(rows) > len(searched):
+        on_searched = fit
+        fit = _Fit(encoding, latent.take(rows), training.weights[rows], rng)
+        fit.start_from(on_searched)
+        fit.improve(15)
     encoding["warps"] = fit.warps
-    return _sorted(_toward_sparse(fit, [fit.sparse_share])[0] if fit.sparse_share else fit.mixture)
+    return _sorted(fit.toward_sparse((sparse_share,))[0] if sparse_share else fit.mixture)
 
 
-def _search(
-    encoding: Encoding,
-    latent: Latent,
-    weights: np.ndarray,
-    entities: np.ndarray,
-    n_components: int | None,
-    max_components: int,
-    rng: np.random.Generator,
-    verbose: int,
-) -> _Fit:
-    train, held = split_groups(entities, 0.2, 5000, rng)
-    fit = _Fit(encoding, latent, weights * np.isin(np.arange(len(weights)), train), rng)
-    fit.shrinkage = _choose_shrinkage(fit, held, weights)
-    fit.settle(40, rng)
-
-    affordable = int(MAX_STEP_FLOPS / (len(weights) * max(1, len(fit.warps)) ** 2))
-    largest = n_components or min(
-        max_components, int(weights[train].sum() / MIN_ROWS_PER_COMPONENT), affordable
-    )
-    best, misses = fit.snapshot(), 0
-    best_likelihood = fit.log_likelihood(held) if largest > 1 and not n_components else np.zeros(0)
-    with tqdm(
-        desc="Growing the mixture", unit=" components", initial=1, disable=not verbose
-    ) as progress:
-        while (size := len(fit.membership)) < largest and misses < 3:
-            # Small steps serve only to find the best size.
-            n_new = min(
-                1 if size < 6 and not n_components else max(1, size * 5 // 8), largest - size
-            )
-            fit.membership = _em.split(fit.sample, fit.membership, n_new, fit.shrinkage, rng)
-            if len(fit.membership) == size:
+def _grow(fit: _Fit, size: int, held: np.ndarray | None, weights: np.ndarray, verbose: int) -> _Fit:
+    """Grow to ``size``, or with ``held`` rows, until two steps in a row fail to gain."""
+    best = fit.snapshot()
+    best_likelihood = 0 if held is None else fit.log_likelihood(held, weights)
+    n_failures = 0
+    with tqdm(desc="Growing the mixture", unit=" steps", disable=not verbose) as progress:
+        while (n_now := len(fit.membership)) < size and n_failures < 2:
+            n_new = min(max(1, n_now * 5 // 8), size - n_now)
+            fit.membership = _em.split(fit.sample, fit.membership, n_new, fit.shrinkage, fit.rng)
+            if len(fit.membership) == n_now:
                 break
-            fit.settle(24, rng)
-            progress.update(len(fit.membership) - size)
-            if n_components:
-                best = fit
+            fit.settle(24)
+            progress.update()
+            if held is None:
                 continue
-            likelihood = fit.log_likelihood(held)
-            gain = (likelihood - best_likelihood) * weights[held] / weights[held].mean()
-            if gain.mean() > gain.std() / np.sqrt(weights[held].sum()) + 1e-3:
-                best, best_likelihood, misses = fit.snapshot(), likelihood, 0
-            else:
-                misses += 1 if size < 6 else 2
-
-    if len(best.membership) == 1 and best.warps:
-        best.sparse_share = _choose_sparse_share(best, held, weights)
-    best.sample = replace(best.sample, weights=weights)
-    best.settle(60, rng)
-    return best
-
-
-def _toward_sparse(fit: _Fit, shares: list[float]) -> list[Mixture]:
-    """Return a single Gaussian, with each share of its covariance replaced by a sparse one."""
-    plain = _em.maximise(fit.sample, fit.membership, 0.0)["covariances"][0]
-    sparse = sparse_covariance(plain, fit.sample.weights.sum(), fit.order)
-    dense = fit.mixture["covariances"]
-    return [fit.mixture | {"covariances": dense + share * (sparse - dense)} for share in shares]
-
-
-def _choose_sparse_share(fit: _Fit, held: np.ndarray, weights: np.ndarray) -> float:
-    rows = replace(fit.sample[held], weights=weights[held])
-    fits = [_em.expect(rows, mixture)[1] for mixture in _toward_sparse(fit, SPARSE_SHARES)]
-    return SPARSE_SHARES[int(np.argmax(fits))]
+            likelihood = fit.log_likelihood(held, weights)
+            n_failures += 1
+            if likelihood > best_likelihood + LEAST_GAIN:
+                best = fit.snapshot()
+                best_likelihood = likelihood
+                n_failures = 0
+    return fit if held is None else best
 
 
 def _sorted(mixture: Mixture) -> Mixture:
     """Put similar components side by side, so that similar noise gives similar draws."""
     cells = np.hstack([mixture["means"], *mixture["tables"]])
     order = np.argsort(main_axis(cells - cells.mean(axis=0)), kind="stable")
-    arrays = {name: part[order] for name, part in mixture.items() if name != "tables"}
+    arrays = {name: array[order] for name, array in mixture.items() if name != "tables"}
     return arrays | {"tables": [table[order] for table in mixture["tables"]]}

@@ -1,4 +1,8 @@
-"""A covariance in which each variable depends on few earlier ones."""
+"""A covariance in which each variable depends on few earlier ones.
+
+This is the covariance of a Gaussian Bayesian network. A wide table with few rows cannot show every
+correlation, but it can show a few parents for each column, and those imply the rest.
+"""
 
 import numpy as np
 
@@ -28,8 +32,10 @@ def _select(covariance: np.ndarray, n_rows: float) -> list[int]:
     """Return the predictors of the last variable, by partial Cholesky factorisation."""
     n_candidates = len(covariance) - 1
     penalty = np.log(max(n_rows, 3)) + np.log(n_candidates)
-    variances, with_target = np.diag(covariance).copy(), covariance[-1].copy()
-    floor, factors = 1e-8 * variances + 1e-300, np.zeros((MAX_PARENTS, len(covariance)))
+    variances = np.diag(covariance).copy()
+    with_target = covariance[-1].copy()
+    floor = 1e-8 * variances + 1e-300
+    factors = np.zeros((MAX_PARENTS, len(covariance)))
     chosen: list[int] = []
     while len(chosen) < min(MAX_PARENTS, n_candidates) and variances[-1] > floor[-1]:
         usable = variances[:-1] > floor[:-1]

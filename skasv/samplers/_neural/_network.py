@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.utils import check_scalar
 
-from .._base import draw_from_logits, hold_out
-from .._encoding._latent import Encoding, LatentSampler
+from ..._statistics._groups import split_groups
+from .._base import Training
+from .._encoding._latent import Encoding, Latent, LatentSampler
 
 # A score is drawn from a mixture density network (Bishop, 1994).
 N_BUMPS = 4  # normals in the mixture: enough for two modes that are each skewed
@@ -39,8 +40,7 @@ class NeuralSampler(LatentSampler):
         initial: Arrays,
         loss: Callable[[Any, Any], Any],
         make_batch: Callable[[np.ndarray], Arrays],
-        weights: np.ndarray,
-        rng: np.random.Generator,
+        training: Training,
         batch_size: int,
         weight_decay: float = 0.0,
         share_of_steps: float = 1.0,
@@ -52,13 +52,13 @@ class NeuralSampler(LatentSampler):
         check_scalar(
             self.learning_rate, "learning_rate", Real, min_val=0, include_boundaries="neither"
         )
-        train, held = hold_out(len(weights), HELD_OUT_SHARE, MAX_HELD_OUT, rng)
+        weights = training.weights
+        train, held = split_groups(training.entities, HELD_OUT_SHARE, MAX_HELD_OUT, training.rng)
         cumulative = np.cumsum(weights[train])
 
         def next_batch() -> Arrays:
-            return make_batch(
-                train[np.searchsorted(cumulative, rng.random(batch_size) * cumulative[-1])]
-            )
+            picks = training.rng.random(batch_size) * cumulative[-1]
+            return make_batch(train[np.searchsorted(cumulative, picks)])
 
         # Evenly spaced picks weigh the held-out rows, and repeat few ones under several masks.
         n_picks = max(len(held), LEAST_HELD_BATCHES * batch_size)
@@ -84,18 +84,13 @@ def input_columns(encoding: Encoding) -> np.ndarray:
     return np.r_[encoding["score_columns"], encoding["score_columns"], levels].astype(np.intp)
 
 
-def network_inputs(
-    sizes: list[int],
-    scores: np.ndarray,
-    has_score: np.ndarray,
-    categories: np.ndarray,
-    has_category: np.ndarray,
-) -> np.ndarray:
-    """Lay out scores, a flag for each, and one-hot categories; all are zero where hidden."""
-    one_hot = np.zeros((len(scores), sum(sizes)))
+def network_inputs(sizes: list[int], latent: Latent, step: np.ndarray | int) -> np.ndarray:
+    """Lay out scores, a flag for each, and one-hot categories; zero if hidden at this ``step``."""
+    has_score = latent.score_steps <= step
+    one_hot = np.zeros((len(has_score), sum(sizes)))
     starts = np.cumsum([0, *sizes], dtype=np.intp)[:-1]
-    np.put_along_axis(one_hot, categories + starts, has_category, axis=1)
-    return np.hstack([scores * has_score, has_score, one_hot])
+    np.put_along_axis(one_hot, latent.categories + starts, latent.category_steps <= step, axis=1)
+    return np.hstack([latent.scores * has_score, has_score, one_hot])
 
 
 def score_loss(outputs: Any, scores: Any) -> Any:
@@ -111,9 +106,17 @@ def spread_bumps(biases: np.ndarray) -> None:
     biases[..., MEANS] = np.linspace(-0.6, 0.6, N_BUMPS)
 
 
+def draw_from_logits(logits: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Draw one level for each uniform; the levels lie along the first axis of ``logits``."""
+    cumulative = np.exp(logits - logits.max(axis=0))
+    for level in range(1, len(cumulative)):  # much faster than cumsum along a short axis
+        cumulative[level] += cumulative[level - 1]
+    return (cumulative[:-1] < uniform * cumulative[-1]).sum(axis=0)
+
+
 def draw_score(outputs: np.ndarray, bump_noise: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Draw from numpy outputs of shape (``SCORE_WIDTH``, n)."""
     bump = draw_from_logits(outputs[:N_BUMPS], bump_noise)
-    own = np.arange(len(bump))
-    spread = np.exp(outputs[2 * N_BUMPS + bump, own].clip(*LOG_SPREAD_RANGE))
-    return outputs[N_BUMPS + bump, own] + spread * ndtri(noise)
+    draws = np.arange(len(bump))
+    spread = np.exp(outputs[2 * N_BUMPS + bump, draws].clip(*LOG_SPREAD_RANGE))
+    return outputs[N_BUMPS + bump, draws] + spread * ndtri(noise)

@@ -16,16 +16,16 @@ MAX_POOLED = 200_000  # values; more would slow the sort, and hardly move a quan
 def find_channels(encoding: Encoding, before: np.ndarray) -> np.ndarray:
     """Number each score's channel. The columns that nothing precedes make up one step."""
     n_channels = int((~before.any(axis=0)).sum()) if before.any() else 1
-    is_number = np.isin(
-        np.arange(len(encoding["warps"])), [c["score"] for c in encoding["columns"] if "score" in c]
-    )
+    of_numbers = [column["score"] for column in encoding["columns"] if "score" in column]
+    is_number = np.isin(np.arange(len(encoding["warps"])), of_numbers)
     kinds = 2 * (np.array(encoding["score_columns"]) % n_channels) + is_number
     return np.unique(kinds, return_inverse=True)[1]
 
 
 def share_scales(encoding: Encoding, latent: Latent, channels: np.ndarray) -> None:
     """Give the steps of a channel one warp, in place; separate ones would roughen the signal."""
-    warps, present = encoding["warps"], latent.score_steps != NEVER
+    warps = encoding["warps"]
+    present = latent.score_steps != NEVER
     for channel in range(channels.max() + 1):
         steps = [k for k in np.flatnonzero(channels == channel) if "edges" not in warps[k]]
         values = [
