@@ -1,4 +1,7 @@
-"""Several samplers as one, each making its share of the draws."""
+"""The default sampler: several samplers as one, each making its share of the draws.
+
+The table's rules are searched for once, and all members share them. ``_stacking`` sets the shares.
+"""
 
 import copy
 from dataclasses import replace
@@ -23,7 +26,8 @@ Members = dict[str, LearnedSampler]
 WORTH_REFITTING = 0.15  # a smaller share is served as well by the fit to half of the rows
 MIN_ROWS_FOR_MIXTURE = 128  # half of fewer rows cannot show that a mixture is better
 # The sequence sampler trains for minutes, which only a long series with many rows repays.
-MIN_ROWS_FOR_SEQUENCE, MIN_STEPS_FOR_SEQUENCE = 500, 16
+MIN_ROWS_FOR_SEQUENCE = 500
+MIN_STEPS_FOR_SEQUENCE = 16
 TRIAL_STEPS = 500  # of its training on a half, which only has to show whether it takes part
 
 
@@ -54,6 +58,16 @@ class BlendedSampler(LearnedSampler):
     scores_ : dict of str to float
         Minus each candidate's held-out squared error: on the model's output inside an explainer,
         and otherwise on the hidden columns.
+
+    Examples
+    --------
+    One column is the square of another, which a single Gaussian cannot follow.
+
+    >>> import numpy as np
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    >>> blend = BlendedSampler(random_state=0).fit(np.c_[x, x**2 + noise / 2])
+    >>> min(blend.scores_, key=blend.scores_.get)
+    'gaussian'
     """
 
     weights_: dict[str, float]
@@ -80,7 +94,7 @@ class BlendedSampler(LearnedSampler):
         smooth = sum(self.weights_[name] for name in tags if tags[name].smooth_along_paths)
         return replace(
             super().__sampler_tags__(),
-            prefixes_only=any(own.prefixes_only for own in tags.values()),
+            prefixes_only=any(tag.prefixes_only for tag in tags.values()),
             smooth_along_paths=smooth > 0.5,
             may_be_refined=True,
         )
@@ -88,53 +102,46 @@ class BlendedSampler(LearnedSampler):
     def _fit(self, training: Training) -> dict[str, Any]:
         candidates = self.members or _usual_members(training, self.series)
         # A sampler that reads columns in their order has no place for helper columns.
-        reads_in_order = any(own.__sampler_tags__().prefixes_only for own in candidates.values())
-        rules = self._learn_rules(training, add_helpers=not reads_in_order)
+        is_series = any(one.__sampler_tags__().prefixes_only for one in candidates.values())
+        rules = self._learn_rules(training, add_helpers=not is_series)
         wide = with_helper_columns(rules, training)
         if self.weights is not None:
             shares = _checked(self.weights, candidates)
             blend = self._drawing_from(rules, _fit_members(candidates, wide), shares)
             return vars(blend) | {"scores_": {}}
-        with tqdm(total=3, desc="Fitting samplers", unit="part", disable=not self.verbose) as bar:
-            shares, scores, halves = self._compare(candidates, rules, training, bar)
-            members = _final_members(candidates, shares, halves[0], wide)
-            bar.update()
-        # The fits that chose the shares also show the blend's error, so none is made twice.
-        copies = [self._drawing_from(rules, half, shares) for half in halves]
-        blend = self._drawing_from(rules, members, shares)
-        return vars(blend) | {"scores_": scores, "copies_on_halves_": copies}
 
-    def _compare(
-        self, candidates: Members, rules: Rules, training: Training, bar: tqdm
-    ) -> tuple[dict[str, float], dict[str, float], list[Members]]:
-        """Return the candidates' shares and scores, and their fits to both halves of the rows."""
-        wide, rng = with_helper_columns(rules, training), training.rng
         trials = {name: _for_a_trial(member) for name, member in candidates.items()}
-        halves, products, row_weights = [], [], []
-        for fold in two_folds(training.X, training.entities):
-            members = _fit_members(trials, wide[fold.train])
-            halves.append(members)
+        halves = []
+        products = []
+        row_weights = []
+        folds = two_folds(training.X, training.entities)
+        for fold in tqdm(folds, desc="Comparing samplers", unit="half", disable=not self.verbose):
+            halves.append(_fit_members(trials, wide[fold.train]))
             held = training[fold.held_out[: _stacking.n_held_out(wide.X.shape[1])]]
-            alone = [self._drawing_from(rules, members, {name: 1.0}) for name in members]
-            products.append(_stacking.judge(alone, held))
+            alone = [self._drawing_from(rules, halves[-1], {name: 1.0}) for name in candidates]
+            # A series has so many cells that they would drown the model's output.
+            products.append(_stacking.judge(alone, held)[-1 if is_series else 0 :])
             row_weights.append(held.weights / held.weights.sum() / 2)
-            bar.update()
-        pooled, weights = np.concatenate(products, axis=1), np.concatenate(row_weights)
-        if any(own.__sampler_tags__().prefixes_only for own in alone):
-            pooled = pooled[-1:]  # a series has so many cells that they would drown the output
+        pooled = np.concatenate(products, axis=1)
+        weights = np.concatenate(row_weights)
+        shares = dict(zip(candidates, _stacking.stack(pooled, weights, training.rng), strict=True))
         errors = weights @ np.diagonal(pooled[-1], axis1=1, axis2=2)
-        shares = dict(zip(members, _stacking.stack(pooled, weights, rng).tolist(), strict=True))
-        return shares, dict(zip(members, (-errors).tolist(), strict=True)), halves
 
-    def _drawing_from(
-        self, rules: Rules | None, members: Members, shares: dict[str, float]
-    ) -> Self:
-        twin = copy.copy(self)
-        twin.rules_, twin.weights_ = rules, {name: own for name, own in shares.items() if own > 0}
-        twin.members_ = {name: members[name] for name in twin.weights_}
-        twin.n_noise_ = 1 + max(own.n_noise_ for own in twin.members_.values())
-        twin.n_noise_ += rules["n_noise"] if rules else 0
-        return twin
+        members = _final_members(candidates, shares, halves[0], wide)
+        return vars(self._drawing_from(rules, members, shares)) | {
+            "scores_": dict(zip(candidates, (-errors).tolist(), strict=True)),
+            # The fits that chose the shares also show the blend's error, so none is made twice.
+            "copies_on_halves_": [self._drawing_from(rules, half, shares) for half in halves],
+        }
+
+    def _drawing_from(self, rules: Rules, members: Members, shares: dict[str, float]) -> Self:
+        """Return a fitted copy that draws from these members."""
+        blend = copy.copy(self)
+        blend.rules_ = rules
+        blend.weights_ = {name: share for name, share in shares.items() if share > 0}
+        blend.members_ = {name: members[name] for name in blend.weights_}
+        blend.n_noise_ = 1 + max(one.n_noise_ for one in blend.members_.values()) + rules["n_noise"]
+        return blend
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         return upgrade_blend(super()._migrate(state, version))
@@ -147,19 +154,18 @@ class BlendedSampler(LearnedSampler):
         chosen = np.searchsorted(np.cumsum(list(self.weights_.values()))[:-1], folded)
         drawn = np.empty((X.shape[1], len(X), n_steps, noise.shape[1]))
         for number, member in enumerate(self.members_.values()):
-            own, own_noise = chosen == number, noise[..., 1 : 1 + member.n_noise_]
-            if own.all():
-                return member.sample_path(X, steps, n_steps, own_noise)
-            rows = np.flatnonzero(own.any(axis=1))
-            if not len(rows):
+            is_its = chosen == number
+            its_noise = noise[..., 1 : 1 + member.n_noise_]
+            if is_its.all():
+                return member.sample_path(X, steps, n_steps, its_noise)
+            if not len(rows := np.flatnonzero(is_its.any(axis=1))):
                 continue
-            # Each row's own draws come first, so that its known cells are read only once.
-            draws = np.argsort(~own[rows], axis=1, kind="stable")[:, : own.sum(axis=1).max()]
-            found = member.sample_path(
-                X[rows], steps[rows], n_steps, own_noise[rows[:, None], draws]
-            )
-            row, place = np.nonzero(own[rows[:, None], draws])
-            drawn[:, rows[row], :, draws[row, place]] = found[row, :, place].swapaxes(1, 2)
+            # The member's draws of a row are put first, so that its known cells are read only once.
+            draws = np.argsort(~is_its[rows], axis=1, kind="stable")[:, : is_its.sum(axis=1).max()]
+            picked = rows[:, None], draws
+            paths = member.sample_path(X[rows], steps[rows], n_steps, its_noise[picked])
+            row, place = np.nonzero(is_its[picked])
+            drawn[:, rows[row], :, draws[row, place]] = paths[row, :, place].swapaxes(1, 2)
         return np.moveaxis(drawn, 0, -1)
 
 
@@ -182,18 +188,13 @@ def _final_members(
     It does for a member with a small share, once the table is large. In a small table even a
     mixture with no share is fitted again, since the graph's draws start from it.
     """
-    refitted = {
-        name: candidate
-        for name, candidate in candidates.items()
-        if shares[name] >= WORTH_REFITTING
-        or (len(training.X) <= MAX_FOLD_ROWS and (shares[name] or _starts_graph(name, shares)))
-    }
+    needed = {name for name, share in shares.items() if share}
+    if "graph" in needed:
+        needed.add("mixture" if "mixture" in shares else "gaussian")
+    if len(training.X) > MAX_FOLD_ROWS:
+        needed = {name for name, share in shares.items() if share >= WORTH_REFITTING}
+    refitted = {name: candidate for name, candidate in candidates.items() if name in needed}
     return on_half | _fit_members(refitted, training, on_half)
-
-
-def _starts_graph(name: str, shares: dict[str, float]) -> bool:
-    starter = "mixture" if "mixture" in shares else "gaussian"
-    return name == starter and shares.get("graph", 0) > 0
 
 
 def _checked(weights: dict[str, float], members: Members) -> dict[str, float]:

@@ -1,4 +1,8 @@
-"""A sampler that learns each column from a few others."""
+"""A sampler that is a Bayesian network: it learns each column from a few others, its parents.
+
+In ``_graphical``, ``_structure`` and ``_hidden`` shortlist the parents, ``_table`` and
+``_regression`` are the two models of a column, and ``_pack`` and ``_kernel`` make the draws.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -7,11 +11,11 @@ import numpy as np
 
 from ._base import Training
 from ._encoding import _redundancy
-from ._graphical._columns import Column
+from ._graphical._columns import learn_columns
 from ._graphical._pack import pack
 from ._graphical._regression import Regression, fit_regression
 from ._graphical._structure import MAX_PARENTS, Associations
-from ._graphical._table import Table, fit_table
+from ._graphical._table import ProbabilityTable, fit_table
 from ._learned import LearnedSampler
 from ._mixture import MixtureSampler
 from ._tags import SamplerTags
@@ -57,7 +61,7 @@ class GraphSampler(LearnedSampler):
     graph_: dict[str, np.ndarray]
     starter_: LearnedSampler
     n_sweeps_: int
-    blocks_: list[dict[str, Any]]
+    blocks_: list[_redundancy.Block]
 
     def __init__(self, *, random_state: Any = None):
         self.random_state = random_state
@@ -70,18 +74,17 @@ class GraphSampler(LearnedSampler):
     ) -> dict[str, Any]:
         starter = starter or MixtureSampler()._fit_as_part(training)
         training = training.at_most(min(MAX_ROWS, MAX_CELLS // training.X.shape[1]))
-        X, categorical = training.X.copy(), training.n_levels > 0
+        X = training.X.copy()
+        categorical = training.n_levels > 0
         blocks = _redundancy.learn_blocks(X, training.groups)
         _redundancy.merge_blocks(blocks, X, np.zeros(X.shape, dtype=np.int16))
         for block in blocks:
-            categorical[block["columns"][0]], X[:, block["columns"][1:]] = True, 0
-        columns = [
-            Column.learn(x, training.weights, c) for x, c in zip(X.T, categorical, strict=True)
-        ]
+            categorical[block["columns"][0]] = True
+            X[:, block["columns"][1:]] = 0
+        columns = learn_columns(X, training.weights, categorical)
         associations = Associations(columns, training.weights, training.evidence)
-        order, models = associations.order(training.before), {}
-        for place, k in enumerate(order):
-            models[k] = fit_column(columns, k, order[:place], associations, training)
+        order = associations.order(training.before)
+        models = {k: fit_column(k, order[:n], associations, training) for n, k in enumerate(order)}
         # A move reads the column itself, and each of its children.
         work = sum(model.work * (1 + len(model.parents)) for model in models.values()) / len(models)
         return {
@@ -99,31 +102,28 @@ class GraphSampler(LearnedSampler):
         from ._graphical._kernel import draw_paths, read_rows, working_space
 
         graph, order = read_graph(self.graph_)
-        merged, own_steps = np.array(X, order="C"), np.array(steps, dtype=np.int16, order="C")
-        _redundancy.merge_blocks(self.blocks_, merged, own_steps)
-        rows = read_rows(graph, order, merged, own_steps, n_steps)
-        needs_start, n_columns = (rows[2] < rows[1]).any(axis=1), X.shape[1]
-        starts = np.zeros((0, n_steps, noise.shape[1], n_columns))
-        if needs_start.any():
-            given = X[needs_start], steps[needs_start], n_steps, noise[needs_start, :, n_columns:]
-            starts = self.starter_.sample_path(*given)
-            self._merge_starts(starts)
+        n_columns = X.shape[1]
+        merged = np.array(X, order="C")
+        _redundancy.merge_blocks(self.blocks_, merged, steps)
+        rows = read_rows(graph, order, merged, np.array(steps, dtype=np.int16, order="C"), n_steps)
+
+        # A row needs a start if, at some step, a hidden column has a known descendant.
+        _, known_from, descendant_known_from = rows
+        started = (descendant_known_from < known_from).any(axis=1)
+        starts: np.ndarray = np.zeros((0, n_columns))
+        if started.any():
+            its_noise = noise[started, :, n_columns:]
+            starts = self.starter_.sample_path(X[started], steps[started], n_steps, its_noise)
+            starts = starts.reshape(-1, n_columns)
+            _redundancy.merge_blocks(self.blocks_, starts, np.zeros((1, n_columns)))
+        starts = np.ascontiguousarray(starts.T).reshape(n_columns, -1, n_steps, noise.shape[1])
+        refining = starts, np.cumsum(started) - 1, self.n_sweeps_
+
         out = np.empty((n_columns, len(X), n_steps, noise.shape[1]))
-        own_noise = np.ascontiguousarray(noise[..., :n_columns])
-        starts, start_of = (
-            np.ascontiguousarray(np.moveaxis(starts, -1, 0)),
-            np.cumsum(needs_start) - 1,
-        )
-        refining = starts, start_of, self.n_sweeps_
-        draw_paths(graph, order, rows, own_noise, *refining, working_space(n_columns), out)
+        noise = np.ascontiguousarray(noise[..., :n_columns])
+        draw_paths(graph, order, rows, noise, *refining, working_space(n_columns), out)
         _redundancy.split_blocks(self.blocks_, out)
         return np.moveaxis(out, 0, -1)
-
-    def _merge_starts(self, starts: np.ndarray) -> None:
-        if self.blocks_:
-            flat = starts.reshape(-1, starts.shape[-1]).copy()
-            _redundancy.merge_blocks(self.blocks_, flat, np.zeros(flat.shape, dtype=np.int16))
-            starts[:] = flat.reshape(starts.shape)
 
 
 def read_graph(packed: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:
@@ -135,60 +135,45 @@ def read_graph(packed: dict[str, np.ndarray]) -> tuple[Any, np.ndarray]:
 
 
 def fit_column(
-    columns: list[Column],
-    k: int,
-    earlier: list[int],
-    associations: Associations,
-    training: Training,
-) -> Table | Regression:
-    """Learn a column from some of the ``earlier`` ones, which must be learned already."""
-    model = _choose_model(columns, k, earlier, associations, training)
-    if isinstance(model, Regression) and model.amounts:
-        columns[k].scale = model.amounts.scale  # children are often linear in it too
-    return model
+    k: int, earlier: list[int], associations: Associations, training: Training
+) -> ProbabilityTable | Regression:
+    """Learn a column from some of the ``earlier`` ones.
 
-
-def _choose_model(
-    columns: list[Column],
-    k: int,
-    earlier: list[int],
-    associations: Associations,
-    training: Training,
-) -> Table | Regression:
+    The parents that the user's graph states are kept, unless more of them clearly predict better.
+    """
+    columns = associations.columns
     edges = training.edges
-    if edges is not None and (edges & ~training.before).any():
-        edges = None  # a graph's parents suffice only if the columns are drawn in its direction
+    # A graph's parents suffice only if the columns are drawn in its direction.
+    has_graph = edges is not None and not (edges & ~training.before).any()
+    stated = []
+    if edges is not None and has_graph and edges[:, k].sum() <= MAX_PARENTS:
+        stated = [p for p in sorted(earlier) if edges[p, k] and columns[p].n_cells > 1]
+    shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
+    overlooked, corners = associations.overlooked(k, shortlist, earlier)
+    shortlist += overlooked
+    weights = training.weights_for(k, shortlist)
 
-    entities = training.entities if np.bincount(training.entities).max() > 1 else None
-
-    def best_model(parents: list[int]) -> Table | Regression:
-        table = fit_table(columns, k, parents, weights, entities)
+    def best_model(parents: list[int]) -> ProbabilityTable | Regression:
+        table = fit_table(columns, k, parents, weights, training.entities)
         within = [corner for corner in corners if {*corner.parents} <= {*parents}]
-        regression = (
-            fit_regression(columns, k, parents, within, weights, entities) if parents else None
+        regression = parents and fit_regression(
+            columns, k, parents, within, weights, training.entities
         )
-        if regression is None or not regression.parents:
+        if not (regression and regression.parents):
             return table
         if regression.amounts:  # the scores are blind to the size of a miss, and a mean is not
             return table if is_clearly_better(table, regression) else regression
         return regression if regression.scores @ weights > table.scores @ weights else table
 
-    def is_clearly_better(first: Table | Regression, second: Table | Regression) -> bool:
+    def is_clearly_better(
+        first: ProbabilityTable | Regression, second: ProbabilityTable | Regression
+    ) -> bool:
         gains = first.scores - second.scores
         noise = np.sqrt(weights @ (gains - np.average(gains, weights=weights)) ** 2)
         return bool(gains @ weights > CLEAR_GAIN * noise)
 
-    stated = [] if edges is None else np.flatnonzero(edges[:, k]).tolist()
-    stated = (
-        [p for p in stated if p in earlier and columns[p].n_cells > 1]
-        if len(stated) <= MAX_PARENTS
-        else []
-    )
-    shortlist = associations.shortlist(k, stated, earlier, training.before[:, k])
-    more, corners = associations.overlooked(k, shortlist, earlier)
-    shortlist += more
-    weights = training.weights_for(k, shortlist)
-    if edges is None or shortlist == stated:
-        return best_model(shortlist)
-    plain, extended = best_model(stated), best_model(shortlist)
+    extended = best_model(shortlist)
+    if not has_graph or shortlist == stated:
+        return extended
+    plain = best_model(stated)
     return extended if is_clearly_better(extended, plain) else plain

@@ -1,4 +1,8 @@
-"""Each column given its causes alone, so that an intervention's stages are drawn in one pass."""
+"""Each column as a function of its causes alone, so that an intervention is drawn in one pass.
+
+Causal values fill a row stage by stage, and a deep ordering would call the sampler once for each.
+These mechanisms are the graph sampler's models, restricted to the causes, and drawn only forward.
+"""
 
 from typing import TypedDict
 
@@ -6,7 +10,7 @@ import numpy as np
 
 from ._base import Training
 from ._graph import fit_column, read_graph
-from ._graphical._columns import Column
+from ._graphical._columns import learn_columns
 from ._graphical._pack import pack
 from ._graphical._structure import Associations
 from ._rules._range import Limits, excess_of, pull_inside, shifted
@@ -27,17 +31,18 @@ class Mechanisms(TypedDict):
 
 def fit_mechanisms(training: Training, causes: dict[int, list[int]], limits: Limits) -> Mechanisms:
     """Learn the columns that ``causes`` lists, which come in causal order."""
-    columns = [
-        Column.learn(x, training.weights, n > 0)
-        for x, n in zip(training.X.T, training.n_levels, strict=True)
-    ]
+    columns = learn_columns(training.X, training.weights, training.n_levels > 0)
     associations = Associations(columns, training.weights, training.evidence)
     order = [k for k in range(len(columns)) if k not in causes] + list(causes)
-    models = {k: fit_column(columns, k, causes.get(k, []), associations, training) for k in order}
-    slopes, covariance, amounts = {}, limits["covariance"], limits["amounts"]
-    for own in np.flatnonzero(limits["moves"] & np.isin(amounts, list(causes))).tolist():
-        at = np.flatnonzero(np.isin(amounts, models[k := int(amounts[own])].parents))
-        slopes[k] = own, at, np.linalg.solve(covariance[np.ix_(at, at)], covariance[at, own])
+    models = {k: fit_column(k, causes.get(k, []), associations, training) for k in order}
+    covariance = limits["covariance"]
+    amounts = limits["amounts"]
+    slopes = {}
+    for variable in np.flatnonzero(limits["moves"] & np.isin(amounts, list(causes))).tolist():
+        k = int(amounts[variable])
+        at = np.flatnonzero(np.isin(amounts, models[k].parents))
+        coefficients = np.linalg.solve(covariance[np.ix_(at, at)], covariance[at, variable])
+        slopes[k] = variable, at, coefficients
     graph = pack(columns, models, order)
     return {"graph": graph, "columns": list(causes), "slopes": slopes, "limits": limits}
 
@@ -53,30 +58,24 @@ def draw_forward(
 
     graph, order = read_graph(mechanisms["graph"])
     hidden = ~known & np.isin(np.arange(X.shape[1]), run)
-    inside = pull_inside(mechanisms["limits"], X, ~hidden)
+    limits = mechanisms["limits"]
+    inside = pull_inside(limits, X, ~hidden)
     states, known_from, _ = read_rows(graph, order, inside, hidden.astype(np.int16), 1)
-    rows = states, known_from, np.ones_like(known_from)  # no cell is told about by its effects
+    rows = states, known_from, np.ones_like(known_from)  # so no known effect bears on its causes
     out = np.empty((X.shape[1], len(X), 1, 1))
     no_starts = np.zeros((X.shape[1], 0, 1, 1)), np.zeros(len(X), dtype=np.intp), 0
-    own_noise = np.ascontiguousarray(noise[:, None])
-    draw_paths(graph, order, rows, own_noise, *no_starts, working_space(X.shape[1]), out)
+    noise = np.ascontiguousarray(noise[:, None])
+    draw_paths(graph, order, rows, noise, *no_starts, working_space(X.shape[1]), out)
     drawn = np.where(hidden, out[:, :, 0, 0].T, X)
-    if inside is not X:
-        _follow(mechanisms, run, drawn, hidden, excess_of(mechanisms["limits"], X, inside))
-    return drawn
+    if inside is X:
+        return drawn
 
-
-def _follow(
-    mechanisms: Mechanisms,
-    run: list[int],
-    drawn: np.ndarray,
-    hidden: np.ndarray,
-    excess: np.ndarray,
-) -> None:
-    """Move, in place, the effects of the cells that were pulled into the training range."""
-    limits = mechanisms["limits"]
+    # The effects of the cells that were pulled into the training range follow them back out.
+    excess = excess_of(limits, X, inside)
     for k in (k for k in run if k in mechanisms["slopes"]):
-        (variable, causes, slopes), before = mechanisms["slopes"][k], drawn.copy()
+        variable, causes, slopes = mechanisms["slopes"][k]
         shift = hidden[:, k] * (excess[:, causes] * slopes).sum(axis=1)
+        unshifted = drawn.copy()
         drawn[:, k] = shifted(limits, variable, drawn[:, k], shift)
-        excess += excess_of(limits, drawn, before)
+        excess += excess_of(limits, drawn, unshifted)
+    return drawn

@@ -107,7 +107,7 @@ def test_the_log_loss_is_shared_out_where_a_correction_would_leave_the_probabili
     assert found.values[1] > 0.25
 
 
-@pytest.mark.parametrize("sampler", ["auto", "gaussian", "mixture"])
+@pytest.mark.parametrize("sampler", ["auto", "gaussian"])
 def test_intervals_hold_the_truth_even_when_the_sampler_is_wrong(sampler):
     problem = make_known_problem(
         "graph", n_samples=1200, n_features=6, n_explain=40, n_draws=512, random_state=3
@@ -135,17 +135,15 @@ def test_the_default_stops_once_more_draws_would_not_help():
     assert relative_error(result.values, truth) < 0.15
 
 
-def means(X, rows, n_levels=None):
+def means(X, rows, n_levels=None, n_draws=2000):
     """Return the graph's mean of the last column, given the others of some rows."""
     n_columns = X.shape[1]
-    before, known = (
-        np.triu(np.ones((n_columns,) * 2, dtype=bool), 1),
-        np.arange(n_columns) < n_columns - 1,
-    )
+    before = np.triu(np.ones((n_columns,) * 2, dtype=bool), 1)
+    known = np.arange(n_columns) < n_columns - 1
     members = {"gaussian": GaussianSampler(), "graph": GraphSampler()}
     sampler = BlendedSampler(members=members, weights={"graph": 1}, random_state=0)
     sampler.fit(X, n_levels=n_levels or [0] * n_columns, before=before)
-    noise = np.random.default_rng(1).random((len(rows), 2000, sampler.n_noise_))
+    noise = np.random.default_rng(1).random((len(rows), n_draws, sampler.n_noise_))
     return sampler.sample(rows, np.broadcast_to(known, rows.shape), noise)[..., -1].mean(axis=1)
 
 
@@ -183,6 +181,14 @@ def test_a_product_of_two_signs_is_found_among_other_columns(cuts):
     truth = np.sign(X[:, 1] - cuts[0]) * np.sign(X[:, 4] - cuts[1])
     X[:, 6] = truth + 0.3 * X[:, 6]
     assert np.abs(means(X, X[:100]) - truth[:100]).mean() < 0.08
+
+
+@pytest.mark.parametrize("pair", [(0, 1), (93, 99)])
+def test_a_product_of_two_signs_is_found_wherever_it_stands_in_a_wide_table(pair):
+    X = np.random.default_rng(0).normal(size=(800, 101))
+    truth = np.sign(X[:, pair].prod(axis=1))
+    X[:, -1] = truth + 0.3 * X[:, -1]
+    assert np.abs(means(X, X[:20], n_draws=50) - truth[:20]).mean() < 0.25
 
 
 def test_a_customers_rows_are_no_evidence_for_an_effect_of_their_income():

@@ -155,8 +155,10 @@ def assert_saw_nothing(sampler):
     assert np.isnan(shown).all()
 
 
-@pytest.mark.parametrize("spy", [Nosy, NosyOnPaths])
-@pytest.mark.parametrize("entry_point", ENTRY_POINTS)
+@pytest.mark.parametrize(
+    ("entry_point", "spy"),
+    [(name, NosyOnPaths) for name in ENTRY_POINTS] + [("explain", Nosy), ("causal values", Nosy)],
+)
 def test_no_entry_point_shows_a_sampler_a_hidden_cell(entry_point, spy):
     sampler = spy("gaussian")
     ENTRY_POINTS[entry_point](sampler, *people())

@@ -1,7 +1,8 @@
 """Sums of lines, curves and pairwise surfaces of the parents, each kept only if it earns its place.
 
 Every term has its own ridge penalty, set by maximising the evidence (MacKay, 1992). On linear data
-only lines remain.
+only lines remain. This is a generalised additive model, whose terms end as tables over the cells of
+their parents, so that the compiled draws only have to look them up.
 """
 
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from ._columns import Column
+from ._columns import GraphColumn
 
 N_PAIRED = 4  # the strongest parents, whose pairs may interact
 N_PAIR_SHAPES = 6  # of each parent in a pair, so that a surface has at most 36
@@ -35,7 +36,7 @@ class Corner(NamedTuple):
     parents: tuple[int, int]
     cuts: tuple[int, int]
 
-    def sides(self, columns: list[Column]) -> np.ndarray:
+    def sides(self, columns: list[GraphColumn]) -> np.ndarray:
         return np.array([columns[k].index > cut for k, cut in zip(*self, strict=True)])
 
 
@@ -67,37 +68,31 @@ class Additive:
     @property
     def terms(self) -> list[tuple[int, ...]]:
         """The parents of each term."""
-        return [*self.tables, *(own.parents for own in self.corners), *((k,) for k in self.details)]
+        return [*self.tables, *(pair for pair, _ in self.corners), *((k,) for k in self.details)]
 
 
 def candidate_terms(
-    columns: list[Column], parents: list[int], corners: list[Corner]
+    columns: list[GraphColumn], parents: list[int], corners: list[Corner]
 ) -> list[Term | Corner]:
     """Pairs are those of the strongest parents, and those that were seen to interact."""
     terms: list[Term | Corner] = list(corners)
-    brief = {}
+    brief = {}  # the few shapes with which each parent enters a surface
     for k in parents:
-        column, own = columns[k], []
-        if len(column.knots):
-            curves = column.curve_shapes
-            own += [column.line_shape(column.scale), curves]
-            if not np.array_equal(column.scale, column.amounts):
-                own.append(column.line_shape(column.amounts))
-            brief[k] = np.hstack([column.label_shapes(2), curves[:, :4]])
+        column = columns[k]
         if column.n_labels:
-            own.append(column.label_shapes())
-            brief.setdefault(k, column.label_shapes(N_PAIR_SHAPES))
-        terms += [Term((k,), (shapes,)) for shapes in own]
+            brief[k] = column.label_shapes(N_PAIR_SHAPES)
+            terms.append(Term((k,), (column.label_shapes(),)))
+        if len(column.knots):
+            brief[k] = np.hstack([column.label_shapes(2), column.curve_shapes[:, :4]])
+            terms += [Term((k,), (column.line_shape,)), Term((k,), (column.curve_shapes,))]
+        # Centred, so that a surface leaves its parents' own effects to their own terms.
+        brief[k] = brief[k] - column.on_rows(brief[k]).mean(axis=0)
     small = [k for k in parents if columns[k].n_cells <= MAX_PAIRED_CELLS]
-    pairs = list(combinations(small[:N_PAIRED], 2))
-    pairs += [
-        pair for pair in combinations(small, 2) if any({*pair} == {*c.parents} for c in corners)
-    ]
-    for k in {
-        k for pair in pairs for k in pair
-    }:  # so that a surface leaves its parents' own effects
-        brief[k] = brief[k] - columns[k].on_rows(brief[k]).mean(axis=0)
-    return terms + [Term((a, b), (brief[a], brief[b])) for a, b in dict.fromkeys(pairs)]
+    interacting = [set(corner.parents) for corner in corners]
+    for a, b in combinations(small, 2):
+        if b in small[:N_PAIRED] or {a, b} in interacting:
+            terms.append(Term((a, b), (brief[a], brief[b])))
+    return terms
 
 
 class Design:
@@ -105,23 +100,22 @@ class Design:
 
     def __init__(
         self,
-        columns: list[Column],
+        columns: list[GraphColumn],
         terms: list[Term | Corner],
         rows: np.ndarray,
         weights: np.ndarray,
     ):
-        self.terms, self.weights = terms, weights[rows]
+        self.terms = terms
+        self.weights = weights[rows]
         blocks = [np.zeros((len(self.weights), 0))]
         for term in terms:
             if isinstance(term, Corner):
                 blocks.append(QUADRANTS[[2, 1] @ term.sides(columns)][rows])
                 continue
-            first, *second = (columns[k].on_rows(s)[rows] for k, s in zip(*term, strict=True))
-            blocks.append(
-                (first[:, :, None] * second[0][:, None]).reshape(len(first), -1)
-                if second
-                else first
-            )
+            block, *others = (columns[k].on_rows(s)[rows] for k, s in zip(*term, strict=True))
+            for other in others:
+                block = (block[:, :, None] * other[:, None]).reshape(len(block), -1)
+            blocks.append(block)
         self.term_of = np.repeat(np.arange(len(terms)), [block.shape[1] for block in blocks[1:]])
         self.cells = np.hstack(blocks)
         self.centre = self.weights @ self.cells / self.weights.sum()
@@ -132,11 +126,8 @@ class Design:
     def moments(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the targets' means, their products with the cells, and their sums of squares."""
         mean = self.weights @ Y / self.weights.sum()
-        return (
-            mean,
-            self.cells.T @ ((Y - mean) * self.weights[:, None]),
-            self.weights @ (Y - mean) ** 2,
-        )
+        weighted = (Y - mean) * self.weights[:, None]
+        return mean, self.cells.T @ weighted, self.weights @ (Y - mean) ** 2
 
     def regress(self, y: np.ndarray, pairs: bool = True) -> Additive:
         """Fit one target, or several as the columns of ``y``."""
@@ -150,17 +141,17 @@ class Design:
         """Fit multinomial logits, starting from the penalties of a regression on indicators."""
         Y = (outcome[:, None] == np.arange(n_classes)).astype(float)
         shares, products, _ = self.moments(Y)
-        spread = np.sqrt(shares * (1 - shares) + 1e-12)
         # The indicators sum to one, so they hold the evidence of one target fewer.
         axes = np.linalg.svd(np.sqrt(shares)[None])[2][1:].T / np.sqrt(shares + 1e-12)[:, None]
-        kept, penalties, noise = self._penalise(
-            products @ axes, self.weights.sum() * (n_classes - 1), True
-        )
+        squares = self.weights.sum() * (n_classes - 1)
+        kept, penalties, noise = self._penalise(products @ axes, squares, pairs=True)
+        term_of = self.term_of[kept]
         cells = np.c_[np.ones(len(Y)), self.cells[:, kept]]
         slopes = np.vstack([np.log(shares + 1e-12), np.zeros((len(kept), n_classes))])
-        curvature, term_of = np.full(len(Y), np.mean(spread**2)), self.term_of[kept]
-        penalties, freedom = penalties * curvature[0] / noise / 2, np.zeros(len(kept))
-        for _ in range(2 * bool(len(kept))):
+        curvature = np.full(len(Y), np.mean(shares * (1 - shares)) + 1e-12)
+        penalties = penalties * curvature[0] / noise / 2
+        freedom = np.zeros(len(kept))
+        for _ in range(2 if len(kept) else 0):  # the second fit has penalties that suit the first
             ridge = np.r_[1e-6, penalties]
             scaled = cells * np.sqrt(self.weights * curvature)[:, None]
             hessian = scaled.T @ scaled + np.diag(ridge)
@@ -176,17 +167,22 @@ class Design:
         self, products: np.ndarray, squares: float, pairs: bool
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the cells of the terms worth keeping, their penalties, and the noise variance."""
-        n_rows, n_targets = self.weights.sum(), products.shape[1]
+        n_rows = self.weights.sum()
+        n_targets = products.shape[1]
         allowed = np.array([pairs or len(term.parents) == 1 for term in self.terms], dtype=bool)
         kept = np.flatnonzero(allowed[self.term_of] & (squares > 0) & (n_rows > 3))
-        penalty, noise, update = np.ones(len(self.terms)), 1.0, 0
+        penalty = np.ones(len(self.terms))
+        noise = 1.0
+        n_updates = 0
         while len(kept):
             term_of = self.term_of[kept]
             inverse = self._inverse(kept, penalty[term_of])
-            slopes, freedom = inverse @ products[kept], 1 - penalty[term_of] * np.diag(inverse)
+            slopes = inverse @ products[kept]
+            freedom = 1 - penalty[term_of] * np.diag(inverse)
             left = max(squares - (slopes * products[kept]).sum(), 1e-10 * squares)
-            noise, update = left / n_targets / (n_rows - 1), update + 1
-            if update > N_UPDATES:
+            noise = left / n_targets / (n_rows - 1)
+            n_updates += 1
+            if n_updates > N_UPDATES:
                 terms, gains = _evidence(term_of, inverse, slopes, penalty, noise)
                 if gains.min() >= LEAST_EVIDENCE:
                     break
@@ -213,16 +209,15 @@ class Design:
         tables: dict[tuple[int, ...], np.ndarray] = {}
         corners = {}
         for t in np.unique(self.term_of[kept]):
-            term, own = self.terms[t], slopes[self.term_of[kept] == t]
+            term = self.terms[t]
+            coefficients = slopes[self.term_of[kept] == t]
             if isinstance(term, Corner):
-                corners[term] = QUADRANTS @ own
+                corners[term] = QUADRANTS @ coefficients
                 continue
             parents, shapes = term
-            if len(parents) == 2:
-                own = own.reshape(shapes[0].shape[1], shapes[1].shape[1], -1)
-                table = shapes[1] @ np.tensordot(shapes[0], own, axes=1)
-            else:
-                table = shapes[0] @ own
+            coefficients = coefficients.reshape(*(shape.shape[1] for shape in shapes), -1)
+            table = np.tensordot(shapes[0], coefficients, axes=1)
+            table = shapes[1] @ table if len(shapes) == 2 else table
             tables[parents] = tables.get(parents, 0) + table
         fitted = mean + self.cells[:, kept] @ slopes
         return Additive(mean - self.centre[kept] @ slopes, tables, fitted, float(freedom), corners)
@@ -235,9 +230,9 @@ def _evidence(
     terms, starts, sizes = np.unique(term_of, return_index=True, return_counts=True)
     gains = np.empty(len(terms))
     for size in set(sizes.tolist()):
-        own = starts[sizes == size, None] + np.arange(size)
-        covariance = inverse[own[:, :, None], own[:, None]]
-        distance = (slopes[own] * np.linalg.solve(covariance, slopes[own])).sum(axis=(1, 2))
+        places = starts[sizes == size, None] + np.arange(size)
+        covariance = inverse[places[:, :, None], places[:, None]]
+        distance = (slopes[places] * np.linalg.solve(covariance, slopes[places])).sum(axis=(1, 2))
         volume = np.linalg.slogdet(covariance)[1] + size * np.log(penalty[terms[sizes == size]])
         gains[sizes == size] = (distance / noise + slopes.shape[1] * volume) / 2
     return terms, gains
@@ -254,19 +249,21 @@ def _logits(
     """Minimise the penalised log loss, in coordinates in which it is nearly round."""
     whiten = np.linalg.inv(np.linalg.cholesky(hessian)).T
     by_class = 1 / np.sqrt((weights @ Y + 1) / weights.sum() * Y.shape[1])
-    cells_t, own = np.ascontiguousarray(cells.T, dtype=np.float32), Y.argmax(axis=1)
-    observed, every = cells.T @ (Y * weights[:, None]), np.arange(len(Y))
+    cells_t = np.ascontiguousarray(cells.T, dtype=np.float32)
+    outcomes = Y.argmax(axis=1), np.arange(len(Y))
+    observed = cells.T @ (Y * weights[:, None])
 
     def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = start + whiten @ step.reshape(start.shape) * by_class
         # In place and in single precision, since most of a fit's time is spent here.
         logs = slopes.T.astype(np.float32) @ cells_t
         logs -= logs.max(axis=0)
-        of_own, odds = logs[own, every], np.exp(logs, out=logs)
+        of_outcome = logs[outcomes]
+        odds = np.exp(logs, out=logs)
         total = odds.sum(axis=0)
         odds *= (weights / total).astype(np.float32)
         gradient = cells_t @ odds.T - observed + ridge[:, None] * slopes
-        value = ridge @ (slopes**2).sum(axis=1) / 2 - weights @ (of_own - np.log(total))
+        value = ridge @ (slopes**2).sum(axis=1) / 2 - weights @ (of_outcome - np.log(total))
         return value, (whiten.T @ gradient * by_class).ravel()
 
     options = {"maxiter": 20, "ftol": 1e-5}

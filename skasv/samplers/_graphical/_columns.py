@@ -1,4 +1,9 @@
-"""A column as a list of the values that can be drawn, and as a parent of other columns."""
+"""A column as the graph sampler sees it: the values that can be drawn, and its shapes as a parent.
+
+A column has *labels*, which are levels or special numbers such as NaN, and *amounts*, which are its
+other numbers. Its effect on a child is a table over its *cells*: one for each label, and one for
+each *knot*, a quantile of the amounts. Between knots, effects are interpolated.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +13,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..._statistics._special import special_values
+from .._encoding._buckets import level_mass
 
 MAX_AMOUNTS = 4096  # evenly spaced quantiles stand for a column with more distinct values
 KNOT_SCORES = np.linspace(-2.5, 2.5, 11)  # curves bend at these normal quantiles, and nowhere else
@@ -17,7 +23,7 @@ N_CURVES = 8  # smooth shapes per column; a ninth would have almost no prior var
 
 
 @dataclass
-class Column:
+class GraphColumn:
     """``values`` lists the ``n_labels`` levels or special values, and then the sorted amounts.
 
     A value's *position* is its number if it is a label. An amount's position lies after those,
@@ -29,7 +35,6 @@ class Column:
     mass: np.ndarray
     knots: np.ndarray
     index: np.ndarray  # of each training row's value
-    scale: np.ndarray  # the amounts on the scale on which they are regressed
 
     @classmethod
     def learn(cls, x: np.ndarray, weights: np.ndarray, categorical: bool) -> Self:
@@ -46,8 +51,8 @@ class Column:
             knots = np.quantile(x[plain], np.r_[0, ndtr(KNOT_SCORES), 1], method="nearest")
             knots = amounts if len(amounts) <= len(knots) else np.unique(knots)
         values = np.r_[labels, amounts]
-        mass = np.bincount(index, weights, len(values)) + 1e-300
-        return cls(values, len(labels), mass / mass.sum(), knots, index, amounts)
+        mass = (level_mass if categorical else np.bincount)(index, weights, len(values)) + 1e-300
+        return cls(values, len(labels), mass / mass.sum(), knots, index)
 
     @property
     def amounts(self) -> np.ndarray:
@@ -93,13 +98,13 @@ class Column:
         common = np.argsort(-self.mass[: self.n_labels], kind="stable")[:most]
         return (np.arange(self.n_cells)[:, None] == common).astype(float)
 
-    def line_shape(self, amounts: np.ndarray) -> np.ndarray:
-        """Return a standardised function of the amounts, given by its values at them."""
+    @cached_property
+    def line_shape(self) -> np.ndarray:
+        """The standardised amounts, of shape (n_cells, 1)."""
         mass = self.mass[self.n_labels :]
-        centred = amounts - np.average(amounts, weights=mass)
-        spread = np.sqrt(np.average(centred**2, weights=mass)) or 1.0
-        at_knots = np.interp(self.knots, self.amounts, centred / spread)
-        return np.r_[np.zeros(self.n_labels), at_knots][:, None]
+        mean = np.average(self.amounts, weights=mass)
+        spread = np.sqrt(np.average((self.amounts - mean) ** 2, weights=mass)) or 1.0
+        return np.r_[np.zeros(self.n_labels), (self.knots - mean) / spread][:, None]
 
     @cached_property
     def curve_shapes(self) -> np.ndarray:
@@ -112,9 +117,13 @@ class Column:
 
     def on_rows(self, shapes: np.ndarray) -> np.ndarray:
         """Evaluate functions of the cells at each training row."""
-        cell = self.positions.astype(np.intp)
-        share = (self.positions - cell)[:, None]
         if not len(self.knots):
             return shapes[self.index]
+        cell = self.positions.astype(np.intp)
+        share = (self.positions - cell)[:, None]
         above = shapes[(cell + 1).clip(max=self.n_cells - 1)]
         return (shapes[cell] * (1 - share) + above * share)[self.index]
+
+
+def learn_columns(X: np.ndarray, weights: np.ndarray, categorical: np.ndarray) -> list[GraphColumn]:
+    return [GraphColumn.learn(x, weights, flag) for x, flag in zip(X.T, categorical, strict=True)]

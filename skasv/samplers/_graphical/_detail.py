@@ -1,13 +1,13 @@
 """What a smooth curve misses of a parent's effect: quick wiggles, and an effect for each value.
 
-Both are fitted to the residuals, and kept as far as they predict the entities that are left out.
+Both are fitted to the residuals, and kept as far as they predict groups of rows that are left out.
 A residual is given as the *slope* of its row's log-likelihood, with that row's *curvature*, so
 means and logits are fitted alike.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,33 +15,12 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import softmax
 
 from ._additive import Additive, Detail
-from ._columns import Column
+from ._columns import GraphColumn
 
-CLEAR_GAIN = 2.0  # standard errors of the gain on left-out entities
+CLEAR_GAIN = 2.0  # standard errors of the gain on left-out groups
 LEAST_REPEATS = 10  # fewer do not show how much the rows of one value differ
-LEANING_ROWS = 4  # a value's own spread leans on the common one by so many rows
+PRIOR_ROWS = 4  # the pseudo-count that shrinks a wiggle to zero, and a spread to the common one
 Derivatives = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-
-
-class Clusters(NamedTuple):
-    """The rows that share both a value of the parent and an entity are left out together."""
-
-    value: np.ndarray
-    of_rows: sparse.csc_array | None
-    by_value: sparse.csc_array
-
-    @classmethod
-    def of(cls, index: np.ndarray, n_values: int, entities: np.ndarray | None) -> "Clusters":
-        if entities is None:
-            return cls(index, None, summing(index, n_values))
-        keys, cluster = np.unique(entities * n_values + index, return_inverse=True)
-        return cls(keys % n_values, summing(cluster, len(keys)), summing(keys % n_values, n_values))
-
-    def totals(self, rows: np.ndarray) -> np.ndarray:
-        return rows if self.of_rows is None else self.of_rows @ rows
-
-    def on_rows(self, effects: np.ndarray) -> np.ndarray:
-        return effects[self.value] if self.of_rows is None else self.of_rows.T @ effects[self.value]
 
 
 def summing(group: np.ndarray, n_groups: int) -> sparse.csc_array:
@@ -52,40 +31,31 @@ def summing(group: np.ndarray, n_groups: int) -> sparse.csc_array:
 
 def with_detail(
     smooth: Additive,
-    parents: dict[int, Column],
+    parents: dict[int, GraphColumn],
     rows: np.ndarray,
-    entities: np.ndarray | None,
+    row_groups: np.ndarray,
     derivatives: Derivatives,
-    refit: Callable[[np.ndarray], Additive] | None = None,
 ) -> Additive:
-    """Add the parents' detail by backfitting. ``refit`` fits the curves again, given an offset."""
-    found: dict[int, tuple[Detail, np.ndarray, float]] = {}
-    offset, candidates = np.zeros_like(smooth.fitted), parents
-    for _ in range(2):
-        for k, parent in candidates.items():
-            slopes, curvatures = derivatives(smooth.fitted + offset)
-            if k in found:
-                before = found.pop(k)[1]
-                slopes, offset = slopes + curvatures * before, offset - before
-            index = parent.index[rows]
-            clusters = Clusters.of(index, len(parent.values), entities)
-            slopes, curvatures = clusters.totals(slopes), clusters.totals(curvatures) + 1e-12
-            near, n_near = _wiggles(parent, clusters, slopes, curvatures)
-            own, n_own = own_effects(
-                clusters, slopes - curvatures * near[clusters.value], curvatures
+    """Add each parent's detail in turn. ``derivatives`` gives slopes and curvatures at a fit."""
+    for k, parent in parents.items():
+        index = parent.index[rows]
+        n_values = len(parent.values)
+        # Rows that share both a value of the parent and a group form a cluster.
+        keys, cluster = np.unique(row_groups[rows] * n_values + index, return_inverse=True)
+        value = keys % n_values
+        slopes, curvatures = (summing(cluster, len(keys)) @ d for d in derivatives(smooth.fitted))
+        curvatures += 1e-12
+        by_value = summing(value, n_values)
+        near, n_near = _wiggles(parent, value, by_value, slopes, curvatures)
+        own, n_own = _own_effects(value, by_value, slopes - curvatures * near[value], curvatures)
+        if n_near or n_own:
+            smooth = replace(
+                smooth,
+                details=smooth.details | {k: Detail(near, own)},
+                fitted=smooth.fitted + (near + own)[index],
+                freedom=smooth.freedom + n_near + n_own,
             )
-            if n_near or n_own:
-                found[k] = Detail(near, own), (near + own)[index], n_near + n_own
-                offset = offset + found[k][1]
-        if not found:
-            return smooth
-        smooth, candidates = refit(offset) if refit else smooth, {k: parents[k] for k in found}
-    return replace(
-        smooth,
-        details={k: detail for k, (detail, _, _) in found.items()},
-        fitted=smooth.fitted + offset,
-        freedom=smooth.freedom + sum(freedom for _, _, freedom in found.values()),
-    )
+    return smooth
 
 
 def _clear_gain(effects: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray) -> float:
@@ -95,34 +65,41 @@ def _clear_gain(effects: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray)
 
 
 def _wiggles(
-    parent: Column, clusters: Clusters, slopes: np.ndarray, curvatures: np.ndarray
+    parent: GraphColumn,
+    value: np.ndarray,
+    by_value: Any,
+    slopes: np.ndarray,
+    curvatures: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     """Smooth over neighbouring amounts, with the best width of a triangular kernel.
 
     Also return the degrees of freedom. More rows support a narrower kernel.
     """
-    value, first = clusters.value, parent.n_labels
-    best, found = 0.0, (np.zeros((len(parent.values), slopes.shape[1])), 0.0)
-    if (width := len(parent.amounts) // (len(parent.knots) + 1)) < 2:
-        return found
-    sums = np.stack([clusters.by_value @ slopes, clusters.by_value @ curvatures])
-    is_amount, imagined = (value >= first)[:, None], LEANING_ROWS * curvatures.mean(axis=0)
-    # Wiggles show as residuals that resemble those of the next amounts.
-    ordered = sums[0, first:]
-    blocks = np.add.reduceat(ordered, np.arange(0, len(ordered), max(1, width // 6)))
+    first = parent.n_labels
+    sums = np.stack([by_value @ slopes, by_value @ curvatures])
+    prior = PRIOR_ROWS * curvatures.mean(axis=0)
+    best = np.zeros_like(sums[0]), 0.0
+    best_gain = 0.0
+    width = len(parent.amounts) // (len(parent.knots) + 1)
+    if width < 2:
+        return best
+    # Wiggles show as residuals that resemble those of the next amounts. Effects of codes do not.
+    blocks = np.add.reduceat(sums[0], np.arange(first, len(sums[0]), max(1, width // 6)))
     products = (blocks[1:] * blocks[:-1]).sum(axis=1)
     while width >= 2 and products.sum() > CLEAR_GAIN * np.sqrt(products @ products):
-        odd, smoothed = width | 1, np.zeros_like(sums)
-        smoothed[:, first:] = _triangular(sums[:, first:], odd)
-        top, bottom = smoothed[0], smoothed[1] + imagined
-        left_out = (top[value] - slopes) / np.maximum(bottom[value] - curvatures, imagined)
-        gain = _clear_gain(left_out * is_amount, slopes, curvatures)
-        if gain > best:
-            best, found = gain, (top / bottom, float((sums[1] / bottom)[first:].sum()))
-        elif best:
+        smoothed = np.zeros_like(sums)
+        smoothed[:, first:] = _triangular(sums[:, first:], width | 1)
+        top = smoothed[0]
+        bottom = smoothed[1] + prior
+        left_out = (top[value] - slopes) / np.maximum(bottom[value] - curvatures, prior)
+        gain = _clear_gain(left_out * (value >= first)[:, None], slopes, curvatures)
+        if gain > best_gain:
+            best = top / bottom, float((sums[1] / bottom)[first:].sum())
+            best_gain = gain
+        elif best_gain:
             break
         width //= 2
-    return found
+    return best
 
 
 def _triangular(sums: np.ndarray, width: int) -> np.ndarray:
@@ -133,27 +110,26 @@ def _triangular(sums: np.ndarray, width: int) -> np.ndarray:
     return width * sums[:, width:-width]
 
 
-def own_effects(
-    clusters: Clusters, slopes: np.ndarray, curvatures: np.ndarray
+def _own_effects(
+    value: np.ndarray, by_value: Any, slopes: np.ndarray, curvatures: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Return each value's shrunken effect, and their degrees of freedom."""
-    value, by_value = clusters.value, clusters.by_value
-    counts = np.bincount(value, minlength=by_value.shape[0])[:, None]
-    nothing, repeats = np.zeros((len(counts), slopes.shape[1])), (counts - 1).clip(0)
+    """Return each value's shrunken random effect, and their degrees of freedom."""
+    repeats = (np.bincount(value, minlength=by_value.shape[0])[:, None] - 1).clip(0)
+    nothing = np.zeros((len(repeats), slopes.shape[1]))
     if repeats.sum() < LEAST_REPEATS:
         return nothing, 0.0
-    top, bottom = by_value @ slopes, by_value @ curvatures + 1e-12
+    top = by_value @ slopes
+    bottom = by_value @ curvatures + 1e-12
     means = top / bottom
     squares = by_value @ ((slopes - curvatures * means[value]) ** 2 / curvatures)
     common = squares.sum(axis=0) / repeats.sum() + 1e-12
     # One wild row raises its value's spread, and so does not pass for an effect of the value.
-    noise = (
-        np.maximum(common, (squares + LEANING_ROWS * common) / (repeats + LEANING_ROWS)) / bottom
-    )
-    repeated, kept = repeats[:, 0] > 0, nothing.copy()
+    noise = np.maximum(common, (squares + PRIOR_ROWS * common) / (repeats + PRIOR_ROWS)) / bottom
+    repeated = repeats[:, 0] > 0
     scores = means[repeated] ** 2 / noise[repeated]
     if scores.mean() < 1 + CLEAR_GAIN * np.sqrt(2 / scores.size):
         return nothing, 0.0
+    kept = nothing.copy()
     kept[repeated] = _shares_kept(means[repeated], noise[repeated])
     others = (top[value] - slopes) / (bottom[value] - curvatures).clip(1e-12)
     if _clear_gain(kept[value] * others, slopes, curvatures) <= 0:

@@ -2,6 +2,10 @@
 
 A column's *state* is the number of its value, its position among its cells, and its amount on the
 regression's scale. ``graph`` is the tuple (layout, numbers, integers) of ``_pack``.
+
+Hidden columns are drawn from their parents, in order. That is exact unless a column has a known
+descendant, and so is *informed*. It then starts from another sampler's draw, and is refined by
+Metropolis-Hastings steps.
 """
 
 from typing import Any
@@ -50,11 +54,18 @@ def _add(out: np.ndarray, numbers: np.ndarray, at: int, width: int, share: float
             out[j] += numbers[np.uint64(at) + j] * share
 
 
+@inlined
+def _between(numbers: np.ndarray, at: int, share: float) -> float:
+    return numbers[at] * (1 - share) + numbers[at + 1] * share
+
+
 @kernel
 def _sharp_entry(graph: Graph, term: int, state: np.ndarray, width: int) -> int:
     """Return where the effect of a corner or of a single value is, or -1 if there is none."""
     layout, numbers, integers = graph
-    parent, kind, at = integers[term], integers[term + 1], integers[term + 2]
+    parent = integers[term]
+    kind = integers[term + 1]
+    at = integers[term + 2]
     index = int(state[parent, INDEX])
     if kind == CORNER:
         other = state[integers[term + 3], INDEX]
@@ -78,15 +89,14 @@ def _evaluate(graph: Graph, record: int, state: np.ndarray, out: np.ndarray, wid
                 total += numbers[at]
                 _add(out, numbers, at, width, 1.0)
             continue
+        # Interpolate in the table: s and t are the ways past a cell of the first and second parent.
         position = state[integers[term], POSITION]
-        s, t, line = position - int(position), 0.0, width
-        at = integers[term + 2] + int(position) * width
-        if integers[term + 1] >= 0:
-            other, line = state[integers[term + 1], POSITION], integers[term + 3] * width
-            t, at = (
-                other - int(other),
-                integers[term + 2] + int(position) * line + int(other) * width,
-            )
+        is_surface = integers[term + 1] >= 0
+        other = state[integers[term + 1], POSITION] if is_surface else 0.0
+        line = integers[term + 3] * width if is_surface else width
+        at = integers[term + 2] + int(position) * line + int(other) * width
+        s = position - int(position)
+        t = other - int(other)
         if width == 1:
             total += (numbers[at] * (1 - s) + numbers[at + line] * s) * (1 - t)
             if t:
@@ -106,7 +116,8 @@ def _gate(graph: Graph, k: int, state: np.ndarray, out: np.ndarray) -> int:
     layout = graph[0]
     width = layout[k, N_LABELS] + (layout[k, N_KNOTS] > 0)
     _evaluate(graph, layout[k, GATE], state, out, width)
-    top, total = out[0], 0.0
+    top = out[0]
+    total = 0.0
     for j in range(width):
         top = max(top, out[j])
     for j in range(width):
@@ -121,7 +132,8 @@ def _table_row(graph: Graph, k: int, state: np.ndarray) -> int:
     layout, _, integers = graph
     cell = row = 0
     for depth in range(layout[k, N_PARENTS]):
-        parent, link = integers[layout[k, PARENTS] + depth], layout[k, LINKS] + 2 * depth
+        parent = integers[layout[k, PARENTS] + depth]
+        link = layout[k, LINKS] + 2 * depth
         value = int(state[parent, POSITION] + 0.5)
         cell = integers[integers[link] + cell * layout[parent, N_CELLS] + value]
         if cell < 0:
@@ -155,9 +167,9 @@ def _draw(graph: Graph, k: int, state: np.ndarray, u: float, work: np.ndarray) -
     if layout[k, MEAN] < 0:
         return 0
     place = min(max(u * N_QUANTILES - 0.5, 0.0), N_QUANTILES - 1.000001)
-    at, share = layout[k, RESIDUALS] + int(place), place - int(place)
+    residual = _between(numbers, layout[k, RESIDUALS] + int(place), place - int(place))
     _evaluate(graph, layout[k, SPREAD], state, work, 1)
-    miss = max(work[0], LEAST_SPREAD) * (numbers[at] * (1 - share) + numbers[at + 1] * share)
+    miss = max(work[0], LEAST_SPREAD) * residual
     _evaluate(graph, layout[k, MEAN], state, work, 1)
     n_edges = layout[k, N_VALUES] - n_labels - 1
     return n_labels + count_below(numbers, layout[k, EDGES], n_edges, work[0] + miss)
@@ -167,28 +179,30 @@ def _draw(graph: Graph, k: int, state: np.ndarray, u: float, work: np.ndarray) -
 def _log_chance(graph: Graph, k: int, state: np.ndarray, work: np.ndarray) -> float:
     """Return the log-density of a column's state given its parents', up to a constant."""
     layout, numbers, integers = graph
-    index, chance = int(state[k, INDEX]), 1.0
+    index = int(state[k, INDEX])
+    chance = 1.0
     if layout[k, CHANCES] >= 0:
         at = _table_row(graph, k, state) + integers[layout[k, CLASSES] + index]
         return np.log(numbers[at + 1] - numbers[at] + 1e-300)
     if layout[k, GATE] >= 0:
         width = _gate(graph, k, state, work)
-        own = min(index, width - 1)
-        chance = (work[own] - (work[own - 1] if own else 0.0)) / work[width - 1] + 1e-300
+        at = min(index, width - 1)
+        chance = (work[at] - (work[at - 1] if at else 0.0)) / work[width - 1] + 1e-300
     if index < layout[k, N_LABELS]:
         return np.log(chance)
-    tail, unit = numbers[layout[k, DENSITY]], numbers[layout[k, DENSITY] + 1]
+    tail = numbers[layout[k, DENSITY]]  # of a Student's t, whose width comes next
     _evaluate(graph, layout[k, SPREAD], state, work, 1)
     spread = max(work[0], LEAST_SPREAD)
     _evaluate(graph, layout[k, MEAN], state, work, 1)
-    miss = (state[k, AMOUNT] - work[0]) / (spread * unit)
+    miss = (state[k, AMOUNT] - work[0]) / (spread * numbers[layout[k, DENSITY] + 1])
     return np.log(chance / spread) - (tail + 1) / 2 * np.log(1 + miss * miss / tail)
 
 
 @kernel
 def _set(graph: Graph, k: int, index: int, state: np.ndarray) -> None:
     layout, numbers, _ = graph
-    state[k, INDEX], state[k, POSITION] = index, numbers[layout[k, POSITIONS] + index]
+    state[k, INDEX] = index
+    state[k, POSITION] = numbers[layout[k, POSITIONS] + index]
     if layout[k, SCALE] >= 0 and index >= layout[k, N_LABELS]:
         state[k, AMOUNT] = numbers[layout[k, SCALE] + index - layout[k, N_LABELS]]
 
@@ -197,7 +211,8 @@ def _set(graph: Graph, k: int, index: int, state: np.ndarray) -> None:
 def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
     """Set a column's state from a code, unless training showed nothing like it."""
     layout, numbers, _ = graph
-    first, n_labels = layout[k, VALUES], layout[k, N_LABELS]
+    first = layout[k, VALUES]
+    n_labels = layout[k, N_LABELS]
     if n_labels:
         index = n_labels - 1 if np.isnan(x) else count_below(numbers, first, n_labels - 1, x)
         if numbers[first + index] == x or (np.isnan(x) and np.isnan(numbers[first + index])):
@@ -208,11 +223,10 @@ def _read(graph: Graph, k: int, x: float, state: np.ndarray) -> bool:
     below = count_below(numbers, first + n_labels + 1, layout[k, N_VALUES] - n_labels - 2, x)
     at = first + n_labels + below
     share = min(max((x - numbers[at]) / (numbers[at + 1] - numbers[at]), 0.0), 1.0)
-    state[k, INDEX], at = n_labels + below + (share > 0.5), layout[k, POSITIONS] + n_labels + below
-    state[k, POSITION] = numbers[at] * (1 - share) + numbers[at + 1] * share
+    state[k, INDEX] = n_labels + below + (share > 0.5)
+    state[k, POSITION] = _between(numbers, layout[k, POSITIONS] + n_labels + below, share)
     if layout[k, SCALE] >= 0:
-        at = layout[k, SCALE] + below
-        state[k, AMOUNT] = numbers[at] * (1 - share) + numbers[at + 1] * share
+        state[k, AMOUNT] = _between(numbers, layout[k, SCALE] + below, share)
     return True
 
 
@@ -223,15 +237,16 @@ def read_rows(
     """Return the known cells' states and steps, and the step from which a descendant is known."""
     layout, _, integers = graph
     states = np.zeros((X.shape[0], X.shape[1], 3))
-    known_from, told_from = np.full(X.shape, n_steps), np.full(X.shape, n_steps)
+    known_from = np.full(X.shape, n_steps)
+    informed_from = np.full(X.shape, n_steps)
     for row in range(len(X)):
         for k in order[::-1]:
             if steps[row, k] < n_steps and _read(graph, k, X[row, k], states[row]):
                 known_from[row, k] = steps[row, k]
-            soonest = min(known_from[row, k], told_from[row, k])
+            soonest = min(known_from[row, k], informed_from[row, k])
             for at in range(layout[k, PARENTS], layout[k, PARENTS] + layout[k, N_PARENTS]):
-                told_from[row, integers[at]] = min(told_from[row, integers[at]], soonest)
-    return states, known_from, told_from
+                informed_from[row, integers[at]] = min(informed_from[row, integers[at]], soonest)
+    return states, known_from, informed_from
 
 
 @kernel
@@ -244,33 +259,34 @@ def _refine(
     n_sweeps: int,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """Move the ``told`` columns by Metropolis-Hastings, with proposals from their parents alone."""
+    """Move the ``informed`` columns by Metropolis-Hastings, with proposals from their parents.
+
+    A move is judged by the children that ``count``, which are those that are known or informed.
+    ``logs`` remembers each child's log-density for as long as it stays the same.
+    """
     layout, _, integers = graph
-    told, counts = flags
+    informed, count = flags
     work, logs, trial = scratch
     for k in order:
         logs[k] = np.nan
     for sweep in range(n_sweeps):
         for k in order:
-            if not told[k]:
+            if not informed[k]:
                 continue
             index = _draw(graph, k, state, fresh_uniform(noise[k], 2 * sweep), work)
             if index == state[k, INDEX]:
                 continue
-            first, last = layout[k, CHILDREN], layout[k, CHILDREN] + layout[k, N_CHILDREN]
+            first = layout[k, CHILDREN]
+            last = first + layout[k, N_CHILDREN]
             for at in range(first, last):
-                if counts[integers[at]] and np.isnan(logs[integers[at]]):
+                if count[integers[at]] and np.isnan(logs[integers[at]]):
                     logs[integers[at]] = _log_chance(graph, integers[at], state, work)
-            old_index, old_position, old_amount = (
-                state[k, INDEX],
-                state[k, POSITION],
-                state[k, AMOUNT],
-            )
+            before = state[k, INDEX], state[k, POSITION], state[k, AMOUNT]
             gain = 0.0
             _set(graph, k, index, state)
             for at in range(first, last):
                 child = integers[at]
-                if counts[child]:
+                if count[child]:
                     trial[child] = _log_chance(graph, child, state, work)
                     gain += trial[child] - logs[child]
             if gain >= 0 or np.log(fresh_uniform(noise[k], 2 * sweep + 1)) < gain:
@@ -278,8 +294,7 @@ def _refine(
                 for at in range(first, last):
                     logs[integers[at]] = trial[integers[at]]
             else:
-                state[k, INDEX], state[k, POSITION] = old_index, old_position
-                state[k, AMOUNT] = old_amount
+                state[k, INDEX], state[k, POSITION], state[k, AMOUNT] = before
 
 
 def working_space(n_columns: int) -> tuple:
@@ -303,39 +318,37 @@ def draw_paths(
 ) -> None:
     """Fill ``out``, of shape (n_columns, n_rows, n_steps, n_draws), from what ``read_rows`` gave.
 
-    A hidden column with a known descendant is *told* about by it: it starts from ``starts`` and is
-    refined. Any other is drawn from its parents, and again only if one of them has changed.
+    An informed column starts from ``starts``. Any other hidden one is drawn from its parents, and
+    at later steps only if one of them has changed.
     """
     layout, numbers, integers = graph
-    states, known_from, told_from = rows
+    states, known_from, informed_from = rows
     n_columns, n_rows, n_steps, n_draws = out.shape
-    state, previous, told, counts, changed, scratch = space
+    state, previous, informed, count, changed, scratch = space
     for row in range(n_rows):
         for draw in range(n_draws):
+            uniforms = noise[row, draw]
             for step in range(n_steps):
-                any_told = False
+                any_informed = False
                 for k in range(n_columns):
-                    previous[k], known = state[k, POSITION], known_from[row, k] <= step
-                    told[k] = not known and told_from[row, k] <= step
-                    counts[k], any_told = known or told[k], any_told or told[k]
+                    previous[k] = state[k, POSITION]
+                    known = known_from[row, k] <= step
+                    informed[k] = not known and informed_from[row, k] <= step
+                    count[k] = known or informed[k]
                     if known:
-                        for part in range(3):
-                            state[k, part] = states[row, k, part]
-                    elif told[k] and not _read(
-                        graph, k, starts[k, start_of[row], step, draw], state
-                    ):
-                        _set(graph, k, 0, state)
-                if any_told and n_sweeps:
-                    _refine(
-                        graph, order, state, (told, counts), noise[row, draw], n_sweeps, scratch
-                    )
+                        for entry in range(3):
+                            state[k, entry] = states[row, k, entry]
+                    elif informed[k]:
+                        any_informed = True
+                        if not _read(graph, k, starts[k, start_of[row], step, draw], state):
+                            _set(graph, k, 0, state)
+                if any_informed and n_sweeps:
+                    _refine(graph, order, state, (informed, count), uniforms, n_sweeps, scratch)
                 for k in order:
                     stale = step == 0
                     for at in range(layout[k, PARENTS], layout[k, PARENTS] + layout[k, N_PARENTS]):
                         stale |= changed[integers[at]]
-                    if stale and not counts[k]:
-                        _set(
-                            graph, k, _draw(graph, k, state, noise[row, draw, k], scratch[0]), state
-                        )
+                    if stale and not count[k]:
+                        _set(graph, k, _draw(graph, k, state, uniforms[k], scratch[0]), state)
                     changed[k] = state[k, POSITION] != previous[k]
                     out[k, row, step, draw] = numbers[layout[k, VALUES] + int(state[k, INDEX])]

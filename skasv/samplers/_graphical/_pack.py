@@ -1,15 +1,20 @@
-"""Lay the fitted columns out as the flat arrays that the compiled draws read."""
+"""Lay the fitted columns out as the flat arrays that the compiled draws read.
+
+All floats go in one array, ``numbers``, and all integers in another. ``layout`` has a row for each
+column, which gives its sizes and where each of its arrays starts, or -1 if it has no such array.
+Saved explainers hold these arrays, so the layout cannot change without a migration.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from ._additive import Additive
-from ._columns import Column
+from ._columns import GraphColumn
 from ._regression import Regression
-from ._table import Table
+from ._table import ProbabilityTable
 
-# A column's row of ``layout``. Most entries are offsets into ``numbers`` or ``integers``.
+# A column's row of ``layout``. Line by line: its values, its neighbours, a table, a regression.
 (
     N_VALUES, N_LABELS, VALUES, POSITIONS, N_KNOTS, N_CELLS,
     N_PARENTS, PARENTS, N_CHILDREN, CHILDREN,
@@ -22,24 +27,22 @@ CURVE, NEAR, OWN, CORNER = -1, -2, -3, -4
 
 class _Pool:
     def __init__(self, dtype: type):
-        self.dtype, self.size = dtype, 0
-        self.parts: list[np.ndarray] = [np.zeros(0)]
+        self.size = 0
+        self.parts: list[np.ndarray] = [np.zeros(0, dtype)]
 
     def add(self, array: Any) -> int:
         """Append an array, and return where it starts."""
-        self.parts.append(np.ravel(array))
+        self.parts.append(np.ravel(array).astype(self.parts[0].dtype))
         self.size += self.parts[-1].size
         return self.size - self.parts[-1].size
 
-    def joined(self) -> np.ndarray:
-        return np.concatenate([part.astype(self.dtype) for part in self.parts])
-
 
 def pack(
-    columns: list[Column], models: dict[int, Table | Regression], order: list[int]
+    columns: list[GraphColumn], models: dict[int, ProbabilityTable | Regression], order: list[int]
 ) -> dict[str, np.ndarray]:
     """Return ``layout``, ``numbers``, ``integers`` and ``order``. Columns keep their positions."""
-    numbers, integers = _Pool(np.float64), _Pool(np.int32)
+    numbers = _Pool(np.float64)
+    integers = _Pool(np.int32)
     layout = np.full((len(columns), DENSITY + 1), -1, dtype=np.int64)
     children: dict[int, list[int]] = {k: [] for k in order}
     for k in order:
@@ -61,13 +64,14 @@ def pack(
         return integers.add([numbers.add(function.intercept), len(record) // 4, *record])
 
     for k, model in models.items():
-        column, row = columns[k], layout[k]
+        column = columns[k]
+        row = layout[k]
         row[[N_VALUES, N_LABELS, N_CELLS]] = len(column.values), column.n_labels, column.n_cells
         row[[VALUES, POSITIONS]] = numbers.add(column.values), numbers.add(column.positions)
         row[N_KNOTS] = len(column.knots)
         row[[N_PARENTS, PARENTS]] = len(model.parents), integers.add(model.parents)
         row[[N_CHILDREN, CHILDREN]] = len(children[k]), integers.add(children[k])
-        if isinstance(model, Table):
+        if isinstance(model, ProbabilityTable):
             n_classes = model.chances.shape[1]
             row[[N_CLASSES, CLASSES]] = n_classes, integers.add(column.classes)
             row[CLASS_STARTS] = integers.add(np.searchsorted(column.classes, range(n_classes + 1)))
@@ -85,5 +89,5 @@ def pack(
             row[[SCALE, RESIDUALS]] = numbers.add(amounts.scale), numbers.add(amounts.residuals)
             row[EDGES] = numbers.add(amounts.edges)
             row[DENSITY] = numbers.add([amounts.tail, amounts.width])
-    arrays = {"layout": layout, "numbers": numbers.joined(), "integers": integers.joined()}
-    return arrays | {"order": np.array(order, dtype=np.int64)}
+    arrays = {"numbers": np.concatenate(numbers.parts), "integers": np.concatenate(integers.parts)}
+    return arrays | {"layout": layout, "order": np.array(order, dtype=np.int64)}

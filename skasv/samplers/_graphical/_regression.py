@@ -1,21 +1,27 @@
-"""A column as a regression on its parents: logits for labels, a mean and a spread for amounts."""
+"""A column as a regression on its parents.
 
+Multinomial logits, the *gate*, choose one of the column's labels or else an amount. An amount comes
+from a location-scale model: a mean, plus a spread times a residual of whatever shape training
+showed. The logits, the mean and the spread are each an additive function of the parents.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import betaln, chdtri, log_softmax, ndtri, softmax
+from scipy.special import betaln, chdtri, log_softmax, softmax
 
 from ._additive import Additive, Corner, Design, candidate_terms
-from ._columns import Column
-from ._detail import Clusters, own_effects, with_detail
+from ._columns import GraphColumn
+from ._detail import with_detail
 
 MAX_LABELS = 32  # each costs a logit in every draw; a table serves columns with more
 N_QUANTILES = 256  # of the residuals
 N_SIMULATED = 2**16  # draws that match the regression's overall distribution to the column's
 LEAST_SPREAD = 0.15  # of the mean spread, since a sum of effects can fall below zero
 LONGEST_STEP = 4.0  # of a logit, which takes even odds to 98%
-LEVEL = 0.01  # of the tests that prefer the data's own shape to a smooth one
+LEVEL = 0.01  # of the test that prefers the data's own shape to a smooth one
 TAILS = (3.0, 6.0, 15.0, 100.0)  # degrees of freedom of the density that weighs known amounts
 
 
@@ -63,36 +69,45 @@ class Regression:
 
 
 def fit_regression(
-    columns: list[Column],
+    columns: list[GraphColumn],
     k: int,
     parents: list[int],
     corners: list[Corner],
     weights: np.ndarray,
-    entities: np.ndarray | None,
+    row_groups: np.ndarray,
 ) -> Regression | None:
-    """``entities`` is None if each row is its own."""
+    """Regress column ``k`` on its ``parents``, unless it has too many labels for that."""
     column = columns[k]
     if column.n_labels > MAX_LABELS:
         return None
-    terms, plain = candidate_terms(columns, parents, corners), column.index >= column.n_labels
+    terms = candidate_terms(columns, parents, corners)
     given = {parent: columns[parent] for parent in parents}
-    gate, amounts, scores, freedom = None, None, np.zeros(len(weights)), 0.0
+    gate = amounts = None
+    scores = np.zeros(len(weights))
+    freedom = 0.0
     if (n_outcomes := column.n_labels + bool(len(column.knots))) > 1:
         outcome = column.index.clip(max=column.n_labels)
-        gate = Design(columns, terms, every := np.ones_like(plain), weights).classify(
-            outcome, n_outcomes
-        )
-        gate = with_detail(gate, given, every, entities, partial(_of_logits, outcome, weights))
-        scores += log_softmax(gate.fitted, axis=1)[np.arange(len(outcome)), outcome]
+        rows = np.arange(len(outcome))
+        gate = Design(columns, terms, rows, weights).classify(outcome, n_outcomes)
+        gate = with_detail(gate, given, rows, row_groups, partial(_of_logits, outcome, weights))
+        scores += log_softmax(gate.fitted, axis=1)[rows, outcome]
         freedom += gate.freedom + n_outcomes - 1
     if len(column.knots):
-        design, own = Design(columns, terms, plain, weights), entities
-        if entities is not None:
-            own = entities[plain]
-        amounts, chances = _fit_amounts(column, design, given, plain, own)
-        scores[plain] += np.log(chances)
-        n_classes = column.classes[-1] + 1 - column.n_labels
-        freedom += amounts.mean.freedom + amounts.spread.freedom + n_classes - 1
+        rows = np.flatnonzero(column.index >= column.n_labels)
+        index = column.index[rows] - column.n_labels
+        design = Design(columns, terms, rows, weights)
+
+        def detailed(smooth: Additive, Y: np.ndarray) -> Additive:
+            by_row = np.broadcast_to(weights[rows, None], Y.shape)
+            return with_detail(
+                smooth, given, rows, row_groups, lambda mean: ((Y - mean) * by_row, by_row)
+            )
+
+        scale = _choose_scale(column, design, index, detailed)
+        mean = detailed(design.regress(scale[index]), scale[index, None])
+        amounts, chances = _fit_amounts(column, design, index, scale, mean)
+        scores[rows] += np.log(chances)
+        freedom += mean.freedom + amounts.spread.freedom + column.classes[-1] - column.n_labels
     # Akaike's correction estimates what leaving rows out would cost.
     return Regression(gate, amounts, scores - freedom / weights.sum())
 
@@ -101,7 +116,8 @@ def _of_logits(
     outcome: np.ndarray, weights: np.ndarray, logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the log-likelihood's slopes and curvatures, for logits that all move at once."""
-    chances, n_outcomes = softmax(logits, axis=1), logits.shape[1]
+    chances = softmax(logits, axis=1)
+    n_outcomes = logits.shape[1]
     slopes = (outcome[:, None] == np.arange(n_outcomes)) - chances
     # Newton's step would overshoot where an outcome seemed all but impossible.
     curvatures = np.maximum(chances * (1 - chances), np.abs(slopes) / LONGEST_STEP)
@@ -109,70 +125,40 @@ def _of_logits(
 
 
 def _fit_amounts(
-    column: Column,
-    design: Design,
-    parents: dict[int, Column],
-    plain: np.ndarray,
-    entities: np.ndarray | None,
+    column: GraphColumn, design: Design, index: np.ndarray, scale: np.ndarray, mean: Additive
 ) -> tuple[Amounts, np.ndarray]:
-    """Also return the chance that the fit gives to each row's own class."""
-    index, weights = column.index[plain] - column.n_labels, design.weights
-    coded = [own for own in parents.values() if len(own.values) > own.n_cells]
-    clusters = [Clusters.of(own.index[plain], len(own.values), entities) for own in coded]
-    scale = _choose_scale(column, design, index, clusters)
-    y, by_row = scale[index, None], weights[:, None]
-    mean = with_detail(
-        design.regress(y),
-        parents,
-        plain,
-        entities,
-        derivatives=lambda fitted: ((y - fitted) * by_row, by_row),
-        refit=lambda offset: design.regress(y - offset),
-    )
+    """Fit the rest, given the mean. Also return the chance of each row's own class of amounts."""
+    weights = design.weights
     misses = scale[index] - mean.fitted[:, 0]
     misses *= np.sqrt(weights.sum() / max(weights.sum() - mean.freedom, weights.sum() / 2))
     usual = max(np.average(np.abs(misses), weights=weights), 1e-9)
     # A few huge misses would otherwise decide the spread.
     spread = design.regress(np.abs(misses / usual).clip(max=6), pairs=False)
     spreads = spread.fitted[:, 0].clip(LEAST_SPREAD)
-    standard = misses / spreads
-
     levels = (np.arange(N_QUANTILES) + 0.5) / N_QUANTILES
-    residuals = np.quantile(standard, levels, weights=weights, method="inverted_cdf")
-    if _is_normal(standard, weights):  # the exact shape has less noise, and mirrored draws cancel
-        residuals = ndtri(levels) * np.sqrt(np.average(standard**2, weights=weights))
-    # The golden ratio spreads each row's residuals evenly.
+    residuals = np.quantile(misses / spreads, levels, weights=weights, method="inverted_cdf")
+
+    # Simulate the column from its own regression. The golden ratio spreads the residuals evenly.
     picks = np.arange(min(N_SIMULATED, 32 * len(index) + 1024)) + 0.5
-    rows = np.searchsorted(np.cumsum(weights), picks / len(picks) * weights.sum()).clip(
-        max=len(index) - 1
-    )
+    rows = np.searchsorted(np.cumsum(weights)[:-1], picks / len(picks) * weights.sum())
     noise = np.interp(picks * (np.sqrt(5) - 1) / 2 % 1, levels, residuals)
     simulated = np.sort(mean.fitted[rows, 0] + spreads[rows] * noise)
-    mass = column.mass[column.n_labels :]
-    edges = np.interp(np.cumsum(mass)[:-1] / mass.sum(), picks / len(picks), simulated)
 
-    classes = column.classes[column.n_labels :] - column.n_labels
+    # Edges halfway between the amounts just round a draw. Matched ones give each amount its share.
+    mass = column.mass[column.n_labels :]
     halfway = scale[:-1] / 2 + scale[1:] / 2
-    expected = np.bincount(classes[np.searchsorted(halfway, simulated)], minlength=classes[-1] + 1)
-    edges = halfway + _share_to_match(np.bincount(classes, mass), expected, len(scale), weights) * (
-        edges - halfway
-    )
+    matched = np.interp(np.cumsum(mass)[:-1] / mass.sum(), picks / len(picks), simulated)
+    classes = column.classes[column.n_labels :] - column.n_labels
+    seen = np.bincount(classes, mass) / mass.sum()
+    drawn = np.bincount(classes[np.searchsorted(halfway, simulated)], minlength=len(seen))
+    edges = halfway + _share_to_match(seen, drawn, len(scale), weights) * (matched - halfway)
+
     bounds = np.r_[-np.inf, edges[np.diff(classes) > 0], np.inf]
     ends = (bounds[classes[index] + np.array([[0], [1]])] - mean.fitted[:, 0]) / spreads
     chances = np.diff(np.interp(ends, residuals, levels, 0, 1), axis=0)[0]
-    shares = np.bincount(classes, mass)[classes[index]] / mass.sum()
     # Residuals past the last quantile have no chance here, though they do occur.
-    chances += (shares - chances) / N_QUANTILES
+    chances += (seen[classes[index]] - chances) / N_QUANTILES
     return Amounts(scale, mean, spread, residuals, edges, *_density(residuals)), chances
-
-
-def _is_normal(residuals: np.ndarray, weights: np.ndarray) -> bool:
-    """Apply Jarque and Bera's test of skewness and kurtosis."""
-    second, third, fourth = (np.average(residuals**k, weights=weights) for k in (2, 3, 4))
-    if not second > 1e-30:
-        return False
-    statistic = weights.sum() / 6 * (third**2 / second**3 + (fourth / second**2 - 3) ** 2 / 4)
-    return bool(statistic < chdtri(2, LEVEL))
 
 
 def _share_to_match(
@@ -182,7 +168,7 @@ def _share_to_match(
 
     That pays if amounts repeat, or if the classes' frequencies differ by Pearson's test.
     """
-    seen, drawn = seen / seen.sum(), (drawn + 1) / (drawn + 1).sum()
+    drawn = (drawn + 1) / (drawn + 1).sum()
     statistic = weights.sum() * ((seen - drawn) ** 2 / drawn).sum()
     misfit = 1 - chdtri(max(1, len(seen) - 1), LEVEL) / max(statistic, 1e-9)
     return float(max(misfit, (1 - n_amounts / len(weights)) ** 2))
@@ -202,26 +188,24 @@ def _density(residuals: np.ndarray) -> tuple[float, float]:
 
 @np.errstate(all="ignore")
 def _choose_scale(
-    column: Column, design: Design, index: np.ndarray, coded: list[Clusters]
+    column: GraphColumn, design: Design, index: np.ndarray, detailed: Callable[..., Additive]
 ) -> np.ndarray:
     """Return the amounts, their logarithms or their normal scores, by likelihood (Box-Cox)."""
-    x, weights = column.amounts, design.weights
-    scores = np.interp(x, column.knots, column.knot_scores)
-    # Each scale with the parameters that it costs.
-    options = [(x - x[len(x) // 2], 0.0), (np.log(x), 2.0), (np.log(x - x[0] + x[1] - x[0]), 3.0)]
-    options = [
-        (s, cost) for s, cost in [*options, (scores, len(column.knots))] if np.isfinite(s).all()
-    ]
-    scales = np.array([s for s, _ in options])
-    scales /= scales[:, index].std(axis=1, keepdims=True).clip(1e-300)
-    mean, products, squares = design.moments(Y := scales[:, index].T)
+    x = column.amounts
+    weights = design.weights
+    normal_scores = np.interp(x, column.knots, column.knot_scores)
+    shifted = (x - x[0]) + (x[1] - x[0])  # which is positive
+    scales = np.array([x - x[len(x) // 2], np.log(x), np.log(shifted), normal_scores])
+    usable = np.isfinite(scales).all(axis=1)
+    n_parameters = np.array([0, 2, 3, len(column.knots)])[usable]
+    scales = scales[usable] / scales[usable][:, index].std(axis=1, keepdims=True).clip(1e-300)
+
+    Y = scales[:, index].T
+    mean, products, squares = design.moments(Y)
     ridge = np.eye(len(design.gram)) * (0.1 + 10 * len(design.gram) / weights.sum())
-    misses = Y - mean - design.cells @ np.linalg.solve(design.gram + ridge, products)
-    for own in coded:
-        by_row = np.broadcast_to(weights[:, None], Y.shape)
-        effects = own_effects(own, own.totals(misses * by_row), own.totals(by_row) + 1e-12)[0]
-        misses -= own.on_rows(effects)
-    left = weights @ misses**2
-    slopes = np.gradient(scales, axis=1) / np.gradient(x)
-    fits = np.log(slopes)[:, index] @ weights - weights.sum() / 2 * np.log(left + 1e-9 * squares)
-    return scales[np.nan_to_num(fits - [cost for _, cost in options], nan=-np.inf).argmax()]
+    fitted = mean + design.cells @ np.linalg.solve(design.gram + ridge, products)
+    # Without its detail, one value's large effect would pass for a long tail, and bend the scale.
+    misses = Y - detailed(Additive(mean, {}, fitted, 0.0, {}), Y).fitted
+    log_jacobian = np.log(np.gradient(scales, axis=1) / np.gradient(x))[:, index] @ weights
+    likelihoods = log_jacobian - weights.sum() / 2 * np.log(weights @ misses**2 + 1e-9 * squares)
+    return scales[np.nan_to_num(likelihoods - n_parameters, nan=-np.inf).argmax()]

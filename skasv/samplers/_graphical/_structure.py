@@ -1,4 +1,9 @@
-"""The order in which columns are drawn, and a shortlist of parents for each."""
+"""Learn the graph's structure: the order in which columns are drawn, and candidate parents.
+
+Each column is described by a few *shapes*: its normal score, two curves of that, and indicators of
+its levels. Parents are then chosen by forward selection, with tests of the partial correlations
+among those shapes. All tests share one correlation matrix, so they cost no pass over the rows.
+"""
 
 from functools import cached_property
 
@@ -6,7 +11,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ._additive import Corner
-from ._columns import Column
+from ._columns import GraphColumn
 from ._hidden import HiddenParents
 
 MAX_PARENTS = 10  # a column that needs more is better served by the dense samplers
@@ -20,9 +25,11 @@ FALSE_LATE_PARENT = 1e-3
 class Associations:
     """The correlations among a few functions of each column, orthonormal within the column."""
 
-    def __init__(self, columns: list[Column], weights: np.ndarray, evidence: np.ndarray):
+    def __init__(self, columns: list[GraphColumn], weights: np.ndarray, evidence: np.ndarray):
         """``evidence`` is the effective number of rows behind each pair of columns."""
-        self.n_rows, root = evidence, np.sqrt(weights / weights.sum())[:, None]
+        self.columns = columns
+        self.n_rows = evidence
+        self.root = root = np.sqrt(weights / weights.sum())[:, None]
         blocks = []
         for column in columns:
             shapes = [column.label_shapes(N_LEVELS_TESTED)]
@@ -34,7 +41,7 @@ class Associations:
         self.sizes = np.array([block.shape[1] for block in blocks])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.owner = np.repeat(np.arange(len(blocks)), self.sizes)
-        self.cells, self.columns, self.root = np.hstack(blocks), columns, root
+        self.cells = np.hstack(blocks)
         self.correlations = (self.cells.T @ self.cells).astype(float)
 
     @cached_property
@@ -48,28 +55,29 @@ class Associations:
         This is Prim's algorithm, so a tree of dependences needs only one parent for each column.
         """
         member = self.owner == np.arange(len(before))[:, None]
-        ties = (
-            member @ self.correlations**2 @ member.T
-            - np.outer(self.sizes, self.sizes) / self.n_rows
-        )
-        waiting, strongest, order = before.sum(axis=0), np.zeros(len(before)), []
+        by_chance = np.outer(self.sizes, self.sizes) / self.n_rows
+        ties = member @ self.correlations**2 @ member.T - by_chance
+        n_waited_for = before.sum(axis=0)
+        strongest = np.zeros(len(before))
+        order = []
         for _ in range(len(before)):
-            order.append(best := int(np.where(waiting == 0, strongest, -np.inf).argmax()))
-            waiting = waiting - before[best]
-            waiting[best], strongest = -1, np.maximum(strongest, ties[best])
+            order.append(best := int(np.where(n_waited_for == 0, strongest, -np.inf).argmax()))
+            n_waited_for -= before[best]
+            n_waited_for[best] = -1
+            strongest = np.maximum(strongest, ties[best])
         return order
 
     def shortlist(
         self, column: int, given: list[int], earlier: list[int], ancestors: np.ndarray
     ) -> list[int]:
         """Add to ``given`` the earlier columns that still tell about this one, strongest first."""
-        own, chosen = self.owner == column, list(given)
-        factors = np.zeros((len(self.owner), 0))
+        chosen = list(given)
+        factors = np.zeros((len(self.owner), 0))  # of the correlations that the chosen explain
         for parent in given:
             factors = self._condition(factors, parent)
         free = np.isin(np.arange(len(self.sizes)), earlier) & (self.sizes > 0)
         free[given] = False
-        while own.any() and free.any() and len(chosen) < max(MAX_PARENTS, len(given) + 2):
+        while self.sizes[column] and free.any() and len(chosen) < max(MAX_PARENTS, len(given) + 2):
             level = np.where(ancestors, FALSE_PARENT, FALSE_LATE_PARENT) / free.sum()
             chance, strength = self._test(factors, column)
             passes = free & (chance < level)
@@ -78,7 +86,8 @@ class Associations:
             # An ancestor goes first, since it may account for what the others seem to tell.
             passes &= ancestors if (passes & ancestors).any() else True
             chosen.append(best := int(np.where(passes, strength, -np.inf).argmax()))
-            free[best], factors = False, self._condition(factors, best)
+            free[best] = False
+            factors = self._condition(factors, best)
         return chosen
 
     def overlooked(
@@ -89,42 +98,44 @@ class Associations:
             return [], []
         # An amount's first shape is its normal score, and a few levels speak for a category.
         n_shapes = min(self.sizes[column], 1 if len(self.columns[column].knots) else 3)
-        own, given = self.starts[column] + np.arange(n_shapes), np.isin(self.owner, parents)
+        shapes = self.starts[column] + np.arange(n_shapes)
+        given = np.isin(self.owner, parents)
         root = _inverse_root(self.correlations[np.ix_(given, given)])
-        slopes = root @ root.T @ self.correlations[np.ix_(given, own)]
-        misses = self.cells[:, own] - self.cells[:, given] @ slopes.astype(np.float32)
-        if not (misses := misses @ _inverse_root(misses.T @ misses)).size:
+        slopes = root @ root.T @ self.correlations[np.ix_(given, shapes)]
+        residuals = self.cells[:, shapes] - self.cells[:, given] @ slopes.astype(np.float32)
+        if not (residuals := residuals @ _inverse_root(residuals.T @ residuals)).size:
             return [], []
-        n_rows, others = self.n_rows[column], [k for k in earlier if k not in parents]
-        corners = self.hidden.corners(misses, earlier, n_rows * (self.root**4).sum())
-        found = [k for corner in corners for k in corner.parents if k not in parents]
-        found += self.hidden.by_value(misses, others, n_rows)[:1]
-        return list(dict.fromkeys(found)), corners
+        n_rows = self.n_rows[column]
+        corners = self.hidden.corners(residuals, earlier, n_rows * (self.root**4).sum())
+        more = [k for corner in corners for k in corner.parents if k not in parents]
+        more += self.hidden.by_value(residuals, [k for k in earlier if k not in parents], n_rows)
+        return list(dict.fromkeys(more)), corners
 
     def _condition(self, factors: np.ndarray, parent: int) -> np.ndarray:
-        own = self.owner == parent
-        partial = self.correlations[:, own] - factors @ factors[own].T
-        return np.hstack([factors, partial @ _inverse_root(partial[own])])
+        shapes = self.owner == parent
+        partial = self.correlations[:, shapes] - factors @ factors[shapes].T
+        return np.hstack([factors, partial @ _inverse_root(partial[shapes])])
 
     def _test(self, factors: np.ndarray, column: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's p-value and strength, by Pillai's trace of partial correlations."""
-        own = self.owner == column
-        partial = self.correlations[:, own] - factors @ factors[own].T
+        shapes = self.owner == column
+        partial = self.correlations[:, shapes] - factors @ factors[shapes].T
         left = (1 - (factors**2).sum(axis=1)).clip(1e-4)
         n_rows = (self.n_rows[column] - factors.shape[1]).clip(0)
-        whitened = partial @ _inverse_root(partial[own])
+        whitened = partial @ _inverse_root(partial[shapes])
         total = np.bincount(self.owner, (whitened**2).sum(axis=1) / left, len(self.sizes)) * n_rows
         freedom = (self.sizes * whitened.shape[1]).clip(1)
         # A straight line is the commonest link, and has a sharper test of its own.
         first = self.starts.clip(max=len(left) - 1)
-        line = n_rows * partial[first, 0] ** 2 / left[first] / left[own][0]
+        line = n_rows * partial[first, 0] ** 2 / left[first] / left[shapes][0]
         chance = 2 * np.minimum(chdtrc(freedom, total), chdtrc(1, line))
         return chance, np.maximum(total - 2 * freedom, line - 2)
 
 
 def _orthonormal(cells: np.ndarray) -> np.ndarray:
     """Orthonormalise columns in turn, and drop those that add nothing."""
-    gram, weights = cells.T @ cells, np.zeros((cells.shape[1], 0))
+    gram = cells.T @ cells
+    weights = np.zeros((cells.shape[1], 0))
     for k, unit in enumerate(np.eye(len(gram))):
         left = unit - weights @ (weights.T @ gram[k])
         if (size := left @ gram @ left) > 1e-8 * gram[k, k] + 1e-30:
