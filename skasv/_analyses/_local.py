@@ -10,7 +10,7 @@ from .._fit._cautions import warn_of_unmet_tol
 from .._fit._engine import Engine
 from .._fit._rule_variance import rule_variance
 from .._fit._settings import Settings
-from .._fit._variance import extrapolation_variance, is_settled, variance_of
+from .._fit._variance import is_settled, scant_evidence_variance, variance_of
 from .._games._protocol import Cases, Game
 from .._results import versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
@@ -96,7 +96,7 @@ def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarr
         solution.std_errors**2
         + variance_of(variance, values, outputs)
         + rule_variance(engine.sampler, engine.summary["n_rows"], rows[1], rows[2], values, rows[3])
-        + extrapolation_variance(variance, *rows, values, outputs)
+        + scant_evidence_variance(variance, *rows, values, outputs)
     )
 
 

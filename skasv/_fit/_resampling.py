@@ -1,19 +1,22 @@
-"""Measure the model variance, with samplers that were fitted to halves of the training rows.
+"""Measure the model variance: how far a sampler's values are from the true ones.
 
-- Their values differ from the whole table's by about as much as those differ from an endless
-  table's. This is the delete-half jackknife (Shao and Wu, 1989).
-- The rows that they did not see show their bias (``_drift.py``).
+- Two copies of the sampler are each fitted to one half of the training rows. Their values differ
+  from the whole table's by about as much as those differ from an endless table's. This is the
+  delete-half jackknife (Shao and Wu, 1989).
+- The jackknife cannot see a bias that all three fits share, such as a weak dependence that each
+  drops. That shows as a pattern in the credits of real rows (``_statistics/_drift.py``).
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
+from .._games._evaluation import credits
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
 from .._games._protocol import Cases
-from .._statistics._drift import drift, first_drift, relevance
+from .._statistics._clustered import student_factor
+from .._statistics._drift import squared_drift
 from .._statistics._held_out import draw_orders
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
 from .._utils._noise import balanced_uniforms, derive
@@ -21,24 +24,37 @@ from ..samplers._tags import get_sampler_tags
 from ._deep_stages import learn_mechanisms
 from ._engine import Engine
 from ._trainer import SamplerTrainer
-from ._variance import ModelVariance, steadied
+from ._variance import ModelVariance, count_rare_levels, positive_mean, shared_out, steadied
 
-N_ROWS = 128  # explained under each sampler; a few rows hold much of the error
-MIN_ROWS = 12  # on a wide table, whose many features steady the common level
-# More rows leave a smaller error to measure, which takes more orders: one for every so many rows.
-# A few features have few others to average with, and need more.
-ROWS_PER_PATH, ROWS_PER_STEP, MAX_PATHS = 128, 12, 32
-MAX_HELD_ROWS, HELD_PATHS = 2500, 8
-CELLS = 2**22  # drawn for each sampler, twice over, which bounds the time
+CELLS = 2**24  # drawn for each sampler and each of the two measurements, which bounds the time
+MIN_ROWS = 12  # however wide the table, since its many features then steady the total
+JACKKNIFE_ROWS = 128  # a few rows hold much of the error, so fewer would miss it
+# More training rows leave a smaller error to measure, which takes more orders.
+TRAINING_ROWS_PER_ORDER = 64
+MAX_ORDERS = 32
+DRIFT_ROWS = 5000  # which show a drift of about 5% of the values
+DRIFT_ORDERS = 4  # for each row, whose own noise then outweighs that of the draws
 
 
 def measure_variance(engine: Engine, trainer: SamplerTrainer, copies: list[Any]) -> ModelVariance:
     """Measure the error of the engine's sampler, given its ``copies`` on the trainer's folds."""
-    cases = for_outputs(trainer.rows, np.arange(engine.model.n_outputs)).salted()
+    cases = for_outputs(trainer.rows, np.arange(engine.model.n_outputs))
     rng = np.random.default_rng(trainer.seed)
-    size, of_rows, not_cancelled = _jackknife(engine, trainer, copies, cases, rng)
-    bias = _bias(engine, trainer, copies, cases, rng) * not_cancelled
-    return ModelVariance(rows=steadied(of_rows, size), bias=steadied(bias[None], size), size=size)
+    size, squared_errors = _jackknife(engine, trainer, copies, cases, rng)
+    of_rows = steadied(squared_errors, size)
+
+    # The sampler has followed the noise of these very rows, which lowers the estimate of the drift
+    # by about the variance that this noise causes, as in Mallows's Cp.
+    drift, error = _drift(engine, trainer, cases, rng)
+    bias = positive_mean(drift.sum(axis=0) + of_rows.sum(axis=0), error)
+    return ModelVariance(
+        rows=of_rows,
+        bias=shared_out(bias, drift, size),
+        size=size,
+        rare_levels=count_rare_levels(
+            trainer.rows.codes, engine.table.n_levels, trainer.weights, trainer.groups
+        ),
+    )
 
 
 def _jackknife(
@@ -47,98 +63,80 @@ def _jackknife(
     copies: list[Any],
     cases: Cases,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the values' mean squares, and some rows' squared errors from the finite table.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values' mean squares, and some rows' squared errors from the finite table."""
+    n_rows = int(np.clip(_affordable_orders(engine) // (2 * MAX_ORDERS), MIN_ROWS, JACKKNIFE_ROWS))
+    wanted = min(len(cases) // TRAINING_ROWS_PER_ORDER, _affordable_orders(engine) // n_rows // 4)
+    n_orders = 2 * int(np.clip(wanted, 2, MAX_ORDERS) // 2)  # draws come in mirrored pairs
+    chosen = rng.choice(len(cases), n_rows, p=trainer.weights / trainer.weights.sum())
+    cases = cases[chosen].salted()
 
-    Credits partly cancel between orders, and so do their errors. Last comes the share that is left.
-    """
-    path_cells, n_training = engine.orders.n_features * len(engine.table.columns), len(cases)
-    n_rows = int(np.clip(min(CELLS // (16 * path_cells), n_training), MIN_ROWS, N_ROWS))
-    wanted = n_training // min(ROWS_PER_PATH, ROWS_PER_STEP * engine.orders.n_features)
-    n_paths = 2 * max(1, min(wanted, CELLS // (2 * n_rows * path_cells), MAX_PATHS) // 2)
-    cases = cases[
-        rng.choice(n_training, n_rows, p=trainer.weights / trainer.weights.sum())
-    ].salted()
-    positions = draw_orders(engine.orders, 2 * n_rows * n_paths, rng).reshape(
-        2, n_rows, n_paths, -1
-    )
     games = [engine.uncorrected_game]
     for copy, fold in zip(copies, trainer.folds, strict=True):
         mechanisms = learn_mechanisms(engine, trainer[fold.train]) if engine.mechanisms else []
         games.append(engine.game_with(copy, False, *mechanisms))
     n_noise = max(game.n_noise for game in games)
-    # All games get the same orders and noise. Two independent sets give two estimates, whose
+
+    # All games get the same orders and noise. Two independent runs give two estimates, whose
     # product leaves out the noise of the draws.
-    whole, *halves = (
-        np.stack([walk(game, cases, positions[k], n_noise, k).mean(axis=1) for k in range(2)])
-        for game in games
+    runs = []
+    for salt in range(2):
+        positions = _orders_for(engine, n_rows, n_orders, rng)
+        runs.append([walk(game, cases, positions, n_noise, salt).mean(axis=1) for game in games])
+    whole, *halves = np.swapaxes(runs, 0, 1)
+    distance = np.mean([(half - whole).prod(axis=0) for half in halves], axis=0)
+
+    share = np.mean([len(fold.train) for fold in trainer.folds]) / len(trainer.rows)
+    # A variance from so few halves is unsure. All values but one are free.
+    widening = student_factor(len(halves) * max(1, engine.orders.n_features - 1))
+    size = (whole.mean(axis=0) ** 2).mean(axis=0)
+    return size, distance * share / (1 - share) * widening**2
+
+
+def _drift(
+    engine: Engine, trainer: SamplerTrainer, cases: Cases, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each feature's squared drift on the training rows, and the error of their sum."""
+    n_rows = np.clip(_affordable_orders(engine) // DRIFT_ORDERS, JACKKNIFE_ROWS, DRIFT_ROWS)
+    chosen = rng.permutation(len(cases))[:n_rows]
+    positions = _orders_for(engine, len(chosen), DRIFT_ORDERS, rng)
+    if get_sampler_tags(engine.sampler).prefixes_only:  # whichever way a causal game reveals them
+        positions = np.sort(positions, axis=2)
+    game = engine.observed_game
+    return squared_drift(
+        walk(game, cases[chosen].salted(), positions, game.n_noise),
+        positions,
+        trainer.rows.codes[chosen],
+        engine.table.n_levels,
+        engine.features.of_column,
+        trainer.weights[chosen],
+        trainer.groups[chosen],
     )
-    distance = np.mean([(own - whole).prod(axis=0) for own in halves], axis=0)
-    # One odd row can outweigh all the others, so the largest counts only as the second largest.
-    totals = distance.sum(axis=1, keepdims=True)
-    distance *= np.where(totals > 0, _ratio(np.sort(totals, axis=0)[-2], totals).clip(max=1), 1)
-    share = np.mean([len(seen) for seen, _ in trainer.folds]) / n_training
-    size, gains = (whole.mean(axis=0) ** 2).mean(axis=0), whole[0].sum(axis=1)
-    # The squares of one order's credits add up to the variance of the output.
-    not_cancelled = _ratio(size.sum(axis=0), (gains**2).mean(axis=0)).clip(max=1)
-    # Student's factor, for a variance from so few halves. All values but one are free.
-    widening = stdtrit(len(halves) * max(1, len(size) - 1), 0.975) / ndtri(0.975)
-    return size, distance * share / (1 - share) * widening**2, not_cancelled
 
 
-def _bias(
-    engine: Engine,
-    trainer: SamplerTrainer,
-    copies: list[Any],
-    cases: Cases,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Return the mean squared error of one order's credits, as far as it is clear of chance."""
-    codes, n_features = trainer.rows.codes, engine.orders.n_features
-    affordable = 2 * CELLS // (HELD_PATHS * n_features * codes.shape[1])
-    related, found = relevance(codes, engine.table.n_levels, engine.features.of_column), []
-    samplers, splits = copies, trainer.folds
-    # Shifted times make the few orders differ, and above all start with different features.
-    times = (rng.random(n_features) + np.arange(len(splits))[:, None] / len(splits)) % 1
-    orders = engine.orders.draw(times, rng.integers(2**63, size=len(splits)).astype(np.uint64))
-    for sampler, (_, unseen), positions in zip(samplers, splits, orders[:, None], strict=True):
-        held = unseen[: np.clip(affordable, 4 * MIN_ROWS, MAX_HELD_ROWS)]
-        game = engine.observed_with(sampler)
-        if get_sampler_tags(sampler).prefixes_only:  # whichever way a causal game reveals them
-            positions = np.arange(n_features)[None]
-        paths = np.broadcast_to(positions, (len(held), HELD_PATHS, n_features))
-        credits = walk(game, cases[held], paths, game.n_noise).mean(axis=1)
-        rows = codes[held], trainer.weights[held], trainer.groups[held]
-        of_first, first = np.zeros(credits.shape[1:]), positions.argmin()
-        of_first[first] = first_drift(credits[:, first], *rows[1:])
-        found.append((of_first, *drift(credits, positions[0], *rows, related)))
-    of_first, errors, noise = (np.mean(part, axis=0) for part in zip(*found, strict=True))
-    # Breiman's garrote, at two standard errors.
-    clear = (1 - _ratio(2**2 * noise / len(found), errors.sum(axis=0).clip(0) ** 2)).clip(0)
-    # Each scale sees only a part of the drift, so the one that sees more is the truer.
-    scale = (errors * clear).sum(axis=0).argmax(axis=0)
-    return of_first + (errors * clear)[:, scale, np.arange(len(scale))]
+def _affordable_orders(engine: Engine) -> int:
+    """Return how many orders can be followed in all. Each draws a row for every feature."""
+    return CELLS // (engine.orders.n_features * len(engine.table.columns))
+
+
+def _orders_for(engine: Engine, n_rows: int, n_orders: int, rng: np.random.Generator) -> np.ndarray:
+    return draw_orders(engine.orders, n_rows * n_orders, rng).reshape(n_rows, n_orders, -1)
 
 
 def walk(
     game: OutputGame, cases: Cases, positions: np.ndarray, n_noise: int, salt: int = 0
 ) -> np.ndarray:
-    """Return each feature's credit along orders of shape (n_rows, n_paths, n_features)."""
-    play, (n_rows, n_paths, n_features) = game.on(cases), positions.shape
-    worths = np.empty((n_rows, n_paths, n_features + 1, play.full.shape[1]))
-    worths[:, :, 0], worths[:, :, -1] = play.empty[:, None], play.full[:, None]
-    for part in batches(n_rows, min(PIECE_EVALS // n_features, BATCH_CELLS // n_noise) // n_paths):
-        noise = balanced_uniforms(derive(play.keys[part], salt), n_paths, n_noise)
-        inner = play.along(
-            np.arange(n_rows)[part].repeat(n_paths),
-            positions[part].reshape(-1, n_features),
-            noise[..., : game.n_noise].reshape(-1, 1, game.n_noise),
-        )
-        worths[part, :, 1:-1] = inner.reshape(worths[part, :, 1:-1].shape)
-    return np.take_along_axis(np.diff(worths, axis=2), positions[..., None], axis=2)
+    """Return each feature's credit along orders of shape (n_rows, n_orders, n_features).
 
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(
-        top.clip(0), bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0
-    )
+    Games that are given the same ``n_noise`` and ``salt`` share their random numbers.
+    """
+    play = game.on(cases)
+    n_rows, n_orders, n_features = positions.shape
+    by_batch = []
+    for batch in batches(
+        n_rows, min(PIECE_EVALS // n_features, BATCH_CELLS // n_noise) // n_orders
+    ):
+        noise = balanced_uniforms(derive(play.keys[batch], salt), n_orders, n_noise)
+        index = np.arange(n_rows)[batch]
+        by_batch.append(credits(play, positions[batch], noise[..., : game.n_noise], index=index))
+    return np.concatenate(by_batch)

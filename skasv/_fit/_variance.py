@@ -1,14 +1,19 @@
-"""The model variance: how far the sampler's values are from the true ones, apart from the draws."""
+"""The model variance: how far the sampler's values are from the true ones, apart from the draws.
 
-from typing import TypedDict
+``fit`` measures it on typical rows (``_resampling.py``). This module turns that into the variance
+of one row's values, which is larger where training had little evidence for the row's cells.
+"""
+
+from typing import NotRequired, TypedDict
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import erfcx
 
 from .._statistics._range import FAR, Range, distance_outside, unseen_cells
 
 NOISE_BESIDE_VARIANCE = 0.65  # which adds at most a fifth to the whole error
 NOISE_BESIDE_VALUES = 0.075  # more would show between two runs, however large the rest
+MAX_NUMBERS_AS_LEVELS = 16  # flags, ratings and months, which a reader leaves as integers
 
 
 class ModelVariance(TypedDict):
@@ -16,40 +21,80 @@ class ModelVariance(TypedDict):
 
     ``rows`` is the error from having a finite table, ``bias`` that of the sampler's form, and
     ``size`` the values themselves. The first two are NaN if they were never measured.
+    ``rare_levels`` comes from ``count_rare_levels``; explainers of earlier formats lack it.
     """
 
     rows: np.ndarray
     bias: np.ndarray
     size: np.ndarray
-
-
-def _for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Go from (n_features, n_outputs) to (n_rows, n_features, n_targets).
-
-    One probability may be read as two classes, which then share its errors.
-    """
-    return by_output.T[outputs.clip(max=by_output.shape[1] - 1)].swapaxes(1, 2)
+    rare_levels: NotRequired[dict[int, tuple[np.ndarray, np.ndarray]]]
 
 
 def steadied(estimates: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Return each feature's variance, from noisy estimates of shape (n, n_features, n_outputs).
-
-    Their total may come out below zero by chance, so it is taken as its mean given that it cannot
-    be. Each feature's own estimate is noisier still, and misses small effects that a sampler drops.
-    So only a third of the total goes by those, a third by the features' size, and a third equally.
-    """
+    """Return each feature's variance, from noisy estimates of shape (n, n_features, n_outputs)."""
     totals = estimates.sum(axis=1)
-    mean, error = totals.mean(axis=0), totals.std(axis=0) / np.sqrt(len(totals))
-    z = (mean / error.clip(1e-150)).clip(-30, 30)
-    total = mean + error * np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-    guesses = estimates.mean(axis=0).clip(0), np.sqrt(size), size > 1e-12 * size.max(axis=0)
-    shares = sum(part / part.sum(axis=0, dtype=float).clip(1e-300) for part in guesses)
-    return total.clip(0) * shares / np.sum(shares, axis=0).clip(1)
+    total = positive_mean(totals.mean(axis=0), totals.std(axis=0) / np.sqrt(len(totals)))
+    return shared_out(total, estimates.mean(axis=0), size)
+
+
+def positive_mean(estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """Return the mean of a quantity that cannot be negative, given a noisy estimate of it.
+
+    That is the mean of a truncated normal. An error too small to be seen is thus not taken as zero.
+    """
+    z = estimate / error.clip(1e-150)
+    return (estimate + error * np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))).clip(0)
+
+
+def shared_out(total: np.ndarray, estimates: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Share a total variance among the features.
+
+    Each feature's own estimate is far noisier than the total. So only a third goes by those
+    ``estimates``, a third by the features' size, and a third equally to all that have any size.
+    """
+    guesses = estimates.clip(0), np.sqrt(size), size > 1e-12 * size.max(axis=0)
+    return total * _shares(np.sum([_shares(guess) for guess in guesses], axis=0))
+
+
+def count_rare_levels(
+    codes: np.ndarray, n_levels: np.ndarray, weights: np.ndarray, row_groups: np.ndarray
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Return, by column, the levels that are rarer than a typical row's, and the doubt about each.
+
+    What follows from a level of m independent rows is known up to 1 / (1 + m) of its variance. The
+    model variance was measured on typical rows, so it already holds their share of that doubt.
+    """
+    rare_levels = {}
+    for column, cells in enumerate(codes.T):
+        is_amount = not n_levels[column] and len(np.unique(cells)) > MAX_NUMBERS_AS_LEVELS
+        if is_amount:  # whose only level is "missing"
+            cells = np.where(np.isnan(cells), np.nan, 0)
+        levels, level = np.unique(cells, return_inverse=True)
+        pairs, pair = np.unique(row_groups * len(levels) + level, return_inverse=True)
+        totals = np.bincount(level, weights)
+        shares = np.bincount(pair, weights / totals[level])
+        n_effective = 1 / np.bincount(pairs % len(levels), shares**2)
+        doubt = 1 / (1 + n_effective)
+        doubt -= np.average(doubt, weights=totals)
+        is_rare = (doubt > 0) & (np.isnan(levels) | (not is_amount))
+        if is_rare.any():
+            rare_levels[column] = levels[is_rare], doubt[is_rare]
+    return rare_levels
 
 
 def allowed_noise(of_model: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Return the variance of the draws at which sampling stops by default."""
     return np.minimum(NOISE_BESIDE_VARIANCE**2 * of_model, NOISE_BESIDE_VALUES**2 * size)
+
+
+def is_settled(
+    variance: ModelVariance, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
+    """Mark the rows whose noise is small beside their model variance, and beside their values."""
+    noise = (errors**2).sum(axis=1)
+    of_model = variance_of(variance, values, outputs).sum(axis=1)
+    size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
+    return (noise - allowed_noise(of_model, size)).max(axis=1) <= 0
 
 
 def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
@@ -63,16 +108,7 @@ def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray
     return level * (1 + of_row) / 2
 
 
-def is_settled(
-    variance: ModelVariance, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
-) -> np.ndarray:
-    """Mark the rows whose noise is small beside their model variance, and beside their values."""
-    noise, of_model = (errors**2).sum(axis=1), variance_of(variance, values, outputs).sum(axis=1)
-    size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
-    return (noise - allowed_noise(of_model, size)).max(axis=1) <= 0
-
-
-def extrapolation_variance(
+def scant_evidence_variance(
     variance: ModelVariance,
     seen: Range,
     codes: np.ndarray,
@@ -81,21 +117,55 @@ def extrapolation_variance(
     values: np.ndarray,
     outputs: np.ndarray,
 ) -> np.ndarray:
-    """Return the variance that comes from cells unlike any in training.
+    """Return the variance that comes from cells which training showed seldom or never.
 
-    Such a cell leaves open how credit is shared between its feature and those that may follow it.
-    A new level might have earned what levels usually do. A number past the range might have earned
-    all that they were given, the more so the further out it lies.
+    The model's own use of such a cell is known. In doubt is only what the cell tells of the
+    features that may follow it, so the doubt stays between its feature and those.
+
+    - A rare or new level may have an effect as large as this row's, or as levels usually have. Only
+      the part that later features could carry is at stake.
+    - If the sampler goes wrong past a number's range, the later features take up its error. So
+      their credit is at stake, the more so the further out the number lies.
     """
-    distance, unseen = distance_outside(seen, codes), unseen_cells(seen, codes)
-    found = np.zeros_like(values)
-    for column in np.flatnonzero((unseen | (distance > 0)).any(axis=0)):
-        feature, size = of_column[column], _for_targets(variance["size"], outputs)
-        later = (~before[:, feature] & (np.arange(len(before)) != feature))[:, None]
-        guessed = (1 - FAR / (FAR + distance[:, column]))[:, None, None]
-        shares = later * size / ((later * size).sum(axis=1, keepdims=True) + 1e-300)
-        at_stake = guessed**2 * later * (values**2 + values[:, [feature]] ** 2 * shares)
-        at_stake += unseen[:, column, None, None] * size[:, [feature]] * shares
+    of_levels = _doubt_about_levels(variance, seen, codes)
+    of_numbers = (1 - FAR / (FAR + distance_outside(seen, codes))) ** 2
+    size = _for_targets(variance["size"], outputs)
+    largest = np.zeros_like(values)
+    for column in np.flatnonzero((of_levels + of_numbers).any(axis=0)):
+        feature = of_column[column]
+        may_follow = ~before[:, feature] & (np.arange(len(before)) != feature)
+        rows = np.flatnonzero(of_levels[:, column] + of_numbers[:, column])
+        squares = values[rows] ** 2
+        typical = size[rows]
+        effect = (squares + typical)[:, [feature]]
+        carried = _shares(typical * ~before[:, [feature]], axis=1)
+        at_stake = may_follow[:, None] * (
+            of_levels[rows, column, None, None] * effect * carried
+            + of_numbers[rows, column, None, None] * squares
+        )
         at_stake[:, feature] = at_stake.sum(axis=1)
-        found = np.maximum(found, at_stake)
-    return found
+        largest[rows] = np.maximum(largest[rows], at_stake)
+    return largest
+
+
+def _doubt_about_levels(variance: ModelVariance, seen: Range, codes: np.ndarray) -> np.ndarray:
+    """Return 1 for each cell that training never had, and 0 for a common level or an amount."""
+    doubt = unseen_cells(seen, codes).astype(float)
+    for column, (levels, of_level) in variance.get("rare_levels", {}).items():
+        cells = codes[:, column]
+        place = np.searchsorted(levels, cells).clip(max=len(levels) - 1)
+        is_rare = (levels[place] == cells) | (np.isnan(levels[place]) & np.isnan(cells))
+        doubt[is_rare, column] = of_level[place[is_rare]]
+    return doubt
+
+
+def _for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Go from (n_features, n_outputs) to (n_rows, n_features, n_targets).
+
+    One probability may be read as two classes, which then share its errors.
+    """
+    return by_output.T[outputs.clip(max=by_output.shape[1] - 1)].swapaxes(1, 2)
+
+
+def _shares(amounts: np.ndarray, axis: int = 0) -> np.ndarray:
+    return amounts / amounts.sum(axis=axis, dtype=float, keepdims=True).clip(1e-300)

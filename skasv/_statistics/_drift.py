@@ -1,120 +1,122 @@
-"""What held-out rows show of a sampler's error.
+"""What real rows show of a sampler's error, although no true value is known.
 
-Along an order, true conditional means form a martingale: a feature's credit has mean zero, whatever
-the earlier features are. So any *drift*, or mean credit given the earlier features, is an error.
-The feature gets it wrongly, and the earlier ones that foretell it lose as much.
+Along an order, true conditional means form a martingale. Once a feature is known, the credits that
+are still to come have mean zero, whatever that feature's cell is. So any *drift*, or mean credit
+given an earlier cell, is an error: the later features get it wrongly, and the earlier one lacks
+their sum.
 
-Two rows that are alike in the earlier features have the same drift, and independent noise. So the
-mean product of their credits is the mean squared drift, even where rows are too few to learn it.
+Two rows with like cells have the same drift, and independent noise. So the mean product of their
+credits is an unbiased estimate of the squared drift, even where rows are too few to learn the drift
+itself. This is the variance component of a one-way analysis of variance, as a U-statistic.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
-# A few neighbours show a sharp drift. Many show a faint and smooth one, as they have less noise.
-N_NEIGHBOURS = (16, 64)
-N_NEAREST_COLUMNS = 8  # in more dimensions, a thousand rows have no near neighbours
-N_BINS = 8  # of each column, when dependence is measured
-MAX_ROWS = 2000  # on which dependence is measured
+from ._basis import standardised
+from ._clustered import Partition
+
+N_BINS = 8  # of a number; they hold most of a smooth drift, and more would add noise
+CLEAR = 4.0  # standard errors, which chance passes in one pair of columns in 15,000
 
 
-class Relevance(NamedTuple):
-    """``strength[j, k]`` says how much column k tells about feature j, from 0 to 1."""
-
-    strength: np.ndarray
-    is_categorical: np.ndarray
-    of_column: np.ndarray
-
-
-def relevance(codes: np.ndarray, n_levels: np.ndarray, of_column: np.ndarray) -> Relevance:
-    """Measure dependence by Cramér's V, on common levels and on ranges of equal size."""
-    codes, n_columns = codes[:: 1 + len(codes) // MAX_ROWS], codes.shape[1]
-    n_bins = N_BINS if n_columns * N_BINS <= MAX_ROWS else 2
-    bins = np.where(n_levels > 0, codes, _ranks(codes) * n_bins).clip(0, n_bins - 1).astype(int)
-    inside = np.eye(n_bins, dtype=np.float32)[bins].reshape(len(codes), -1)
-    inside = (inside - inside.mean(axis=0)) / np.sqrt(inside.sum(axis=0).clip(1))
-    squares = ((inside.T @ inside) ** 2).reshape(n_columns, n_bins, -1, n_bins).sum(axis=(1, 3))
-    strength = np.zeros((of_column.max() + 1, n_columns))
-    np.maximum.at(strength, of_column, np.sqrt(squares / (squares + 1)))
-    return Relevance(strength, n_levels > 0, of_column)
-
-
-def _ranks(codes: np.ndarray) -> np.ndarray:
-    return (rankdata(np.nan_to_num(codes, nan=np.inf), axis=0) - 0.5) / len(codes)
-
-
-def drift(
+def squared_drift(
     credits: np.ndarray,
     positions: np.ndarray,
     codes: np.ndarray,
+    n_levels: np.ndarray,
+    of_column: np.ndarray,
     weights: np.ndarray,
-    groups: np.ndarray,
-    related: Relevance,
+    row_groups: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean squared error that the drift gives each feature, and the variance of its sum.
+    """Estimate the mean squared error that drift gives each feature's values.
 
-    ``credits`` has shape (n_rows, n_features, n_outputs), along the one order ``positions``. The
-    first result has shape (n_features, n_scales, n_outputs), with the scales of ``N_NEIGHBOURS``.
+    Parameters
+    ----------
+    credits : ndarray of shape (n_rows, n_orders, n_features, n_outputs)
+    positions : int array of shape (n_rows, n_orders, n_features)
+        Each feature's place in each order.
+    codes, n_levels, of_column
+        The rows' cells, and each column's number of levels and feature.
+    weights, row_groups : ndarray of shape (n_rows,)
+
+    Returns
+    -------
+    squares : ndarray of shape (n_features, n_outputs)
+        Unbiased, and so perhaps negative.
+    error : ndarray of shape (n_outputs,)
+        The standard error of their sum over the features.
     """
-    rng, ranks = np.random.default_rng(0), _ranks(codes)
-    errors = np.zeros((credits.shape[1], len(N_NEIGHBOURS), credits.shape[2]))
-    noise = np.zeros(errors.shape[1:])
-    for feature, position in enumerate(positions):
-        strength = related.strength[feature] * (positions[related.of_column] < position)
-        columns = np.argsort(-strength, kind="stable")[:N_NEAREST_COLUMNS]
-        if not len(columns := columns[strength[columns] > 0]):
-            continue  # its drift is a constant, for ``first_drift``
-        # The jitter shares the neighbours out among equal rows.
-        points = [1e-6 * rng.random((len(codes), 1))]
-        for k in columns:
-            own = _spread_levels(codes[:, k], rng) if related.is_categorical[k] else ranks[:, [k]]
-            points.append(strength[k] * own)
-        square, variance = _neighbour_product(
-            credits[:, feature], np.hstack(points), weights, groups
-        )
-        shares = strength[columns] ** 2 / (strength[columns] ** 2).sum()
-        errors[feature] += square
-        np.add.at(errors, related.of_column[columns], shares[:, None, None] * square)
-        noise += 2**2 * variance
-    return errors, noise
+    weights = weights / weights.sum()
+    ranks = (rankdata(np.nan_to_num(codes, nan=np.inf), axis=0) - 0.5) / len(codes)
+    bins = np.where(n_levels > 0, codes, ranks * N_BINS).astype(int)
+    places = positions[..., of_column]
+    everyone = np.zeros(len(codes), dtype=int)
+
+    # Correlated columns show the same drift, which must not count once for each of them.
+    scores = standardised(ranks)
+    n_alike = ((scores.T @ scores / len(codes)) ** 2).sum(axis=1).clip(1)
+    # Each view is some columns, the strata that they cut the rows into, and how much it counts.
+    views = [([k], bins[:, k], 1 / n_alike[k]) for k in range(codes.shape[1])]
+    if pair := _interacting_pair(credits, positions, places, ranks):
+        thirds = (3 * ranks[:, pair]).astype(int)
+        views.append((pair, thirds @ [3, 1], 1.0))
+
+    # Before any cell is known, the drift is the mean credit.
+    squares, variances = _square_of_means(credits.mean(axis=1), everyone, weights, row_groups)
+    variance = variances.sum(axis=0)
+    for columns, strata, share in views:
+        is_later = positions > places[..., columns].max(axis=2, keepdims=True)
+        errors = (credits * is_later[..., None]).mean(axis=1)
+        errors[:, of_column[columns[-1]]] = -errors.sum(axis=1)
+        errors -= np.average(errors, axis=0, weights=weights)
+        by_stratum, variances = _square_of_means(errors, strata, weights, row_groups)
+        overall, _ = _square_of_means(errors, everyone, weights, row_groups)
+        squares += share * (by_stratum - overall)
+        variance += share**2 * variances.sum(axis=0)
+    return squares, np.sqrt(variance)
 
 
-def first_drift(credits: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Return the squared mean credit of an order's first feature, past two standard errors.
-
-    All rows are neighbours here, so this has far less noise than the drift of later features.
-    """
-    parts = credits * (weights / weights.sum())[:, None]
-    by_group = np.array([np.bincount(groups, own) for own in parts.T])
-    return (by_group.sum(axis=1) ** 2 - 2**2 * (by_group**2).sum(axis=1)).clip(0)
-
-
-def _spread_levels(column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Put the levels at random points of a cube, since none lies between two others."""
-    level = np.unique(column, return_inverse=True)[1]
-    return rng.random((level.max() + 1, 3))[level]
-
-
-def _neighbour_product(
-    values: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
+def _square_of_means(
+    values: np.ndarray, strata: np.ndarray, weights: np.ndarray, row_groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean product of near rows' values, and its variance.
+    """Estimate the mean over rows of their stratum's squared mean, and that estimate's variance.
 
-    Rows of one group share their noise too, so they are no pair. Most pairs are counted twice.
+    Rows of one group share their noise too, so only pairs from different groups are multiplied.
     """
-    nearest = KDTree(points).query(points, range(1, min(N_NEIGHBOURS[-1] + 1, len(points)) + 1))[1]
-    has_repeats, means, variances = len(np.unique(groups)) < len(groups), [], []
-    for own in (nearest[:, : 1 + n_neighbours] for n_neighbours in N_NEIGHBOURS):
-        pairs = weights[:, None] * weights[own] * (groups[own] != groups[:, None])
-        products = (pairs / (pairs.sum() or 1.0))[..., None] * values[:, None] * values[own]
-        terms = products.reshape(-1, values.shape[1]).T
-        if has_repeats:  # all pairs from the same two groups are one piece of evidence
-            keys = (groups[:, None] * (groups.max() + 1) + groups[own]).ravel()
-            pair = np.unique(keys, return_inverse=True)[1]
-            terms = np.array([np.bincount(pair, term) for term in terms])
-        means.append(terms.sum(axis=1))
-        variances.append(2 * (terms**2).sum(axis=1))
-    return np.array(means), np.array(variances)
+    cells, cell_of_row = np.unique(
+        strata * (row_groups.max() + 1) + row_groups, return_inverse=True
+    )
+    by_cell = Partition(cell_of_row)
+    by_stratum = Partition(np.unique(cells // (row_groups.max() + 1), return_inverse=True)[1])
+
+    def sum_over_pairs(terms: np.ndarray) -> np.ndarray:
+        return by_stratum.sums(terms) ** 2 - by_stratum.sums(terms**2)
+
+    sums = by_cell.sums(weights[:, None] * values.reshape(len(values), -1))
+    cell_weights = by_cell.sums(weights)
+    pair_weights = sum_over_pairs(cell_weights)
+    scale = by_stratum.sums(cell_weights) / np.where(pair_weights > 0, pair_weights, np.inf)
+    square = scale @ sum_over_pairs(sums)
+    variance = 2 * scale**2 @ sum_over_pairs(sums**2)
+    return square.reshape(values.shape[1:]), variance.reshape(values.shape[1:])
+
+
+def _interacting_pair(
+    credits: np.ndarray, positions: np.ndarray, places: np.ndarray, ranks: np.ndarray
+) -> list[int]:
+    """Return the two columns whose product best foretells the later credits, if it clearly does.
+
+    Neither column alone shows such a drift.
+    """
+    in_order = np.take_along_axis(credits[..., -1], positions.argsort(axis=2), axis=2)
+    to_come = in_order.sum(axis=2, keepdims=True) - in_order.cumsum(axis=2)
+    centred = ranks - 0.5
+    z_scores = np.zeros((ranks.shape[1],) * 2)
+    for k in range(1, ranks.shape[1]):
+        both_known = np.maximum(places[..., :k], places[..., [k]])
+        later = np.take_along_axis(to_come, both_known, axis=2).mean(axis=1)
+        products = (later - later.mean(axis=0)) * centred[:, :k] * centred[:, [k]]
+        z_scores[:k, k] = np.abs(products.sum(axis=0)) / (np.linalg.norm(products, axis=0) + 1e-300)
+    best = np.unravel_index(z_scores.argmax(), z_scores.shape)
+    return [int(k) for k in best] if z_scores[best] > CLEAR else []
