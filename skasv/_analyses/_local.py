@@ -17,9 +17,13 @@ from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._solvers._solve import Enough
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
 from .._table import Rows
+from .._trees._exact import name_obstacle
+from ..samplers._rules import list_rules
+from ..samplers._tags import get_sampler_tags
 from ._fixed import caveats_on_fixed_features
 
 DEFAULT_UNIT_EVALS = 300  # checked from 16 units on; smaller ones spread their draws less evenly
+ROUNDING = 1e-9  # of a row's largest value
 NOT_REFITTED = (
     "The uncertainty counts the draws alone. It leaves out the error of the sampler, which could "
     "not be fitted again to halves of the rows, and which may be far larger."
@@ -65,39 +69,42 @@ def why_not_exact(engine: Engine, settings: Settings) -> str:
     elif not shortcut.is_raw:
         cause = "this response is not a sum of leaves or terms, as a single raw score is"
     else:
-        cause = (
-            "a step mixes columns, or the trees, the ordering or the background are too large. "
-            "If CatBoost combines columns, a smaller background helps"
-        )
+        background = get_sampler_tags(engine.game.sampler).background
+        cause = name_obstacle(shortcut, background, engine.features.of_column, engine.orders)
     return f"The values are not exact, since {cause}."
 
 
 def sample_values(engine: Engine, settings: Settings, game: Game, cases: Cases) -> Solution:
     solver = plan(engine, settings, game)
     _, enough = stopping_rule(engine, settings)
-    running: dict[str, Any] = {"n_jobs": settings.n_jobs, "verbose": settings.verbose}
-    found = solve(game, solver, cases, tol=settings.tol, enough=enough, **running)
-    warn_of_unmet_tol(found.std_errors, settings.tol)
-    return found
+    solution = solve(
+        game,
+        solver,
+        cases,
+        tol=settings.tol,
+        enough=enough,
+        n_jobs=settings.n_jobs,
+        verbose=settings.verbose,
+    )
+    warn_of_unmet_tol(solution.std_errors, settings.tol)
+    return solution
 
 
 def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarray:
     """Return each value's standard error, as an estimate of the true one."""
     if (variance := engine.variance) is None:
         return solution.std_errors.copy()
-    values, outputs = solution.values, solution.outputs
-    rows = (
-        engine.summary["range"],
-        cases.rows.codes,
-        engine.features.of_column,
-        engine.orders.before,
+    values = solution.values
+    codes = cases.rows.codes
+    summary = engine.summary
+    of_column = engine.features.of_column
+    before = engine.orders.before
+    of_sampler = variance_of(variance, values, solution.outputs) + scant_evidence_variance(
+        variance, summary["range"], codes, of_column, before, values, solution.outputs
     )
-    return np.sqrt(
-        solution.std_errors**2
-        + variance_of(variance, values, outputs)
-        + rule_variance(engine.sampler, engine.summary["n_rows"], rows[1], rows[2], values, rows[3])
-        + scant_evidence_variance(variance, *rows, values, outputs)
-    )
+    of_sampler[_is_zero_by_rule(engine, values)] = 0
+    of_rules = rule_variance(engine.sampler, summary["n_rows"], codes, of_column, values, before)
+    return np.sqrt(solution.std_errors**2 + of_sampler + of_rules)
 
 
 def global_uncertainty(engine: Engine, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -108,9 +115,22 @@ def global_uncertainty(engine: Engine, values: np.ndarray, errors: np.ndarray) -
     """
     if (variance := engine.variance) is None:
         return errors.copy()
-    level, size = (variance["rows"] + variance["bias"]).sum(axis=1), variance["size"].sum(axis=1)
+    level = (variance["rows"] + variance["bias"]).sum(axis=1)
+    level[_is_zero_by_rule(engine, values[None, :, None])[0, :, 0]] = 0
+    size = variance["size"].sum(axis=1)
     gain_per_square = np.abs(values).sum() / (size.sum() or 1.0)
     return np.sqrt(errors**2 + gain_per_square**2 * level * (size + level))
+
+
+def _is_zero_by_rule(engine: Engine, values: np.ndarray) -> np.ndarray:
+    """Mark the values, of shape (n_rows, n_features, n_targets), that a rule has made zero.
+
+    They owe nothing to the sampler's fit. Other zeros may: it can have dropped a weak dependence.
+    """
+    has_rule = np.zeros(len(engine.features), dtype=bool)
+    has_rule[engine.features.of_column[[rule.column for rule in list_rules(engine.sampler)]]] = True
+    sizes = np.abs(values)
+    return has_rule[:, None] & (sizes <= ROUNDING * sizes.max(axis=1, keepdims=True))
 
 
 def caveat_of(engine: Engine) -> str:
@@ -122,7 +142,8 @@ def caveat_of(engine: Engine) -> str:
 
 def caveats_on(engine: Engine, rows: Rows) -> list[str]:
     """Add a caveat that names the features with cells unlike any in training."""
-    caveats, seen = [caveat_of(engine)], engine.summary["range"]
+    caveats = [caveat_of(engine)]
+    seen = engine.summary["range"]
     if engine.is_marginal:
         return caveats
 
@@ -149,7 +170,8 @@ def as_typed(ordering: Any) -> str:
 
 def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     """Return the settings that a reader of a result needs."""
-    name, shares = type(engine.sampler).__name__, getattr(engine.sampler, "weights_", None)
+    name = type(engine.sampler).__name__
+    shares = getattr(engine.sampler, "weights_", None)
     if isinstance(shares, dict):
         name = ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}

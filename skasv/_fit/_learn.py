@@ -15,7 +15,7 @@ from .._models._changes import with_stored_rows
 from .._models._model import Model
 from .._models._training import train
 from .._solvers import check_feasible
-from .._statistics._groups import check_row_groups, effective_rows, find_groups, naming_columns
+from .._statistics._groups import check_row_groups, effective_rows, find_groups, groups_for_learning
 from .._statistics._range import learn_range
 from .._table import Rows, Table, check_training_index, check_weights
 from .._table._features import Features
@@ -122,9 +122,8 @@ def _check_solvable(settings: Settings, question: _Question) -> None:
             "the marginal one does not. Use sampler='auto', or confounding=None."
         )
     # A model that can be read is exact with no list of coalitions; ``plan_local`` checks others.
-    may_be_read = (
-        is_marginal and is_fitted(settings.estimator) and not inspect.isfunction(settings.estimator)
-    )
+    is_function = callable(settings.estimator) and not inspect.ismethod(settings.estimator)
+    may_be_read = is_marginal and is_fitted(settings.estimator) and not is_function
     algorithm = "auto" if may_be_read else settings.algorithm
     check_feasible(orders, algorithm, settings.max_evals, bool(question.stages) or is_marginal)
     if not question.stages:
@@ -145,9 +144,7 @@ def _prepare_training(settings: Settings, question: _Question) -> SamplerTrainer
     rows, groups, ordering = question.rows, question.groups, question.ordering
     if groups is None:
         groups = find_groups(rows.codes, rows.table.n_levels)
-    names_groups = naming_columns(rows.codes, rows.table.n_levels, groups)
-    if names_groups.any():  # see ``groups_for_learning``
-        groups = np.arange(len(rows))
+    groups = groups_for_learning(rows.codes, rows.table.n_levels, groups)
     # Interventions draw each feature given its causes, whichever way the features are revealed.
     before = question.causes.ancestors() if question.stages else load_orders(ordering).before
     weights = question.weights / question.weights.max()  # so that their sum cannot overflow
@@ -156,7 +153,6 @@ def _prepare_training(settings: Settings, question: _Question) -> SamplerTrainer
         rows,
         weights,
         groups,
-        names_groups,
         question.features,
         before,
         ordering.get("edges"),

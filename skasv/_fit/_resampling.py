@@ -82,7 +82,9 @@ def _jackknife(
     runs = []
     for salt in range(2):
         positions = _orders_for(engine, n_rows, n_orders, rng)
-        runs.append([walk(game, cases, positions, n_noise, salt).mean(axis=1) for game in games])
+        runs.append(
+            [_credits_along(game, cases, positions, n_noise, salt).mean(axis=1) for game in games]
+        )
     whole, *halves = np.swapaxes(runs, 0, 1)
     distance = np.mean([(half - whole).prod(axis=0) for half in halves], axis=0)
 
@@ -104,7 +106,7 @@ def _drift(
         positions = np.sort(positions, axis=2)
     game = engine.observed_game
     return squared_drift(
-        walk(game, cases[chosen].salted(), positions, game.n_noise),
+        _credits_along(game, cases[chosen].salted(), positions, game.n_noise),
         positions,
         trainer.rows.codes[chosen],
         engine.table.n_levels,
@@ -123,7 +125,7 @@ def _orders_for(engine: Engine, n_rows: int, n_orders: int, rng: np.random.Gener
     return draw_orders(engine.orders, n_rows * n_orders, rng).reshape(n_rows, n_orders, -1)
 
 
-def walk(
+def _credits_along(
     game: OutputGame, cases: Cases, positions: np.ndarray, n_noise: int, salt: int = 0
 ) -> np.ndarray:
     """Return each feature's credit along orders of shape (n_rows, n_orders, n_features).

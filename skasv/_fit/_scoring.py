@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._games._evaluation import coalition_values
 from .._games._output import OutputGame
 from .._games._protocol import Cases
 from .._statistics._held_out import N_ORDERS, coalitions_to_judge, error_products, paired_noise
@@ -24,12 +25,13 @@ def score_rows(
     n_sizes = min(max(1, per_row // 24), orders.n_features - 1, MAX_SIZES)
     n_draws = 4 * min(max(2, per_row // (4 * n_sizes)), 16)
     coalitions = coalitions_to_judge(orders, n_sizes)
-    for part in batches(len(cases), BATCH_CELLS // (n_draws * game.n_noise)):
-        play = game.on(cases[part])
-        order = np.arange(part.start, part.stop) % N_ORDERS
+    for batch in batches(len(cases), BATCH_CELLS // (n_draws * game.n_noise)):
+        play = game.on(cases[batch])
+        order = np.arange(batch.start, batch.stop) % N_ORDERS
         rows = np.argsort(order, kind="stable")  # so that a batch has few different masks
         for size in range(n_sizes):
-            noise = paired_noise(derive(play.keys[rows], size), n_draws, game.n_noise)
-            drawn = play.at(rows, coalitions[order[rows], size], noise)
-            scores[part][rows] -= error_products(drawn[None], play.full[rows]).ravel() / n_sizes
+            noise = paired_noise(derive(play.keys, size), n_draws, game.n_noise)
+            noise = noise.reshape(len(rows), 2, -1, game.n_noise)
+            guesses = coalition_values(play, coalitions[order[rows], size], noise, index=rows)
+            scores[batch][rows] -= error_products(guesses[None], play.full[rows]).ravel() / n_sizes
     return scores

@@ -27,7 +27,6 @@ class SamplerTrainer:
     rows: Rows
     weights: np.ndarray
     groups: np.ndarray
-    names_groups: np.ndarray
     features: Features
     before: np.ndarray
     edges: np.ndarray | None

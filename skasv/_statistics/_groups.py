@@ -53,22 +53,6 @@ def check_row_groups(labels: Any, n_rows: int, parameter: str) -> np.ndarray:
     return np.array([number.setdefault(label, len(number)) for label in listed])
 
 
-def naming_columns(codes: np.ndarray, n_levels: np.ndarray, row_groups: np.ndarray) -> np.ndarray:
-    """Mark the columns of categories or whole numbers whose levels each recur within one group."""
-    names_groups = np.zeros(codes.shape[1], dtype=bool)
-    if np.bincount(row_groups).max() == 1:
-        return names_groups
-    is_whole = (np.nan_to_num(codes) % 1 == 0).all(axis=0)
-    for column in np.flatnonzero((n_levels > 0) | is_whole):
-        level = _ranks(codes[:, column])
-        n_rows = np.bincount(level)
-        first_rows = np.unique(_combined(level, row_groups), return_index=True)[1]
-        n_groups = np.bincount(level[first_rows])
-        nested = n_rows[(n_groups == 1) & (n_rows > 1)].sum()
-        names_groups[column] = len(n_rows) > 1 and nested >= NEARLY_ALL * len(level)
-    return names_groups
-
-
 def groups_for_learning(
     codes: np.ndarray, n_levels: np.ndarray, row_groups: np.ndarray
 ) -> np.ndarray:
@@ -77,8 +61,25 @@ def groups_for_learning(
     A store's effect shows only in that store's rows. If those were held out together, the effect
     would predict nothing, and be dropped for a store that is known and explained.
     """
-    is_named = naming_columns(codes, n_levels, row_groups).any()
-    return np.arange(len(codes)) if is_named else row_groups
+    if np.bincount(row_groups).max() > 1:
+        is_whole = (n_levels > 0) | (np.nan_to_num(codes) % 1 == 0).all(axis=0)
+        if any(_names_groups(column, row_groups) for column in codes.T[is_whole]):
+            return np.arange(len(codes))
+    return row_groups
+
+
+def _names_groups(column: np.ndarray, row_groups: np.ndarray) -> bool:
+    """Tell whether nearly every value of a column of whole numbers recurs, and in one group only.
+
+    A rounded measurement, such as an income, may nearly do so too. But by chance two people are
+    then equal in it half as often as they are one apart, whereas a code is next to never shared.
+    """
+    values, level, n_rows = np.unique(column, return_inverse=True, return_counts=True)
+    first_rows = np.unique(_combined(level, row_groups), return_index=True)[1]
+    is_shared = np.bincount(level[first_rows]) > 1
+    is_code = is_shared.sum() <= (1 - NEARLY_ALL) * (np.diff(values) == 1).sum()
+    n_nested = n_rows[~is_shared & (n_rows > 1)].sum()
+    return bool(is_code and len(values) > 1 and n_nested >= NEARLY_ALL * len(column))
 
 
 def find_groups(codes: np.ndarray, n_levels: np.ndarray) -> np.ndarray:

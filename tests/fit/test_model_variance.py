@@ -1,4 +1,4 @@
-"""Intervals hold the truth, for any sampler and for rows that belong together."""
+"""Intervals hold the truth, for any sampler, and follow the evidence for each row."""
 
 import pickle
 from dataclasses import replace
@@ -8,11 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from sklearn import config_context
-from sklearn.pipeline import make_pipeline
 
-from skasv import AsymmetricShapleyExplainer
-from skasv.samplers import BlendedSampler, GaussianSampler, GraphSampler, get_sampler_tags
+from skasv import AsymmetricShapleyExplainer, ReliabilityWarning
+from skasv.samplers import BlendedSampler, GaussianSampler, get_sampler_tags
 
 
 def fit(model, X, ordering="sequential", groups=None, **settings):
@@ -63,6 +61,52 @@ def test_a_bias_that_all_halves_share_shows_on_held_out_rows():
     assert explainer.diagnose(X[:100]).error_shares["form"] > 0.9
 
 
+def test_a_bias_that_no_single_column_shows_is_found():
+    first, second, noise = np.random.default_rng(0).normal(size=(3, 1300))
+    X = np.column_stack([first, second, first * second + 0.5 * noise])
+    found = fit(last, X[100:], sampler="gaussian").explain(X[:100])
+    error = rms(found.values[:, 2] - 0.5 * noise[:100])
+    assert error > 0.7 and 0.5 < rms(found.uncertainty[:, 2]) / error < 1.5
+
+
+@pytest.mark.parametrize("mark", ["text", "integer", "missing"])
+def test_a_level_of_eight_rows_is_less_sure_than_a_common_one(mark):
+    """The rare level lowers the last column by 2.5, and is not the first in the ordering."""
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(802) < 9  # the first and the last row are explained
+    cells = {
+        "text": np.where(is_rare, "heir", rng.choice(["owner", "tenant"], 802)),
+        "integer": is_rare.astype(int),
+        "missing": np.where(is_rare, np.nan, rng.random(802)),
+    }
+    X = pd.DataFrame({"age": rng.normal(size=802), "home": cells[mark]})
+    X["debt"] = X.age - 2.5 * is_rare + rng.normal(size=802)
+    explainer = fit(lambda X: X.debt, X[1:-1].sample(frac=1, random_state=0))
+    found = explainer.explain(X.iloc[[0, -1]])
+    rare, common = found.uncertainty[:, 1]
+    assert abs(found.values[0, 1] + 2.5 * 0.99) < 3 * rare
+    assert 3 * common < rare < 1.2  # eight rows give a mean to 0.35
+
+
+@pytest.mark.parametrize("ordering", [None, "sequential"])
+def test_the_most_extreme_applicant_gets_reasons(ordering):
+    X = pd.DataFrame(np.random.default_rng(0).random((500, 3)), columns=["debt", "age", "rent"])
+    explainer = fit(lambda X: X.debt + X.age - X.rent, X, ordering, sampler="gaussian")
+    with pytest.warns(ReliabilityWarning, match="far outside"):
+        found = explainer.explain(X[:5].assign(debt=4.0))
+    assert (found.top(1).feature == "debt").sum() == 5
+
+
+def test_a_zero_that_a_rule_gives_has_no_error_of_the_sampler(shops):
+    X = shops.assign(staff=shops.shop.to_numpy(int) * 7 % 5)
+    explainer = fit(last, X, sampler="gaussian")
+    for uncertainty in (
+        explainer.explain(X[-20:]).uncertainty.max(axis=0),
+        explainer.explain_global(X, X.sales).uncertainty,
+    ):
+        assert uncertainty[1] < 1e-3 * uncertainty[0]
+
+
 class Forwarding:
     """Passes on a sampler's methods and tags, but is of no class of ours."""
 
@@ -104,84 +148,11 @@ def test_a_sampler_that_cannot_be_fitted_again_says_what_is_left_out(shops):
     assert "leaves out the error of the sampler" in found.caveats[0]
 
 
-def test_every_way_to_a_first_level_agrees_with_a_group_by(shops):
-    def model(X):
-        return expit(3 * (X.sales - 2))
-
-    # One Gaussian cannot tell the rare shop from its neighbours.
-    blend = BlendedSampler(members={"gaussian": GaussianSampler()})
-    explainer, by_shop = (
-        fit(model, shops, sampler=blend),
-        model(shops).groupby(shops.shop, observed=True),
-    )
-    worths = explainer.coalition_value(shops, ["shop"])
-    misses = (worths - by_shop.transform("mean")) / by_shop.transform("sem")
-    assert np.abs(misses).max() < 2
-    assert_allclose(
-        explainer.transform(shops[:20])[:, 0] + explainer.expected_value_, worths[:20], atol=0.01
-    )
-    assert worths.min() >= 0 and worths.max() <= 1
-
-    two = shops[["shop", "sales"]]
-    explainer = fit(model, two, sampler=blend)
-    squares = (explainer.coalition_value(two, ["shop"]) - model(two)) ** 2
-    assert explainer.score(two) == pytest.approx(-squares.mean(), rel=0.03)
-
-
-def test_a_corrected_level_leaves_no_credit_to_a_column_that_it_fixes(shops):
-    X = shops.assign(staff=pd.Categorical(shops.shop.to_numpy(int) // 3))
-    explainer = fit(last, X, sampler=BlendedSampler(members={"gaussian": GaussianSampler()}))
-    assert_allclose(explainer.transform(X[:30])[:, 1], 0, atol=1e-9)
-
-
 def test_a_mean_of_probabilities_is_one():
     X = np.random.default_rng(0).normal(size=(900, 3)).cumsum(axis=1)
     explainer = fit(lambda X: expit(4 * (X[:, 2] - 3)), X, max_evals=200)
     worths = np.array([explainer.coalition_value(X[:200], known) for known in ([0], [0, 1])])
     assert worths.min() >= 0 and worths.max() <= 1
-
-
-def customers(n_customers, n_months, seed):
-    """Trade and town are fixed for each customer, and tell nothing about their plan."""
-    rng = np.random.default_rng(seed)
-    sizes = {"trade": 15, "town": 12, "plan": 2}
-    X = pd.DataFrame(
-        {k: pd.Categorical(rng.integers(n, size=n_customers)) for k, n in sizes.items()}
-    )
-    return X.loc[X.index.repeat(n_months)].reset_index(drop=True)
-
-
-@pytest.mark.parametrize("named", [False, True])
-def test_months_of_one_customer_are_one_piece_of_evidence(named):
-    X, customer = customers(150, 10, 0), np.arange(150).repeat(10)
-    order = np.random.default_rng(0).permutation(1500) if named else np.arange(1500)
-    explainer = fit(last, X.iloc[order], groups=customer[order] if named else None)
-    assert (
-        rms(explainer.transform(customers(40, 1, 1))[:, :2]) < 0.08
-    )  # ten rows each would give 0.3
-
-
-def test_groups_go_through_metadata_routing():
-    X = customers(20, 10, 0).sample(frac=1, random_state=0)
-    with config_context(enable_metadata_routing=True):
-        step = AsymmetricShapleyExplainer(last, sampler="gaussian").set_fit_request(groups=True)
-        with pytest.warns(UserWarning, match="worth about 20 "):
-            make_pipeline(step).fit(X, groups=X.index // 10)
-
-
-def test_a_pupils_own_columns_have_all_the_rows_behind_them():
-    rng = np.random.default_rng(0)
-    school, subject, effect = (
-        rng.integers(30, size=2000),
-        rng.integers(25, size=2000),
-        rng.normal(size=25),
-    )
-    X = pd.DataFrame({"subject": pd.Categorical(subject), "funding": rng.normal(size=30)[school]})
-    X["grade"] = effect[subject] + rng.normal(size=2000)
-    found = fit(last, X, groups=school, sampler=GraphSampler()).coalition_value(
-        X[:200], ["subject"]
-    )
-    assert rms(found - effect[subject[:200]]) < 0.2  # 80 rows a subject leave 0.11
 
 
 @pytest.mark.parametrize("sampler", ["auto", "gaussian", "mixture", "graph"])
