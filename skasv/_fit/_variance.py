@@ -122,8 +122,7 @@ def scant_evidence_variance(
     The model's own use of such a cell is known. In doubt is only what the cell tells of the
     features that may follow it, so the doubt stays between its feature and those.
 
-    - A rare or new level may have an effect as large as this row's, or as levels usually have. Only
-      the part that later features could carry is at stake.
+    - For a rare or new level, see ``_at_stake_in_a_level``.
     - If the sampler goes wrong past a number's range, the later features take up its error. So
       their credit is at stake, the more so the further out the number lies.
     """
@@ -135,17 +134,32 @@ def scant_evidence_variance(
         feature = of_column[column]
         may_follow = ~before[:, feature] & (np.arange(len(before)) != feature)
         rows = np.flatnonzero(of_levels[:, column] + of_numbers[:, column])
-        squares = values[rows] ** 2
-        typical = size[rows]
-        effect = (squares + typical)[:, [feature]]
-        carried = _shares(typical * ~before[:, [feature]], axis=1)
-        at_stake = may_follow[:, None] * (
-            of_levels[rows, column, None, None] * effect * carried
-            + of_numbers[rows, column, None, None] * squares
+        later = values[rows] * may_follow[:, None]
+        at_stake = of_levels[rows, column, None, None] * _at_stake_in_a_level(
+            values[rows][:, [feature]],
+            size[rows][:, [feature]],
+            later,
+            size[rows] * may_follow[:, None],
         )
+        at_stake += of_numbers[rows, column, None, None] * later**2
         at_stake[:, feature] = at_stake.sum(axis=1)
         largest[rows] = np.maximum(largest[rows], at_stake)
     return largest
+
+
+def _at_stake_in_a_level(
+    value: np.ndarray, size: np.ndarray, later_values: np.ndarray, later_sizes: np.ndarray
+) -> np.ndarray:
+    """Return the squared credit of each later feature that might be a level's, given no evidence.
+
+    An effect is no more in doubt than its own size, nor than the spread of the later features that
+    carry it. Their harmonic sum is the posterior variance of a normal mean. Samplers also shrink a
+    rare level towards the others, which leaves later credit in the direction of the level's own.
+    """
+    spread = later_sizes.sum(axis=1, keepdims=True) + 1e-300
+    effect = value**2 + size
+    shrunk = 2 * (value * later_values.sum(axis=1, keepdims=True)).clip(0)
+    return later_sizes / (effect + spread) * effect + later_sizes / (size + spread) * shrunk
 
 
 def _doubt_about_levels(variance: ModelVariance, seen: Range, codes: np.ndarray) -> np.ndarray:

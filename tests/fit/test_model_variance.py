@@ -26,6 +26,7 @@ def rms(array):
     return np.sqrt(np.mean(np.square(array)))
 
 
+@pytest.mark.study
 def test_no_fit_of_two_flags_is_sure_of_a_wrong_value():
     """One split into halves that agreed by luck would give intervals that hold nothing."""
     covered = []
