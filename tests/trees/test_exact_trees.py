@@ -22,7 +22,6 @@ from xgboost import DMatrix
 from skasv import AsymmetricShapleyExplainer, WeightedOrderings
 from skasv._table import Rows
 from skasv._trees import _combined, _leaf_games
-from skasv._trees._exact import name_obstacle
 from skasv._trees._readers._catboost import CatBoostReader
 
 
@@ -333,16 +332,15 @@ def obstacle(model, X, **given):
     """Return why the values of a model that was read are sampled."""
     explainer = AsymmetricShapleyExplainer(model, sampler="marginal", max_evals=400, **given).fit(X)
     assert (explainer.model_path_, explainer.algorithm_) == ("trees", "permutation")
-    engine, rows = explainer._read(X)
-    shortcut = engine.conditional_game.shortcut
-    return name_obstacle(shortcut, rows.codes, engine.features.of_column, engine.orders)
+    return explainer.value_path_reason_
 
 
 def test_each_obstacle_to_exact_values_is_named(monkeypatch):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 40))
     chain = DecisionTreeRegressor().fit(np.eye(40), 2.0 ** np.arange(40))  # one long path
-    assert "trees are too deep" in obstacle(chain, X)
+    reason = obstacle(chain, X)
+    assert "trees are too deep" in reason and "CatBoost" not in reason
 
     tree = DecisionTreeRegressor(max_depth=3)
     assert "may mix columns" in obstacle(make_pipeline(PCA(2), tree).fit(X, X[:, 0]), X)
