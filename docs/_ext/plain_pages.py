@@ -12,7 +12,7 @@ def adapt(app, docname, source):
     if "/" in docname:
         return
     text = source[0].replace("](examples/)", f"]({GALLERY}/index.rst)")
-    text = re.sub(r"\]\(examples/(\w+)\.py\)", rf"]({GALLERY}/\1.rst)", text)
+    text = re.sub(r"\]\(examples/([\w/]+)\.py\)", rf"]({GALLERY}/\1.rst)", text)
     if docname in CONTENTS_PAGES:
         entries = "".join(f"{title} <{page}>\n" for title, page in TABLE_LINK.findall(text))
         text += f"\n```{{toctree}}\n:hidden:\n\n{entries}```\n"
