@@ -15,7 +15,6 @@ from .._games._evaluation import credits
 from .._games._goals import for_outputs
 from .._games._output import OutputGame
 from .._games._protocol import Cases
-from .._statistics._clustered import student_factor
 from .._statistics._drift import squared_drift
 from .._statistics._held_out import draw_orders
 from .._utils._batches import BATCH_CELLS, PIECE_EVALS, batches
@@ -26,10 +25,14 @@ from ._engine import Engine
 from ._trainer import SamplerTrainer
 from ._variance import ModelVariance, count_rare_levels, positive_mean, shared_out, steadied
 
-CELLS = 2**24  # drawn for each sampler and each of the two measurements, which bounds the time
+# A sampler that is tuned on held-out rows smooths until its squared bias is about its variance. The
+# jackknife sees only the variance. The drift does not make up for that: a fit follows the noise of
+# its own rows, which lowers their drift by about the variance, as in Mallows's Cp.
+WITH_SMOOTHING = 2
+CELLS = 2**23  # drawn for one sampler in one measurement, at most, which bounds the time
 MIN_ROWS = 12  # however wide the table, since its many features then steady the total
 JACKKNIFE_ROWS = 128  # a few rows hold much of the error, so fewer would miss it
-# More training rows leave a smaller error to measure, which takes more orders.
+# More training rows leave a smaller error to measure, which takes more orders for each row.
 TRAINING_ROWS_PER_ORDER = 64
 MAX_ORDERS = 32
 DRIFT_ROWS = 5000  # which show a drift of about 5% of the values
@@ -41,15 +44,10 @@ def measure_variance(engine: Engine, trainer: SamplerTrainer, copies: list[Any])
     cases = for_outputs(trainer.rows, np.arange(engine.model.n_outputs))
     rng = np.random.default_rng(trainer.seed)
     size, squared_errors = _jackknife(engine, trainer, copies, cases, rng)
-    of_rows = steadied(squared_errors, size)
-
-    # The sampler has followed the noise of these very rows, which lowers the estimate of the drift
-    # by about the variance that this noise causes, as in Mallows's Cp.
     drift, error = _drift(engine, trainer, cases, rng)
-    bias = positive_mean(drift.sum(axis=0) + of_rows.sum(axis=0), error)
     return ModelVariance(
-        rows=of_rows,
-        bias=shared_out(bias, drift, size),
+        rows=WITH_SMOOTHING * steadied(squared_errors, size),
+        bias=shared_out(positive_mean(drift.sum(axis=0), error), drift, size),
         size=size,
         rare_levels=count_rare_levels(
             trainer.rows.codes, engine.table.n_levels, trainer.weights, trainer.groups
@@ -65,8 +63,9 @@ def _jackknife(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the values' mean squares, and some rows' squared errors from the finite table."""
-    n_rows = int(np.clip(_affordable_orders(engine) // (2 * MAX_ORDERS), MIN_ROWS, JACKKNIFE_ROWS))
-    wanted = min(len(cases) // TRAINING_ROWS_PER_ORDER, _affordable_orders(engine) // n_rows // 4)
+    n_paths = _affordable_orders(engine) // 4  # for each of two runs, which all three games play
+    n_rows = int(np.clip(min(2 * n_paths // MAX_ORDERS, len(cases)), MIN_ROWS, JACKKNIFE_ROWS))
+    wanted = min(len(cases) // TRAINING_ROWS_PER_ORDER, n_paths // n_rows)
     n_orders = 2 * int(np.clip(wanted, 2, MAX_ORDERS) // 2)  # draws come in mirrored pairs
     chosen = rng.choice(len(cases), n_rows, p=trainer.weights / trainer.weights.sum())
     cases = cases[chosen].salted()
@@ -89,10 +88,8 @@ def _jackknife(
     distance = np.mean([(half - whole).prod(axis=0) for half in halves], axis=0)
 
     share = np.mean([len(fold.train) for fold in trainer.folds]) / len(trainer.rows)
-    # A variance from so few halves is unsure. All values but one are free.
-    widening = student_factor(len(halves) * max(1, engine.orders.n_features - 1))
     size = (whole.mean(axis=0) ** 2).mean(axis=0)
-    return size, distance * share / (1 - share) * widening**2
+    return size, distance * share / (1 - share)
 
 
 def _drift(

@@ -62,8 +62,10 @@ def squared_drift(
         thirds = (3 * ranks[:, pair]).astype(int)
         views.append((pair, thirds @ [3, 1], 1.0))
 
-    # Before any cell is known, the drift is the mean credit.
-    squares, variances = _square_of_means(credits.mean(axis=1), everyone, weights, row_groups)
+    # The drift that all rows share is counted once, and against whichever feature came first.
+    is_first = (positions == 0)[..., None]
+    errors = credits - is_first * credits.sum(axis=2, keepdims=True)
+    squares, variances = _square_of_means(errors.mean(axis=1), everyone, weights, row_groups)
     variance = variances.sum(axis=0)
     for columns, strata, share in views:
         is_later = positions > places[..., columns].max(axis=2, keepdims=True)
