@@ -1,4 +1,8 @@
-"""Each row's values, their uncertainty, and what a result says of both."""
+"""Solve for each row's values, add up their uncertainty, and word what a result says of both.
+
+The uncertainty joins the noise of the draws, which the solver measures, to the error of the sampler
+itself, which ``fit`` has measured (``_fit/_variance.py``).
+"""
 
 import re
 from functools import partial

@@ -22,19 +22,19 @@ class ReliabilityWarning(UserWarning):
 
 def too_few_rows(engine: Engine) -> int | None:
     """Return the effective number of rows, if too few are of any use to learn from."""
-    needed, effective = (
-        np.clip(len(engine.table.columns), *ROWS_NEEDED),
-        engine.summary["effective_rows"],
-    )
+    needed = np.clip(len(engine.table.columns), *ROWS_NEEDED)
+    effective = engine.summary["effective_rows"]
     return round(effective) if not engine.is_marginal and effective + 0.5 < needed else None
 
 
 def warn_of_few_rows(engine: Engine) -> None:
     if (effective := too_few_rows(engine)) is not None:
         n_rows = engine.summary["n_rows"]
-        worth = f", worth about {effective} once rows that belong together and weights are counted"
+        counted = (
+            f", worth about {effective} once rows that belong together and weights are counted"
+        )
         _warn(
-            f"X has too few rows ({n_rows:,}{worth if effective < n_rows else ''}) to learn how "
+            f"X has too few rows ({n_rows:,}{counted if effective < n_rows else ''}) to learn how "
             "its columns depend on each other, so the values may be far off. Fit on more rows: "
             "they need no labels."
             + " If each row is a case of its own, pass groups=range(len(X)) to fit."
@@ -44,7 +44,8 @@ def warn_of_few_rows(engine: Engine) -> None:
 
 def warn_of_refuted_graph(engine: Engine) -> bool:
     """Warn if the rows refute a graph that is taken as complete, and tell whether they do."""
-    features, pairs = engine.features, engine.summary["missing_edges"][:MOST_NAMED]
+    features = engine.features
+    pairs = engine.summary["missing_edges"][:MOST_NAMED]
     if pairs:
         named = "; ".join(f"{features.names[a]!r} and {features.names[b]!r}" for a, b in pairs)
         _warn(
@@ -59,12 +60,15 @@ def warn_of_far_rows(engine: Engine, rows: Rows) -> None:
     """Warn of numbers far outside the training range, or that never moved in training."""
     if engine.is_marginal:
         return
-    far, columns = np.zeros(len(rows), dtype=bool), np.zeros(len(rows.columns), dtype=bool)
-    parts = list(batches(len(rows), BATCH_CELLS // len(columns)))
-    for part in parts:
-        codes = rows.codes if len(parts) == 1 else rows[part].codes
+    far = np.zeros(len(rows), dtype=bool)
+    columns = np.zeros(len(rows.columns), dtype=bool)
+    batch_size = BATCH_CELLS // len(columns)
+    for batch in batches(len(rows), batch_size):
+        # The codes of all the rows are kept, and serve again when the rows are explained.
+        codes = rows.codes if len(rows) <= batch_size else rows[batch].codes
         cells = distance_outside(engine.summary["range"], codes) > FAR
-        far[part], columns = cells.any(axis=1), columns | cells.any(axis=0)
+        far[batch] = cells.any(axis=1)
+        columns |= cells.any(axis=0)
     if columns.any():
         features = np.unique(engine.features.of_column[columns])
         named = ", ".join(repr(engine.features.names[k]) for k in features[:MOST_NAMED])
@@ -94,7 +98,9 @@ def warn_of_unmet_tol(std_errors: np.ndarray, tol: float | None) -> None:
 
 def _warn(message: str) -> None:
     """Point at the user's own line, however deep the call."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("skasv", "sklearn"):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, ReliabilityWarning, stacklevel=level)

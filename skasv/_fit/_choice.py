@@ -67,16 +67,17 @@ def table_for(sampler: Any, table: Table, declared: np.ndarray) -> Table:
     state = getattr(sampler, "table_", None) if is_fitted(sampler) else None
     if state is None:
         return table
-    own = Table(**state)
-    if own.same_layout(table) and own.n_levels[declared].all():
-        return own
-    same_columns = own.shape == table.shape and (
-        own.names == table.names or not (own.names and table.names)
+    fitted = Table(**state)
+    if fitted.same_layout(table) and fitted.n_levels[declared].all():
+        return fitted
+    same_columns = fitted.shape == table.shape and (
+        fitted.names == table.names or not (fitted.names and table.names)
     )
-    if same_columns and not own.n_levels.any() and not table.n_levels.any():
-        return table  # numbers are their own codes
+    if same_columns and not fitted.n_levels.any() and not table.n_levels.any():
+        return table  # numbers are their fitted codes
     raise ValueError(
-        f"The sampler was fitted on another kind of table ({own.library}, columns "
-        f"{own.names or own.shape}) than X ({table.library}, columns {table.names or table.shape})"
-        ". Pass X with the same columns, dtypes and categorical_features, or an unfitted sampler."
+        f"The sampler was fitted on another kind of table ({fitted.library}, columns "
+        f"{fitted.names or fitted.shape}) than X ({table.library}, columns "
+        f"{table.names or table.shape}). Pass X with the same columns, dtypes and "
+        "categorical_features, or an unfitted sampler."
     )

@@ -1,4 +1,9 @@
-"""Mechanisms for an ordering so deep that one call of the sampler for each stage would be slow."""
+"""Speed up the causal game of a deep graph, by learning each column from its causes alone.
+
+An intervention draws the hidden columns stage by stage, and each stage is one call of the sampler.
+With dozens of stages that is slow. A small model of each column given its causes, its *mechanism*,
+draws all those stages in one pass.
+"""
 
 import numpy as np
 
@@ -18,23 +23,28 @@ def learn_mechanisms(engine: Engine, trainer: SamplerTrainer) -> list[Mechanisms
 
     A stage of several columns, or one that a rule of the table bears on, is left to the sampler.
     """
-    rules, n_columns = getattr(engine.sampler, "rules_", None), len(engine.table.columns)
+    rules = getattr(engine.sampler, "rules_", None)
     if engine.by_observing or not (rules and get_sampler_tags(engine.sampler).may_be_refined):
         return []
-    ruled, dates = ruled_columns(rules), [rule["date"] for rule in rules["calendar"]]
-    causes, given = {}, np.zeros((n_columns, n_columns), dtype=bool)
+    ruled = ruled_columns(rules)
+    dates = [rule["date"] for rule in rules["calendar"]]
+    causes = {}
+    is_cause = np.zeros((len(engine.table.columns),) * 2, dtype=bool)
     for stage in engine.stages or []:
-        first, *others = np.flatnonzero(stage["columns"]).tolist()
-        if not (others or first in ruled or stage["causes"][dates].any()):
-            causes[first], given[:, first] = (
-                np.flatnonzero(stage["causes"]).tolist(),
-                stage["causes"],
-            )
+        column, *others = np.flatnonzero(stage["columns"]).tolist()
+        if not (others or column in ruled or stage["causes"][dates].any()):
+            causes[column] = np.flatnonzero(stage["causes"]).tolist()
+            is_cause[:, column] = stage["causes"]
     if len(causes) <= MOST_CALLS:
         return []
-    rows, rng = trainer.rows, np.random.default_rng(trainer.seed)
-    edges = None if engine.edges is None else given
     training = Training(
-        rows.codes, rows.table.n_levels, trainer.weights, [], given, rng, trainer.groups, edges
+        X=trainer.rows.codes,
+        n_levels=engine.table.n_levels,
+        weights=trainer.weights,
+        groups=[],
+        before=is_cause,
+        rng=np.random.default_rng(trainer.seed),
+        entities=trainer.groups,
+        edges=None if engine.edges is None else is_cause,
     )
     return [fit_mechanisms(training.at_most(MAX_ROWS), causes, rules["limits"])]

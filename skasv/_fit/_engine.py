@@ -1,4 +1,8 @@
-"""The fitted parts behind an explainer, and how they are stored."""
+"""Everything that ``fit`` learns, apart from the learned game, and the games that it gives.
+
+An ``Engine`` joins the table's codes, the orders of the features, the model and the sampler. Every
+analysis asks it for a game. It is stored as plain arrays (``EngineState``) and built again on use.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -136,11 +140,12 @@ class Engine:
 
     def draw_rows(self, n_rows: int, salt: int = 0) -> np.ndarray:
         """Return the codes of whole rows from the sampler, which stand in for training rows."""
-        game, nothing = self.conditional_game, np.zeros((1, len(self.table.columns)))
+        game = self.conditional_game
+        nothing = np.zeros((1, len(self.table.columns)))
         size = min(n_rows, max(1, BATCH_CELLS // game.n_noise))
         keys = derive(derive(np.array([game.seed], np.uint64), salt), np.arange(-(-n_rows // size)))
         noises = (balanced_uniforms(key, size, game.n_noise) for key in keys[:, None])
-        drawn = [draw(self.sampler, self.table, nothing, nothing > 0, own)[0] for own in noises]
+        drawn = [draw(self.sampler, self.table, nothing, nothing > 0, noise)[0] for noise in noises]
         return self.table.clip(np.concatenate(drawn)[:n_rows])
 
     def background(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,9 @@
-"""The one way to fit: settings and training rows in, an engine out."""
+"""The steps of ``fit``, from settings and training rows to an ``Engine``.
+
+The explainer, the selector, gaps and the audit all fit through ``learn_engine``. It checks the
+table and the ordering, reads the model, fits the sampler, and holds that against the real rows.
+``with_model_variance`` then measures the sampler's error, for callers that report it.
+"""
 
 import inspect
 from dataclasses import replace
@@ -104,7 +109,8 @@ def _read_table(settings: Settings, X: Any, y: Any, sample_weight: Any, groups: 
     features = Features.learn(Table.names_of(X), X.shape[1:], settings.groups)
     locate = partial(features.locate, parameter="causal_ordering")
     causes = parse_ordering(settings.causal_ordering, features.names, locate)
-    ordering, stages = causes.orders(settings.direction), None
+    ordering = causes.orders(settings.direction)
+    stages = None
     if settings.confounding is not None:
         stages = plan_interventions(causes, settings.confounding, features)
     declared = features.categorical_columns(settings.categorical_features)
@@ -115,7 +121,8 @@ def _read_table(settings: Settings, X: Any, y: Any, sample_weight: Any, groups: 
 
 
 def _check_solvable(settings: Settings, question: _Question) -> None:
-    is_marginal, orders = tags_of(settings.sampler).marginal, load_orders(question.ordering)
+    is_marginal = tags_of(settings.sampler).marginal
+    orders = load_orders(question.ordering)
     if question.stages and is_marginal:
         raise ValueError(
             "confounding needs a sampler that learns how features depend on each other, which "
@@ -131,7 +138,9 @@ def _check_solvable(settings: Settings, question: _Question) -> None:
 
 
 def _read_model(settings: Settings, question: _Question, X: Any, y: Any, weighted: bool) -> Model:
-    estimator, rows, weights = settings.estimator, question.rows, question.weights
+    estimator = settings.estimator
+    rows = question.rows
+    weights = question.weights
     if not is_fitted(estimator):
         y = y if y is None or hasattr(y, "__len__") else np.asarray(y)
         estimator = train(estimator, rows.native(), y, weights if weighted else None)
@@ -141,7 +150,9 @@ def _read_model(settings: Settings, question: _Question, X: Any, y: Any, weighte
 
 
 def _prepare_training(settings: Settings, question: _Question) -> SamplerTrainer:
-    rows, groups, ordering = question.rows, question.groups, question.ordering
+    rows = question.rows
+    groups = question.groups
+    ordering = question.ordering
     if groups is None:
         groups = find_groups(rows.codes, rows.table.n_levels)
     groups = groups_for_learning(rows.codes, rows.table.n_levels, groups)
@@ -192,13 +203,12 @@ def _start_engine(
 
 
 def _predict_codes(engine: Engine, target: Any, codes: np.ndarray) -> np.ndarray:
-    drawn, columns = (
-        Rows.from_codes(engine.table, engine.table.clip(codes)),
-        target_columns(engine.model, target),
-    )
+    """Return the model's outputs on drawn rows, by which a blend judges its members."""
+    drawn = Rows.from_codes(engine.table, engine.table.clip(codes))
+    columns = target_columns(engine.model, target)
     shortcut = engine.conditional_game.current_shortcut
-    found = shortcut.outputs(drawn) if shortcut else predict(engine.model, drawn)
-    return found if columns is None else found[:, columns]
+    outputs = shortcut.outputs(drawn) if shortcut else predict(engine.model, drawn)
+    return outputs if columns is None else outputs[:, columns]
 
 
 def _learn_sampler(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> Engine:

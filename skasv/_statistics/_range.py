@@ -1,4 +1,8 @@
-"""How far cells lie outside what the training rows showed. Every range check goes through here."""
+"""How far cells lie outside what the training rows showed. Every range check goes through here.
+
+Distances are measured in *tails*: the spread of a column's ten most extreme values. A column with a
+long tail may thus go far past its largest value, before a cell counts as unusual.
+"""
 
 from typing import NotRequired, TypedDict
 
@@ -15,8 +19,8 @@ UNUSUAL, FAR = 2.0, 4.0
 class Range(TypedDict):
     """``ends`` and ``tails`` have shape (2, n_columns), low side first, on each column's scale.
 
-    A column that is ``logged`` is compared by its logarithm. Its ``codes``, such as -999, are no
-    part of its range.
+    A column that is ``logged`` is compared by its logarithm. Its sentinels, such as -999, are
+    listed in ``codes`` and are no part of its range.
     """
 
     is_categorical: np.ndarray
@@ -36,16 +40,20 @@ def open_ends(n_columns: int) -> np.ndarray:
 def learn_range(codes: np.ndarray, n_levels: np.ndarray) -> Range:
     """Describe each numeric column, by its logarithm if that is the more symmetric."""
     n_columns = codes.shape[1]
-    ends, tails = open_ends(n_columns), np.zeros((2, n_columns))
-    logged, apart = np.zeros(n_columns, dtype=bool), {}
+    ends = open_ends(n_columns)
+    tails = np.zeros((2, n_columns))
+    logged = np.zeros(n_columns, dtype=bool)
+    sentinels = {}
     for k in np.flatnonzero(n_levels == 0):
         values, counts = np.unique(codes[:, k], return_counts=True)
         if not len(finite := values[np.isfinite(values)]):
             continue
-        if len(own := _codes(finite, counts[np.isfinite(values)])):
-            apart[int(k)], finite = own, finite[~np.isin(finite, own)]
+        if len(special := _sentinels(finite, counts[np.isfinite(values)])):
+            sentinels[int(k)] = special
+            finite = finite[~np.isin(finite, special)]
         logged[k] = is_skewed(finite)
-        scaled, inner = np.log(finite) if logged[k] else finite, min(TAIL_ROWS, len(finite)) - 1
+        scaled = np.log(finite) if logged[k] else finite
+        inner = min(TAIL_ROWS, len(finite)) - 1
         ends[:, k] = np.where(np.isin(ends[:, k], values), ends[:, k], scaled[[0, -1]])
         # A column that ends at a limit has no tail, but a cell just past it is not yet strange.
         least = (scaled[-1] - scaled[0]) / (2 * FAR)
@@ -58,12 +66,12 @@ def learn_range(codes: np.ndarray, n_levels: np.ndarray) -> Range:
         ends=ends,
         tails=tails,
         has_missing=np.isnan(codes).any(axis=0),
-        codes=apart,
+        codes=sentinels,
     )
 
 
-def _codes(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Return the marks among a column's values, and a zero that would hide its skew."""
+def _sentinels(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return a column's sentinels, such as -999, and a zero that would hide its skew."""
     special = np.abs(values) > MAX_SIZE
     if (~special).sum() <= TAIL_ROWS:
         return values[:0]
@@ -98,10 +106,11 @@ def distance_outside(seen: Range, codes: np.ndarray) -> np.ndarray:
     It is infinite in a column that never moved, and for a sign that a logged column never had.
     """
     scaled = np.where(seen["logged"], np.log(codes.clip(0)), codes)
-    (low, high), tails = seen["ends"], seen["tails"]
+    low, high = seen["ends"]
+    tails = seen["tails"]
     distance = np.fmax((low - scaled) / tails[0], (scaled - high) / tails[1])
-    for k, own in seen.get("codes", {}).items():
-        distance[..., k][np.isin(codes[..., k], own)] = 0
+    for k, sentinels in seen.get("codes", {}).items():
+        distance[..., k][np.isin(codes[..., k], sentinels)] = 0
     return np.where(distance > 0, distance, 0.0)
 
 
