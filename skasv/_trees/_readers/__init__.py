@@ -1,4 +1,4 @@
-"""One reader for each kind of model. docs/trees.md says how to add one."""
+"""One reader for each kind of model. docs/contributing.md says how to add one."""
 
 from ._catboost import CatBoostReader
 from ._lightgbm import LightGBMReader
