@@ -87,7 +87,7 @@ class Source:
 
         As for sampled values, the first is the distance from converged sampling, and the second
         from the truth. Only a part of the network's distance from the sampler is a loss, since it
-        has also seen the real rows.
+        has also seen the real rows. Where sampling is the further off, the first is cut to the second.
         """
         uncertainty = _local.uncertainty_of(engine, cases, solution)
         if self.game is None:
@@ -97,7 +97,7 @@ class Source:
         distance *= self.serves[:, None, None]
         std_errors = np.sqrt(solution.std_errors**2 + distance)
         uncertainty = np.sqrt(uncertainty**2 + trial["share_lost"] * distance)
-        return solution._replace(std_errors=std_errors), np.maximum(uncertainty, std_errors)
+        return solution._replace(std_errors=np.minimum(std_errors, uncertainty)), uncertainty
 
     def as_model_variance(self, engine: Engine) -> Engine:
         """Count the error of learning as the sampler's. Means over rows keep both alike."""

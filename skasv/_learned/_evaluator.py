@@ -16,8 +16,8 @@ from ._imitation import Imitation, ImitationState
 from ._mean_field import TermPass, TermPlan, TreePass, TreePlan
 from ._network import Network, distributions, hidden_layer, hidden_mask
 
-# Every block has this many lanes, and so stays in the cache. Matrix products then always have the
-# same shape, in whole tiles, so that a row's bits do not depend on its batch.
+# Every block has this many lanes, and so stays in the cache. All lanes then go through the same
+# vector instructions, so that a row's bits do not depend on its batch.
 LANES = 384
 BLOCKS_AT_ONCE = 32  # go through the head together, which spreads the cost of its calls to numpy
 
@@ -113,6 +113,8 @@ class Evaluator:
         self, read: ReadRows, rows: np.ndarray, known: np.ndarray, weights: np.ndarray | None = None
     ) -> Iterator[Moments]:
         """Yield each block's moments, with its hidden layer times ``weights`` if they are given."""
+        from ._kernels import add_product
+
         mean_field = self.mean_field
         for block in batches(len(rows), LANES):
             lanes = np.minimum(np.arange(block.start, block.start + LANES), len(rows) - 1)
@@ -123,6 +125,9 @@ class Evaluator:
             mean, variance = mean_field.moments(
                 read.for_pass.take(block_rows, axis=0), hidden_mask(block_known), cumulative
             )
-            hidden = hidden if weights is None else hidden @ weights
+            if weights is not None:
+                steps = np.zeros((len(weights), LANES), dtype=np.float32)
+                add_product(weights, hidden, steps)
+                hidden = steps
             size = block.stop - block.start
-            yield Moments(hidden[:size], mean[:size], variance[:size])
+            yield Moments(hidden.T[:size], mean[:size], variance[:size])

@@ -10,12 +10,12 @@ prediction itself, and the features that follow get exactly zero.
 """
 
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-RIDGE = 40_000.0  # as many examples as it takes to move the head halfway from no correction
+RIDGES = np.logspace(1, 6, 11)  # in examples; cross-validation picks one for each output
 MOST_CORRECTION = 0.9  # of a probability's distance from 0 or 1, which it thus never reaches
 N_DIRECTIONS = 3
 FREEDOM = 10.0  # scales up the features that every table needs, so that the ridge spares them
@@ -47,7 +47,7 @@ class Scales(TypedDict):
 class Head(TypedDict):
     """The weights of the hidden layer, and of the scores, for each output and direction."""
 
-    of_hidden: np.ndarray  # (width, n_outputs * N_DIRECTIONS)
+    of_hidden: np.ndarray  # (n_outputs * N_DIRECTIONS, width)
     of_scores: np.ndarray
 
 
@@ -75,31 +75,44 @@ def mean_outputs(head: Head, scales: Scales, link: Link, moments: Moments) -> np
 def learn_head(scales: Scales, link: Link, batches: Iterator[tuple[Moments, np.ndarray]]) -> Head:
     """Regress the model's outputs on whole rows on what the pass made of a part of each.
 
-    The batches are taken one at a time, so that only the normal equations are kept. The first also
-    sets the units, in which one ridge suits all the weights.
+    The batches are taken one at a time, so that only the normal equations are kept. They come from
+    two halves of the rows in turn. The first sets the units, in which one ridge suits all weights.
     """
     first = next(batches)
     centre, whitening = _whiten(first[0].hidden)
     slopes = _describe(scales, link, first[0])[1][..., 0]
     unit = np.sqrt((slopes**2).mean(axis=0)).clip(1e-150)
 
-    gram: Any = 0.0
-    products: Any = 0.0
-    for moments, truth in chain([first], batches):
+    grams: list[Any] = [0.0, 0.0]
+    products: list[Any] = [0.0, 0.0]
+    for half, (moments, truth) in zip(cycle((0, 1)), chain([first], batches)):
         outputs, directions, features = _describe(scales, link, moments)
         inputs = np.hstack([(moments.hidden - centre) @ whitening, features], dtype=np.float32)
         by_output = (directions / unit[:, None]).swapaxes(0, 1).astype(np.float32)
         designs = [(d[:, :, None] * inputs[:, None]).reshape(len(d), -1) for d in by_output]
         misses = ((truth - outputs) / unit).T.astype(np.float32)
-        gram += np.array([design.T @ design for design in designs], dtype=float)
-        products += np.array(list(map(np.matmul, misses, designs)), dtype=float)
+        grams[half] += np.array([design.T @ design for design in designs], dtype=float)
+        products[half] += np.array(list(map(np.matmul, misses, designs)), dtype=float)
 
-    weights = np.linalg.solve(gram + RIDGE * np.eye(gram.shape[1]), products[..., None])
+    weights = np.array(list(map(_best_ridge, np.stack(grams, 1), np.stack(products, 1))))
     weights = weights.reshape(len(unit) * N_DIRECTIONS, -1).T
     of_hidden = whitening @ weights[: len(centre)]
     of_scores = weights[len(centre) :].copy()
     of_scores[0] -= centre @ of_hidden / FREEDOM  # the first feature is that constant
-    return Head(of_hidden=of_hidden.astype(np.float32), of_scores=of_scores)
+    return Head(of_hidden=of_hidden.T.astype(np.float32, order="C"), of_scores=of_scores)
+
+
+def _best_ridge(grams: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """Solve the normal equations of two halves with the ridge at which each best fits the other."""
+    identity = np.eye(grams.shape[1])
+
+    def held_out_loss(ridge: float) -> float:
+        weights = np.linalg.solve(grams + ridge * identity, products[..., None])[::-1, :, 0]
+        return np.einsum("hi,hij,hj", weights, grams, weights) - 2 * np.vdot(weights, products)
+
+    ridge = min(RIDGES, key=held_out_loss)
+    if __import__("os").getenv("DBG"): print("ridge", ridge)
+    return np.linalg.solve(grams.sum(axis=0) + ridge * identity, products.sum(axis=0))
 
 
 def _whiten(hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,9 @@ from .._utils._compiled import compiler
 _lanewise = compiler(error_model="numpy", fastmath={"contract"}, _nrt=False)
 _inlined = compiler(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=True)
 
-ZERO, ONE = np.float32(0), np.float32(1)
+ZERO = np.float32(0)
+ONE = np.float32(1)
+GROUP = 8  # inputs whose weights fit in the processor's registers together
 TINY = np.float32(1e-7)  # a difference of two probabilities is no more exact than this
 LEAST_LOGIT = np.float32(-20)  # a smaller probability is lost in a sum of float32
 NEGLIGIBLE = np.float32(1e-12)  # a smaller mass would soon be subnormal, which is slow
@@ -60,22 +62,38 @@ def embed_gradient(
 
 
 @_lanewise
-def lower_logits(
-    logits: np.ndarray, offsets: np.ndarray, first_bin: np.ndarray, top: np.ndarray
-) -> None:
-    """Add the offsets, and lower each column's logits until its largest is zero."""
+def add_product(weights: np.ndarray, inputs: np.ndarray, sums: np.ndarray) -> None:
+    """Add ``weights @ inputs`` to ``sums``. The number of inputs must be a multiple of ``GROUP``.
+
+    BLAS is little quicker, and it rounds a lane differently in different places of the block.
+    """
+    for start in range(0, len(inputs), GROUP):
+        group = inputs[start : start + GROUP]
+        for unit in range(len(weights)):
+            of_unit = sums[unit]
+            factors = weights[unit, start : start + GROUP]
+            for lane in range(len(of_unit)):
+                total = of_unit[lane]
+                for k in range(GROUP):
+                    total += factors[k] * group[k, lane]
+                of_unit[lane] = total
+
+
+@_lanewise
+def lower_logits(logits: np.ndarray, first_bin: np.ndarray, top: np.ndarray) -> None:
+    """Lower each column's logits until its largest is zero, so that none overflows."""
     n_lanes = logits.shape[1]
     for column in range(len(first_bin) - 1):
         for lane in range(n_lanes):
             top[lane] = -np.inf
         for b in range(first_bin[column], first_bin[column + 1]):
-            of_bin, offset = logits[b], offsets[b]
+            of_bin = logits[b]
             for lane in range(n_lanes):
-                top[lane] = max(top[lane], of_bin[lane] + offset)
+                top[lane] = max(top[lane], of_bin[lane])
         for b in range(first_bin[column], first_bin[column + 1]):
-            of_bin, offset = logits[b], offsets[b]
+            of_bin = logits[b]
             for lane in range(n_lanes):
-                of_bin[lane] = max(of_bin[lane] + offset - top[lane], LEAST_LOGIT)
+                of_bin[lane] = max(of_bin[lane] - top[lane], LEAST_LOGIT)
 
 
 @_lanewise

@@ -1,6 +1,7 @@
 """Train the learned game in ``fit``: first the network for the table, then a head for the model."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -88,8 +89,12 @@ def learn_for_model(
 
     def head_batches(reach: Reach) -> Iterator[tuple[Moments, np.ndarray]]:
         is_any = reach == "any"
-        for batch in batches(int(n_examples * (SHARE_FOR_ANY_HEAD if is_any else 1)), batch_size):
+        n_drawn = int(n_examples * (SHARE_FOR_ANY_HEAD if is_any else 1))
+        for batch, half in product(batches(n_drawn, 2 * batch_size), (0, 1)):
             rows = examples.pick_rows(np.arange(batch.start, batch.stop), rng)
+            rows = rows[rows % 2 == half]  # a real row comes often, but always in the same half
+            if not len(rows):
+                rows = np.array([half])
             known = examples.pick_known(rows, float(is_any), rng)
             read = evaluator.read(examples.codes[rows])
             yield evaluator.moments(read, np.arange(len(rows)), known), listed[rows]

@@ -38,15 +38,16 @@ class Network(TypedDict):
 def hidden_layer(
     network: Network, places: Places, known: np.ndarray, activations: list | None = None
 ) -> np.ndarray:
-    """Return the last hidden layer, (n_lanes, width), and append what the gradient needs."""
-    from ._kernels import embed
+    """Return the last hidden layer, (width, n_lanes), and append what the gradient needs."""
+    from ._kernels import add_product, embed
 
-    hidden = np.zeros((len(known), network["embedding"].shape[1]), dtype=np.float32)
-    embed(network["embedding"], *places, known, hidden)
+    sums = np.zeros((len(known), network["embedding"].shape[1]), dtype=np.float32)
+    embed(network["embedding"], *places, known, sums)
+    hidden = np.ascontiguousarray(sums.T)
     for weights, bias in zip(network["layers"], network["biases"], strict=True):
-        active = hidden + bias
+        active = hidden + bias[:, None]
         np.maximum(active, 0, out=active)
-        hidden += active @ weights
+        add_product(weights, active, hidden)
         if activations is not None:
             activations.append(active)
     return hidden
@@ -56,11 +57,13 @@ def distributions(
     network: Network, bins: Bins, hidden: np.ndarray, cumulative: bool = False
 ) -> np.ndarray:
     """Return the probability of every bin, (n_bins, n_lanes), or its running sum in each column."""
-    from ._kernels import lower_logits, normalise
+    from ._kernels import add_product, lower_logits, normalise
 
-    logits = network["output"] @ hidden.T
-    scratch = np.empty(len(hidden), dtype=np.float32)
-    lower_logits(logits, network["offsets"], bins["first_bin"], scratch)
+    n_lanes = hidden.shape[1]
+    logits = network["offsets"][:, None].repeat(n_lanes, axis=1)
+    add_product(network["output"], hidden, logits)
+    scratch = np.empty(n_lanes, dtype=np.float32)
+    lower_logits(logits, bins["first_bin"], scratch)
     odds = np.exp(logits, out=logits)
     normalise(odds, bins["first_bin"], cumulative, scratch)
     return odds
@@ -123,17 +126,18 @@ def _gradients(
     by_logit = distributions(network, bins, hidden)
     true_bins = bins["bin_of_entry"].take(places.entries.T)
     cross_entropy_gradient(by_logit, bins["first_bin"], true_bins, hidden_mask(known))
-    by_output = by_logit @ hidden
-    by_hidden = by_logit.T @ network["output"]
-    by_layer, by_bias = np.empty_like(network["layers"]), np.empty_like(network["biases"])
+    by_output = by_logit @ hidden.T
+    by_hidden = network["output"].T @ by_logit
+    by_layer = np.empty_like(network["layers"])
+    by_bias = np.empty_like(network["biases"])
     for k, active in reversed(list(enumerate(activations))):
-        by_layer[k] = active.T @ by_hidden
-        by_active = by_hidden @ network["layers"][k].T
+        by_layer[k] = by_hidden @ active.T
+        by_active = network["layers"][k].T @ by_hidden
         by_active *= active > 0
-        by_bias[k] = by_active.sum(axis=0)
+        by_bias[k] = by_active.sum(axis=1)
         by_hidden += by_active
     by_embedding = np.zeros_like(network["embedding"])
-    embed_gradient(by_hidden, *places, known, by_embedding)
+    embed_gradient(np.ascontiguousarray(by_hidden.T), *places, known, by_embedding)
     return by_embedding, by_layer, by_bias, by_output
 
 

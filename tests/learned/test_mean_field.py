@@ -65,7 +65,7 @@ def test_the_written_gradient_is_that_of_the_cross_entropy():
     network = {name: rng.normal(0, 0.3, shape).astype("f4") for name, shape in shapes.items()}
 
     def loss(network):
-        logits = hidden_layer(network, places, known).astype(float) @ network["output"].T
+        logits = hidden_layer(network, places, known).T.astype(float) @ network["output"].T
         by_column = np.split(logits + network["offsets"], bins["first_bin"][1:-1], axis=1)
         log_chances = np.hstack([log_softmax(logits, axis=1) for logits in by_column])
         true_bins = bins["bin_of_entry"][places.entries]

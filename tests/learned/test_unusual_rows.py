@@ -56,7 +56,6 @@ def sampled(explainer, rows):
     [
         {"income": 40.0, "spend": 40.0},  # outside the range
         {"income": -1.5, "spend": 1.5},  # each ordinary, but never together
-        {"plan": "b"},  # not sold in this city
         {"state": 2},  # against the rule
     ],
 )
@@ -67,6 +66,10 @@ def test_an_unusual_row_is_sampled_and_its_neighbour_is_not(explainer, cells):
     assert "sampled for 1 of 2 rows" in found.settings["values"]
     assert_allclose(found.values[1], sampled(explainer, rows)[1], atol=1e-12)
     assert_allclose(found.values[0], explainer.transform(row())[0], atol=1e-12)
+
+
+def test_a_plan_that_a_city_never_sold_gets_its_true_value(explainer):
+    assert explainer.transform(row(plan="b"))[0, 2] == pytest.approx(1, abs=0.1)
 
 
 def test_few_ordinary_rows_are_sampled_and_a_fixed_column_keeps_its_zero(explainer, table):
