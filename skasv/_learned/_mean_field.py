@@ -80,7 +80,7 @@ class TreePass(NamedTuple):
 
     def read(self, rows: Rows | np.ndarray) -> np.ndarray:
         """Return each row's turns at all tests, as bits in an array of (n_rows, n_words)."""
-        return _pack(self.trees.goes_right(rows).T, np.uint32)
+        return _pack_columns(self.trees.goes_right(rows))
 
     def moments(
         self, turns: np.ndarray, hidden: np.ndarray, cumulative: np.ndarray
@@ -253,6 +253,15 @@ def _as_terms(shares: np.ndarray, columns: np.ndarray, bins: Bins) -> tuple[np.n
     term_bins[at] = bins["first_bin"][columns[split]] + place
     term_weights[at] = weights[split, place]
     return term_bins.reshape(-1, 2), term_weights.reshape(-1, 2), n_pairs
+
+
+def _pack_columns(flags: np.ndarray) -> np.ndarray:
+    """Do what ``_pack`` does to the transpose, in words of 32 bits, without making it."""
+    packed = np.zeros((-(-len(flags) // 32), flags.shape[1]), dtype=np.uint32)
+    for bit in range(32):
+        of_bit = flags[bit::32]
+        packed[: len(of_bit)] |= of_bit.astype(np.uint32) << bit
+    return np.ascontiguousarray(packed.T)
 
 
 def _pack(flags: np.ndarray, word: Any) -> np.ndarray:
