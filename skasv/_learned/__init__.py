@@ -15,7 +15,8 @@ them in ``fit``, and ``_trial`` holds the result against sampling on real rows.
 """
 
 from ._choice import Outcome, learn_game
-from ._game import LearnedGame, LearnedState, Reach, learned_game
+from ._examples import Reach
+from ._game import LearnedGame, LearnedState, learned_game
 from ._saved_values import saved_values
 from ._trial import learning_variance
 from ._trust import find_unusual

@@ -13,9 +13,10 @@ from .._fit._engine import Engine
 from .._fit._settings import Settings
 from .._fit._trainer import SamplerTrainer
 from .._fit._variance import allowed_noise
-from ._examples import FULL_EFFORT, draw_examples
+from ._examples import FULL_EFFORT, Reach, draw_examples
 from ._game import LearnedState, Trial, learned_game
-from ._learn import learn_conditionals, learn_for_model, reaches
+from ._learn import learn_conditionals, learn_for_model
+from ._network import Network
 from ._trial import run_trial
 
 # Learning takes about as long as sampling a few hundred rows. A black box has to be imitated, which
@@ -49,7 +50,7 @@ def learn_game(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> O
     is_count = not isinstance(settings.surrogate, str | bool | np.bool_)
     examples = draw_examples(engine, trainer, int(settings.surrogate) if is_count else FULL_EFFORT)
     conditionals = learn_conditionals(engine, examples, settings.verbose)
-    state = learn_for_model(engine, examples, conditionals, reaches(engine))
+    state = learn_for_model(engine, examples, conditionals)
 
     trial = run_trial(engine, learned_game(state, engine, "valid"), examples)
     error = trial["error"]
@@ -60,10 +61,11 @@ def learn_game(settings: Settings, engine: Engine, trainer: SamplerTrainer) -> O
         trial = run_trial(engine, learned_game(state, engine, "any"), examples)
         state["trials"]["any"] = trial
         if by_choice and _why_not_use(engine, trial):
-            del state["heads"]["any"], state["trials"]["any"]
+            del state["networks"]["any"], state["heads"]["any"], state["trials"]["any"]
 
     def for_model(other: Engine) -> LearnedState:
-        return learn_for_model(other, examples, conditionals, ["valid"])
+        networks: dict[Reach, Network] = {"valid": conditionals.networks["valid"]}
+        return learn_for_model(other, examples, conditionals._replace(networks=networks))
 
     reason = f"On held-out rows, learned values were {error:.0%} off the sampled ones"
     return Outcome(reason + (", and about as true." if by_choice else "."), error, state, for_model)

@@ -8,7 +8,7 @@ the row then keeps.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -27,17 +27,16 @@ DRAWS_PER_EFFORT = 30
 MOST_CELLS = 2**24  # of the draws, which then take 130 MB
 # Real rows show what the sampler has smoothed over, but a network would learn a few by heart. So
 # they make up this share of the examples, or their share of all the rows if that is larger.
-REAL_SHARE = 0.15
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 400  # of the real rows, for the trial
+REAL_SHARE = 0.12
+HELD_OUT_SHARE = 0.1  # of the real rows, for the trial
+MOST_HELD_OUT = 300
+FREE_SHARE = 0.75  # of the orders for other orderings; people's rivals stay near the fitted one
 N_ORDERS = 2048  # whose prefixes are the coalitions
 ROWS_PER_COALITION = 128  # where rows keep theirs, since samplers are quicker on rows that share it
 
 
-class Batch(NamedTuple):
-    """Some examples: their row numbers, and the masks of their known columns."""
-
-    rows: np.ndarray
-    known: np.ndarray
+# The coalitions that a network has learned: the prefixes of valid orders, or of all orders.
+Reach = Literal["valid", "any"]
 
 
 @dataclass(frozen=True)
@@ -74,15 +73,14 @@ class Examples:
         rows[is_real] = np.searchsorted(self.real_weights[:-1], rng.random(is_real.sum()))
         return rows
 
-    def pick_known(
-        self, rows: np.ndarray, any_share: float, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Give rows a random prefix of a valid order or, in ``any_share`` of them, of any order."""
+    def pick_known(self, rows: np.ndarray, reach: Reach, rng: np.random.Generator) -> np.ndarray:
+        """Give each row the prefix of a random order."""
         if self.kept is not None:
             return self.closure(self.kept[rows])
-        n_any = int(any_share * len(rows))
-        order = rng.integers(N_ORDERS, size=len(rows))
-        positions = np.vstack([self.any_orders[order[:n_any]], self.valid_orders[order[n_any:]]])
+        positions = self.valid_orders[rng.integers(N_ORDERS, size=len(rows))]
+        if reach == "any":
+            n_free = int(FREE_SHARE * len(rows))
+            positions[:n_free] = self.any_orders[rng.integers(N_ORDERS, size=n_free)]
         return self.closure(_prefixes(positions, rng))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Literal, Self, TypedDict
+from typing import Self, TypedDict
 
 import numpy as np
 
@@ -16,11 +16,9 @@ from ..ordering._orders import Orders
 from ._bins import Bins
 from ._coalitions import Closure
 from ._evaluator import BLOCKS_AT_ONCE, LANES, Evaluator, ReadRows, ScorerState
+from ._examples import Reach
 from ._head import Head, Scales
 from ._network import Network
-
-# The coalitions that a head has learned: the prefixes of valid orders, or of all orders.
-Reach = Literal["valid", "any"]
 
 
 class Trial(TypedDict):
@@ -46,7 +44,7 @@ class LearnedState(TypedDict):
     """
 
     bins: Bins
-    network: Network
+    networks: dict[Reach, Network]
     rules: list[tuple[int, list[int]]]
     ignored: np.ndarray
     order: np.ndarray
@@ -107,7 +105,7 @@ def learned_game(state: LearnedState, engine: Engine, reach: Reach) -> LearnedGa
         **sampled,
         state=state,
         reach=reach,
-        evaluator=Evaluator(state["bins"], state["network"], state["scorer"], shortcut),
+        evaluator=Evaluator(state["bins"], state["networks"][reach], state["scorer"], shortcut),
         training_range=engine.summary["range"],
     )
 

@@ -1,7 +1,8 @@
 """Train the learned game in ``fit``: first the network for the table, then a head for the model."""
 
 from collections.abc import Iterator
-from itertools import product
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,22 +15,21 @@ from .._utils._batches import BATCH_CELLS, batches
 from ..samplers import get_sampler_tags
 from ._bins import Bins, Places, learn_bins, locate, probe_rows
 from ._evaluator import Evaluator, ScorerState
-from ._examples import Examples
-from ._game import LearnedState, Reach
+from ._examples import Examples, Reach
+from ._game import LearnedState
 from ._head import Moments, learn_head, learn_scales
 from ._imitation import N_ROWS, Imitation, imitate
 from ._mean_field import plan_terms, plan_trees
-from ._network import BATCH_SIZE, Network, train_network
+from ._network import BATCH_SIZE, Course, Network, train_networks
 
 N_BINNED = 50_000  # rows, which give the thinnest bin several hundred
 VIEWS_OF_A_DRAW = 4  # in training, each time with another coalition
 FEWEST_STEPS = 300
-ANY_SHARE = 0.2  # of the network's coalitions, so that it can also serve other orderings
-HEAD_SPLITS = (
-    2**31
-)  # the splits that a head's examples may pass in all, which bounds a forest's time
+# One network for all coalitions is 7% further from the truth on a wide table. So other orderings
+# get a copy, and a head, which are trained on for this share of the effort.
+EFFORT = {"valid": 1.0, "any": 0.3}
+HEAD_SPLITS = 2**31  # that a head's examples may pass in all, which bounds a forest's time
 HEAD_BATCH = 8192
-SHARE_FOR_ANY_HEAD = 0.4  # of those examples; it serves the rarer questions
 ROUNDING = 1e-3  # of the outputs' spread: far more than float32 loses, and too little to matter
 MISSED_BY_IMITATION = 0.002  # the share of rows that it serves worst, which are sampled
 
@@ -38,41 +38,39 @@ class Conditionals(NamedTuple):
     """The part of a learned game that does not depend on the model."""
 
     bins: Bins
-    network: Network
+    networks: dict[Reach, Network]
 
 
 def learn_conditionals(engine: Engine, examples: Examples, verbose: int) -> Conditionals:
+    """Train a network for the fitted ordering's coalitions and, if it can have any, for others."""
     rng = np.random.default_rng(engine.game.seed)
     typical = _typical_rows(examples)
     bins = learn_bins(typical, engine.table.n_levels > 0)
     places = locate(bins, examples.codes)
     counts = np.bincount(bins["bin_of_entry"][locate(bins, typical).entries].ravel())
-    any_share = ANY_SHARE if "any" in reaches(engine) else 0.0
 
-    def next_batch(size: int) -> tuple[Places, np.ndarray]:
+    def next_batch(reach: Reach, size: int) -> tuple[Places, np.ndarray]:
         rows = examples.pick_rows(rng.integers(examples.n_drawn, size=size), rng)
-        return places.take(rows), examples.pick_known(rows, any_share, rng)
+        return places.take(rows), examples.pick_known(rows, reach, rng)
 
-    n_steps = max(FEWEST_STEPS, VIEWS_OF_A_DRAW * examples.n_drawn // BATCH_SIZE)
-    network = train_network(bins, counts / len(typical), next_batch, n_steps, rng, verbose)
-    return Conditionals(bins, network)
-
-
-def reaches(engine: Engine) -> list[Reach]:
-    """Other orderings need a sampler that can condition on any coalition, and no intervention."""
+    # Other orderings need a sampler that can condition on any coalition, and no intervention.
     is_bound = engine.is_marginal or engine.stages or get_sampler_tags(engine.sampler).prefixes_only
-    return ["valid"] if is_bound else ["valid", "any"]
+    reaches: list[Reach] = ["valid"] if is_bound else ["valid", "any"]
+    n_steps = max(FEWEST_STEPS, VIEWS_OF_A_DRAW * examples.n_drawn // BATCH_SIZE)
+    courses = [Course(partial(next_batch, r), int(EFFORT[r] * n_steps)) for r in reaches]
+    networks = train_networks(bins, counts / len(typical), courses, rng, verbose)
+    return Conditionals(bins, dict(zip(reaches, networks, strict=True)))
 
 
-def learn_for_model(
-    engine: Engine, examples: Examples, conditionals: Conditionals, wanted: list[Reach]
-) -> LearnedState:
-    """Plan the pass through the engine's model, and fit its heads. They have had no trial yet."""
-    bins, network = conditionals
+def learn_for_model(engine: Engine, examples: Examples, conditionals: Conditionals) -> LearnedState:
+    """Plan the pass through the engine's model, and fit a head to each network."""
+    bins, networks = conditionals
     rng = np.random.default_rng(engine.game.seed)
     outputs = _outputs(engine, examples.codes)
     scorer, are_probabilities = _plan_scorer(engine, examples, bins, outputs)
-    evaluator = Evaluator(bins, network, scorer, engine.conditional_game.current_shortcut)
+    shortcut = engine.conditional_game.current_shortcut
+    evaluators = {r: Evaluator(bins, network, scorer, shortcut) for r, network in networks.items()}
+    evaluator = evaluators["valid"]
     listed = outputs[:, scorer["outputs"]]
 
     n_splits = len(scorer["trees"]["splits"]) if scorer["trees"] else 1
@@ -88,27 +86,25 @@ def learn_for_model(
     tolerance = np.quantile(misses, 1 - MISSED_BY_IMITATION, axis=0) + ROUNDING * listed.std(axis=0)
 
     def head_batches(reach: Reach) -> Iterator[tuple[Moments, np.ndarray]]:
-        is_any = reach == "any"
-        n_drawn = int(n_examples * (SHARE_FOR_ANY_HEAD if is_any else 1))
-        for batch, half in product(batches(n_drawn, 2 * batch_size), (0, 1)):
-            rows = examples.pick_rows(np.arange(batch.start, batch.stop), rng)
-            rows = rows[rows % 2 == half]  # a real row comes often, but always in the same half
-            if not len(rows):
-                rows = np.array([half])
-            known = examples.pick_known(rows, float(is_any), rng)
+        picked = examples.pick_rows(np.arange(int(EFFORT[reach] * n_examples)), rng)
+        # A real row comes often, but always in the same half.
+        n_batches = -(-len(picked) // (2 * batch_size))
+        halves = (np.array_split(picked[picked % 2 == half], n_batches) for half in (0, 1))
+        for rows in chain.from_iterable(zip(*halves, strict=True)):
+            known = examples.pick_known(rows, reach, rng)
             read = evaluator.read(examples.codes[rows])
-            yield evaluator.moments(read, np.arange(len(rows)), known), listed[rows]
+            yield evaluators[reach].moments(read, np.arange(len(rows)), known), listed[rows]
 
     return LearnedState(
         bins=bins,
-        network=network,
+        networks=dict(networks),
         rules=examples.closure.rules,
         ignored=examples.closure.ignored,
         order=examples.valid_orders[0].copy(),
         scorer=scorer,
         tolerance=tolerance,
         scales=scales,
-        heads={reach: learn_head(scales, evaluator.link, head_batches(reach)) for reach in wanted},
+        heads={reach: learn_head(scales, evaluator.link, head_batches(reach)) for reach in networks},
         trials={},
     )
 
@@ -124,11 +120,12 @@ def _outputs(engine: Engine, codes: np.ndarray) -> np.ndarray:
     outputs = []
     for batch in batches(len(codes), BATCH_CELLS // codes.shape[1]):
         rows = Rows.from_codes(engine.table, codes[batch])
+        vars(rows)["codes"] = codes[batch]  # which take longer to work out again than the trees
         outputs.append(shortcut.outputs(rows) if shortcut else predict(engine.model, rows))
     return np.concatenate(outputs)
 
 
-def read_structure(engine: Engine, codes: np.ndarray) -> FlatTrees | FlatTerms | None:
+def _read_structure(engine: Engine, codes: np.ndarray) -> FlatTrees | FlatTerms | None:
     """Return the model's own trees or terms, if each of their parts reads a single column."""
     shortcut = engine.conditional_game.current_shortcut
     model = flatten(shortcut, codes) if shortcut else None
@@ -155,7 +152,7 @@ def _plan_scorer(
     )
     typical = _typical_rows(examples)
     probes = probe_rows(bins, typical)
-    model = read_structure(engine, typical[:HEAD_BATCH])
+    model = _read_structure(engine, typical[:HEAD_BATCH])
     if isinstance(model, FlatTerms):
         scorer["terms"] = plan_terms(model, bins, probes)
     elif model is not None:

@@ -7,7 +7,8 @@ as eager torch and needs no import of it.
 """
 
 from collections.abc import Callable
-from typing import TypedDict
+from copy import deepcopy
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -69,20 +70,30 @@ def distributions(
     return odds
 
 
-def train_network(
+class Course(NamedTuple):
+    """A stretch of training: where its batches come from, and how many it takes."""
+
+    next_batch: Callable[[int], Batch]
+    n_steps: int
+
+
+def train_networks(
     bins: Bins,
     frequencies: np.ndarray,
-    next_batch: Callable[[int], Batch],
-    n_steps: int,
+    courses: list[Course],
     rng: np.random.Generator,
     verbose: int,
-) -> Network:
-    """Minimise the cross-entropy of the hidden cells. ``frequencies`` are those of the bins."""
+) -> list[Network]:
+    """Minimise the cross-entropy of the hidden cells. ``frequencies`` are those of the bins.
+
+    Return the network as it stands after each course.
+    """
     from ._kernels import adam_step
 
     to_entries = smooth_basis(bins, bins["first_entry"], constant=True)
     to_bins = smooth_basis(bins, bins["first_bin"], constant=False)  # a softmax ignores it
-    from_entries, from_bins = to_entries.T.tocsr(), to_bins.T.tocsr()
+    from_entries = to_entries.T.tocsr()
+    from_bins = to_bins.T.tocsr()
     starts = [
         rng.normal(0, 0.5 / np.sqrt(len(bins["knots"])), (to_entries.shape[1], WIDTH)),
         rng.normal(0, 0.5 / np.sqrt(WIDTH), (N_LAYERS, WIDTH, WIDTH)),
@@ -103,16 +114,20 @@ def train_network(
             offsets=offsets,
         )
 
-    for step in tqdm(range(n_steps), "Learning the table", disable=not verbose):
-        embedding, layers, biases, output = _gradients(assemble(), bins, *next_batch(BATCH_SIZE))
-        gradients = from_entries @ embedding, layers, biases, from_bins @ output
-        progress = (step + 0.5) / n_steps
-        rate = LEARNING_RATE * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
-        rates = np.float32(rate) * np.array([1, 1, 1, OUTPUT_RATE], dtype=np.float32)
-        for k, gradient in enumerate(gradients):
-            flat = parameters[k].reshape(-1), gradient.reshape(-1)
-            adam_step(*flat, *moments[k], rates[k], np.float32(WEIGHT_DECAY))
-    return assemble()
+    networks = []
+    for next_batch, n_steps in courses:
+        for step in tqdm(range(n_steps), "Learning the table", disable=not verbose):
+            batch = next_batch(BATCH_SIZE)
+            embedding, layers, biases, output = _gradients(assemble(), bins, *batch)
+            gradients = from_entries @ embedding, layers, biases, from_bins @ output
+            progress = (step + 0.5) / n_steps
+            rate = LEARNING_RATE * min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+            rates = np.float32(rate) * np.array([1, 1, 1, OUTPUT_RATE], dtype=np.float32)
+            for k, gradient in enumerate(gradients):
+                flat = parameters[k].reshape(-1), gradient.reshape(-1)
+                adam_step(*flat, *moments[k], rates[k], np.float32(WEIGHT_DECAY))
+        networks.append(deepcopy(assemble()))
+    return networks
 
 
 def _gradients(

@@ -20,10 +20,10 @@ from ._examples import Examples
 from ._game import LearnedGame, Trial
 from ._trust import find_unusual
 
-TRIAL_EVALS = 2**18  # as many as sampling spends on two or three dozen rows
+TRIAL_EVALS = 2**17  # as many as sampling spends on a dozen rows
 N_ORDERS = 8  # for each row
 MOST_DRAWS = 16  # along an order, in each of two sets
-FEWEST_ROWS = 32
+FEWEST_ROWS = 48
 
 
 def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:

@@ -22,7 +22,7 @@ from ._network import distributions, hidden_layer
 
 # At most this share of ordinary rows fails one of its tests, by Bonferroni's bound. Sampling a row
 # takes a few hundred times as long, so a larger share would take most of the time.
-FALSE_ALARMS = 0.004
+FALSE_ALARMS = 0.003
 # The network reads a number past the last knot as that knot. Half of a tail (see ``_range``) is
 # about the gap between the last few training rows, so an ordinary new row seldom passes it.
 PAST_THE_RANGE = 0.5
@@ -61,7 +61,7 @@ def _least_p_value(game: LearnedGame, places: Places) -> np.ndarray:
     from ._kernels import lower_to_p_values
 
     bins = game.state["bins"]
-    network = game.state["network"]
+    network = game.evaluator.network
     order = game.state["order"]
     sizes = np.arange(order.max() + 1)[:, None]
     known = game.closure(order < sizes)

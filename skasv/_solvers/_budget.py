@@ -32,7 +32,7 @@ from ._regression import MAX_PAIRS, RegressionSolver
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
 DEFAULT_ORDERS = 2048  # with few features, more draws than this buy nothing that a user can see
-NOISELESS_ORDERS = 16  # whose error is small beside that of a learned v(S)
+NOISELESS_ORDERS = 12  # whose error is small beside that of a learned v(S)
 NOISELESS_EVALS = 300  # on a narrow table, enough for every coalition of eight free features
 FEWEST_DRAWS = 2 * MIN_UNITS_FOR_ERROR  # for a standard error: a mirrored pair in each replicate
 MAX_COALITIONS = 2**20  # this and the next keep a lattice under about a gigabyte

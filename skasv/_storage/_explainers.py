@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _readings, _samplers, _tables, _variances
+from . import _samplers, _tables, _variances
 from ._readings import upgrade_shortcut
 from ._samplers import upgrade_mechanisms
 from ._surrogates import DenseSurrogate
@@ -29,7 +29,7 @@ def upgrade_explainer(state: State, version: int, is_marginal: bool) -> State:
     # where that is the same in theory, but an imperfect sampler gives other values that way.
     engine = state["_state_"] | {"always_intervenes": version == 1}
     engine = _tables.engine_to_format_4(engine, state["sampler_"])
-    for part in (_readings, _samplers, _variances):
+    for part in (_samplers, _variances):
         engine = part.engine_to_format_4(engine)
     state = state | {"_state_": engine, "_learned_": None}
     # Earlier formats learned the values themselves, with a network that only they have.

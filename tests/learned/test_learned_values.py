@@ -227,8 +227,8 @@ def test_cross_fitting_learns_the_network_once(mixed_table, monkeypatch):
 
     X, y, _ = mixed_table
     trained = []
-    train = _learn.train_network
-    monkeypatch.setattr(_learn, "train_network", lambda *a: trained.append(1) or train(*a))
+    train = _learn.train_networks
+    monkeypatch.setattr(_learn, "train_networks", lambda *a: trained.append(1) or train(*a))
     explainer = AsymmetricShapleyExplainer(
         MODELS["linear"], sampler="gaussian", surrogate=500, cv=3, random_state=0
     )
