@@ -40,8 +40,3 @@ def upgrade_shortcut(state: dict[str, Any] | None) -> dict[str, Any] | None:
         reading["link"] = "identity"
     kept = {name: state[name] for name in ("columns", "tolerance", "size")}
     return kept | {"reading": reading, "cells": cells}
-
-
-def engine_to_format_4(engine: dict[str, Any]) -> dict[str, Any]:
-    """Return an ``EngineState`` of format 3, whose shortcut needs no conversion."""
-    return engine
