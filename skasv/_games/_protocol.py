@@ -179,10 +179,13 @@ class Game(Protocol):
         In each call, the rows that share a coalition or an order stand next to each other.
     seed : int
         For the random choices that all rows share, such as those orders.
+    n_training_rows : int
+        The length of the table, by which a game without noise gets its default budget.
     """
 
     is_noisy: bool = True
     seed: int = 0
+    n_training_rows: int = 1
 
     def on(self, cases: Cases) -> Play:
         """Return the games of these cases."""

@@ -24,6 +24,7 @@ from ._trial import run_trial
 FEWEST_ROWS = 1000
 FEWEST_ROWS_FOR_BLACK_BOX = 10_000
 MOST_WIDENING = 1.2  # of the whole error, beside that of sampled values
+NEGLIGIBLE_LOSS = 0.05  # of the values: less than sampling's own noise on most tables
 MOST_UNUSUAL = 0.5  # the share of rows that may still need sampling
 
 
@@ -97,7 +98,8 @@ def _why_not_use(engine: Engine, trial: Trial) -> str | None:
     size = engine.variance["size"].sum(axis=0)
     of_sampler = (engine.variance["rows"] + engine.variance["bias"]).sum(axis=0)
     if_sampled = of_sampler + allowed_noise(of_sampler, size)
-    if_learned = of_sampler + trial["share_lost"] * trial["distance"].sum(axis=0)
+    lost = trial["share_lost"] * trial["distance"].sum(axis=0)
+    if_learned = of_sampler + lost
     if __import__("os").getenv("DBG"):
         print(
             "trial",
@@ -106,7 +108,8 @@ def _why_not_use(engine: Engine, trial: Trial) -> str | None:
             .round(3),
             trial["share_unusual"],
         )
-    if if_learned.sum() > MOST_WIDENING**2 * if_sampled.sum():
+    is_as_true = if_learned <= MOST_WIDENING**2 * if_sampled
+    if not (is_as_true | (lost <= NEGLIGIBLE_LOSS**2 * size)).all():
         return (
             f"On held-out rows, learned values were {trial['error']:.0%} off the sampled ones, "
             "and less true."

@@ -63,6 +63,7 @@ class LearnedGame(OutputGame):
     reach: Reach
     evaluator: Evaluator
     training_range: Range
+    n_training_rows: int
     is_noisy = False
 
     def on(self, cases: Cases) -> "LearnedPlay":
@@ -107,6 +108,7 @@ def learned_game(state: LearnedState, engine: Engine, reach: Reach) -> LearnedGa
         reach=reach,
         evaluator=Evaluator(state["bins"], state["networks"][reach], state["scorer"], shortcut),
         training_range=engine.summary["range"],
+        n_training_rows=engine.summary["n_rows"],
     )
 
 

@@ -104,7 +104,9 @@ def learn_for_model(engine: Engine, examples: Examples, conditionals: Conditiona
         scorer=scorer,
         tolerance=tolerance,
         scales=scales,
-        heads={reach: learn_head(scales, evaluator.link, head_batches(reach)) for reach in networks},
+        heads={
+            reach: learn_head(scales, evaluator.link, head_batches(reach)) for reach in networks
+        },
         trials={},
     )
 

@@ -22,7 +22,7 @@ from ._trust import find_unusual
 
 TRIAL_EVALS = 2**17  # as many as sampling spends on a dozen rows
 N_ORDERS = 8  # for each row
-MOST_DRAWS = 16  # along an order, in each of two sets
+N_DRAWS = 8  # along an order, in each of two sets; with fewer, their noise hides a small distance
 FEWEST_ROWS = 48
 
 
@@ -36,14 +36,14 @@ def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
     evals_per_draw = 2 * N_ORDERS * n_features
     unusual = find_unusual(game, examples.held_out)
     served = np.flatnonzero(unusual if unusual.all() else ~unusual)
-    served = served[: max(FEWEST_ROWS, TRIAL_EVALS // (2 * evals_per_draw))]
+    served = served[: max(FEWEST_ROWS, TRIAL_EVALS // (N_DRAWS * evals_per_draw))]
     cases = for_outputs(examples.held_out[served], np.arange(engine.model.n_outputs)).salted()
     weights = examples.held_out_weights[served] / examples.held_out_weights[served].mean()
 
     positions = _draw_orders(engine, game, len(cases))
     play = game.on(cases)
     learned = prefix_values(play, positions, unused_noise(play, len(cases), N_ORDERS))
-    n_draws = int(np.clip(TRIAL_EVALS // (evals_per_draw * len(cases)), 2, MOST_DRAWS))
+    n_draws = int(np.clip(TRIAL_EVALS // (evals_per_draw * len(cases)), 2, N_DRAWS))
     sampled_play = engine.game.on(cases)
     first, second = (_sample(sampled_play, positions, n_draws, salt) for salt in range(2))
 

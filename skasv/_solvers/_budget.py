@@ -32,8 +32,11 @@ from ._regression import MAX_PAIRS, RegressionSolver
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
 DEFAULT_ORDERS = 2048  # with few features, more draws than this buy nothing that a user can see
-NOISELESS_ORDERS = 12  # whose error is small beside that of a learned v(S)
-NOISELESS_EVALS = 300  # on a narrow table, enough for every coalition of eight free features
+# Without noise, a row gets from 8 to 16 orders, which leave an error of about 7% to 5%. It gets
+# fewer the longer its table is, so that explaining all of it takes about as long as learning did.
+NOISELESS_ORDERS = (8, 16)
+NOISELESS_EVALS = 300  # on a short and narrow table, enough for every coalition of eight features
+TABLE_EVALS = 1_800_000
 FEWEST_DRAWS = 2 * MIN_UNITS_FOR_ERROR  # for a standard error: a mirrored pair in each replicate
 MAX_COALITIONS = 2**20  # this and the next keep a lattice under about a gigabyte
 MAX_LATTICE_CELLS = 2**26
@@ -94,9 +97,10 @@ def plan_global(game: Game, orders: Orders, n_rows: int, total_evals: int = GLOB
     return PermutationSolver(orders, _replicates(game, 1), n_orders, draws_empty(game))
 
 
-def noiseless_budget(n_features: int) -> int:
+def noiseless_budget(game: Game, n_features: int) -> int:
     """Return the evaluations that a row of a noiseless game gets by default."""
-    return max(NOISELESS_EVALS, NOISELESS_ORDERS * (n_features - 1))
+    least, most = (n_orders * (n_features - 1) for n_orders in NOISELESS_ORDERS)
+    return max(least, min(TABLE_EVALS // game.n_training_rows, max(most, NOISELESS_EVALS)))
 
 
 def unit_for_tol(max_evals: Any) -> int:
@@ -130,7 +134,7 @@ def _plan_evaluations(
     if max_evals != "auto":
         budget = sampling_budget = int(max_evals) - 1
     elif not game.is_noisy:
-        budget = sampling_budget = noiseless_budget(orders.n_features)
+        budget = sampling_budget = noiseless_budget(game, orders.n_features)
     elif algorithm == "exact":
         budget = sampling_budget = max(DEFAULT_EVALS - 1, _least_exact_budget(game, orders))
     else:
