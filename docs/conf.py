@@ -32,6 +32,7 @@ numpydoc_show_class_members = False  # autodoc gives each method in full
 sphinx_gallery_conf = {
     "examples_dirs": "examples",
     "gallery_dirs": "generated/gallery",
+    "within_subsection_order": "FileNameSortKey",
     "filename_pattern": r"\.py$",
     "image_scrapers": ("matplotlib", "reports.show_reports"),
     "abort_on_example_error": True,
@@ -46,7 +47,21 @@ html_static_path = ["_static"]
 html_css_files = ["site.css"]
 html_show_copyright = False
 html_show_sourcelink = False
-html_sidebars = {page: [] for page in ("install", "glossary", "contributing")}
+# A page with none under it needs no menu at its side.
+html_sidebars = {
+    page: []
+    for page in (
+        "install",
+        "tutorial",
+        "from_shap",
+        "troubleshooting",
+        "glossary",
+        "method",
+        "benchmarks",
+        "changelog",
+        "contributing",
+    )
+}
 html_theme_options = {
     "header_links_before_dropdown": 6,
     # The gallery is left out, because the examples' code needs the width.

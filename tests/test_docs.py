@@ -1,18 +1,21 @@
 """The pages run and print what they say, and their links lead somewhere.
 
-The scripts in docs/examples are run by the build of the site.
+A page says what it prints in a comment after the ``print``, or in a ``text`` block right after the
+code. The scripts in docs/examples are run by the build of the site.
 """
 
 import ast
+import inspect
 import io
 import re
 import tokenize
 from collections import defaultdict
-from inspect import currentframe
 from pathlib import Path
+from runpy import run_path
 
 import matplotlib.pyplot as plt
 import pytest
+from public import public_objects
 from sklearn import config_context
 
 ROOT = Path(__file__).parents[1]
@@ -21,6 +24,9 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r"(?<![\w.])[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?(?!\w)")
 VERBATIM = re.compile(r"""[\[({'"]|(True|False|None)\b""")
 ABOUT = 0.15  # how far a number that follows "about" may be off, as a share of it
+SHOWN_OUTPUT = re.compile(r"\n\n```text\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# These take a few seconds each. Any other page is run with the studies.
+QUICK_PAGES = {"index.md", "storage.md"}
 
 
 def name_of(path):
@@ -32,13 +38,19 @@ def read(page):
 
 
 def python_blocks(page):
-    """Return a page's blocks, padded so that their line numbers are those of the page."""
+    """Return each block's code, and the output that is shown under it, if any.
+
+    The code is padded so that its line numbers are those of the page. Blocks that are fenced as
+    ``py`` are not run: they are signatures, or recipes that need a cluster.
+    """
     text = read(page)
-    return [
-        "\n" * text.count("\n", 0, block.start(2)) + block[2]
-        for block in FENCE.finditer(text)
-        if block[1] == "python"
-    ]
+    blocks = []
+    for block in FENCE.finditer(text):
+        if block[1] == "python":
+            code = "\n" * text.count("\n", 0, block.start(2)) + block[2]
+            shown = SHOWN_OUTPUT.match(text, block.end())
+            blocks.append((code, shown[1] if shown else ""))
+    return blocks
 
 
 def claims(block):
@@ -76,18 +88,50 @@ def agrees(comment, printed):
     return True
 
 
+def shows(shown, printed):
+    """Tell whether a shown line is a printed one, but for the noise in its numbers.
+
+    A number may be off by ``ABOUT``, by two in its last decimal, or by twice the largest error on
+    the line. A line that ends in "..." is the start of the printed one.
+    """
+    start = shown.rstrip().removesuffix("...")
+    words, printed_words = ("".join(NUMBER.sub("#", line).split()) for line in (start, printed))
+    is_cut = start != shown.rstrip()
+    if not (printed_words.startswith(words) if is_cut else printed_words == words):
+        return False
+    errors = [float(error) for error in re.findall(r"± (\d+(?:\.\d+)?)", start)]
+    for claimed, actual in zip(NUMBER.findall(start), NUMBER.findall(printed), strict=False):
+        last_digit = 10.0 ** -len(claimed.partition(".")[2])
+        allowed = max(ABOUT * abs(float(claimed)), 2.001 * last_digit, 2 * max(errors, default=0))
+        if abs(float(actual) - float(claimed)) > allowed:
+            return False
+    return True
+
+
 def false_claims(page):
-    """Run a page from top to bottom, and return the comments that its output belies."""
-    printed, said = defaultdict(io.StringIO), {}
+    """Run a page from top to bottom, and return what it says that its output belies."""
+    printed = defaultdict(io.StringIO)  # by the line of the page that printed it
+    latest = []  # the lines that the current block has printed
+    said = {}
+    false = []
 
     def record(*values, **options):
-        print(*values, **options, file=printed[currentframe().f_back.f_lineno])
+        text = io.StringIO()
+        print(*values, **options, file=text)
+        printed[inspect.currentframe().f_back.f_lineno].write(text.getvalue())
+        latest.extend(text.getvalue().splitlines())
 
     namespace = {"__name__": "__main__", "print": record}
-    for block in python_blocks(page):
-        said |= claims(block)
-        exec(compile(block, page, "exec"), namespace)
-    return [
+    for code, shown in python_blocks(page):
+        said |= claims(code)
+        latest.clear()
+        exec(compile(code, page, "exec"), namespace)
+        false += [
+            f"{page.name} shows {line!r} but prints\n" + "\n".join(latest)
+            for line in shown.splitlines()
+            if line.strip() and not any(shows(line, actual) for actual in latest)
+        ]
+    return false + [
         f"{page.name}:{line} says {comment!r} but prints {printed[line].getvalue()!r}"
         for line, comment in said.items()
         if not agrees(comment, printed[line].getvalue())
@@ -113,9 +157,24 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=name_of)
-def test_page_runs_and_prints_what_its_comments_say(page, scratch):
-    assert not false_claims(page)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=() if page.name in QUICK_PAGES else pytest.mark.study)
+        for page in filter(python_blocks, PAGES)
+    ],
+    ids=name_of,
+)
+def test_page_runs_and_prints_what_it_says(page, scratch):
+    false = false_claims(page)
+    assert not false, "\n\n".join(false)
+
+
+def test_no_page_that_is_run_starts_ray_or_spark():
+    # Their recipes are fenced as `py`. Only test_clusters.py runs them, on local workers.
+    for page in PAGES:
+        for code, _ in python_blocks(page):
+            assert not re.search(r"\b(import|from) (ray|pyspark)\b|sparkContext", code), page.name
 
 
 @pytest.mark.parametrize(
@@ -142,6 +201,30 @@ def test_a_false_comment_is_caught(code, is_true, tmp_path):
     assert (not false_claims(page)) == is_true
 
 
+@pytest.mark.parametrize(
+    ("shown", "is_true"),
+    [
+        ("age  +0.240 ± 0.020", True),
+        ("age  +0.275 ± 0.020", True),
+        ("age  +0.340 ± 0.020", False),
+        ("age  -0.240 ± 0.020", False),
+        ("sex  +0.240 ± 0.020", False),
+        ("age  +0.240", False),
+        ("age  +0.240 ...\n...", True),
+        ("total 0.52 holds", True),
+        ("total 0.70 holds", False),
+        ("total 0.50 unclear", False),
+        ("earlier", False),
+    ],
+)
+def test_false_output_is_caught(shown, is_true, tmp_path):
+    codes = ["print('earlier')", "print('age +0.240 ± 0.020\\ntotal 0.50 holds')"]
+    blocks = "".join(f"```python\n{code}\n```\n\n" for code in codes)
+    page = tmp_path / "page.md"
+    page.write_text(f"{blocks}```text\n{shown}\n```\n", encoding="utf-8")
+    assert (not false_claims(page)) == is_true
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_and_images_resolve(page):
     broken = []
@@ -153,6 +236,16 @@ def test_links_and_images_resolve(page):
     assert not broken
 
 
-def test_the_index_and_the_guide_list_every_page():
-    listed = {"index.md", *links(ROOT / "docs" / "index.md"), *links(ROOT / "docs" / "guide.md")}
-    assert not {page.name for page in PAGES[1:]} - listed
+def test_the_menu_of_the_site_holds_every_page_once():
+    contents = run_path(str(ROOT / "docs" / "_ext" / "plain_pages.py"))["contents"]
+    listed = ["index"]
+    for page in PAGES[1:]:
+        listed += [entry.split("<")[-1].rstrip(">") for entry in contents(page.stem, read(page))]
+    assert sorted(listed) == sorted(page.stem for page in PAGES[1:])
+
+
+def test_the_reference_is_in_step_with_the_code():
+    with_entries = run_path(str(ROOT / "docs" / "_ext" / "reference.py"))["with_entries"]
+    text = read(ROOT / "docs" / "reference.md")
+    assert text == with_entries(text), "Run `python docs/_ext/reference.py`."
+    assert re.findall(r"^### (.+)", text, re.MULTILINE) == list(public_objects())

@@ -2,10 +2,18 @@
 
 import re
 
-# A page's contents are the pages that its table links to, in that order.
-CONTENTS_PAGES = ("index", "guide")
 GALLERY = "generated/gallery"
 TABLE_LINK = re.compile(r"^\| \[([^\]]+)\]\(([\w/]+)\.(?:md|rst)\)", re.MULTILINE)
+LAST_CELL_LINK = re.compile(r"\]\((\w+)\.md(?:#[\w-]+)?\) \|$", re.MULTILINE)
+
+
+def contents(docname, text):
+    """Return the entries of the site's menu that stand under a page."""
+    if docname == "index":  # the pages that start the lines of its tables
+        return [f"{title} <{page}>" for title, page in TABLE_LINK.findall(text)]
+    if docname == "questions":  # the guide: the pages that end them, each once
+        return list(dict.fromkeys(LAST_CELL_LINK.findall(text)))
+    return []
 
 
 def adapt(app, docname, source):
@@ -13,9 +21,8 @@ def adapt(app, docname, source):
         return
     text = source[0].replace("](examples/)", f"]({GALLERY}/index.rst)")
     text = re.sub(r"\]\(examples/([\w/]+)\.py\)", rf"]({GALLERY}/\1.rst)", text)
-    if docname in CONTENTS_PAGES:
-        entries = "".join(f"{title} <{page}>\n" for title, page in TABLE_LINK.findall(text))
-        text += f"\n```{{toctree}}\n:hidden:\n\n{entries}```\n"
+    if entries := "\n".join(contents(docname, text)):
+        text += f"\n```{{toctree}}\n:hidden:\n\n{entries}\n```\n"
     source[0] = text
 
 

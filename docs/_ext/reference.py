@@ -1,12 +1,22 @@
-"""Give every name in a public module's ``__all__`` a page, and list them in reference.md."""
+"""Make the reference from the names in each public module's ``__all__``.
+
+Run as a script, this writes each name's signature and summary into reference.md, which can so be
+read without the site. As a Sphinx extension, it also gives each name a page of its own.
+"""
 
 import inspect
 import re
+import textwrap
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol
+
+from numpydoc.docscrape import NumpyDocString
 
 MODULES = ("skasv", "skasv.samplers", "skasv.plot", "skasv.datasets")
 FOLDER = "generated/reference"
+REFERENCE = Path(__file__).parents[1] / "reference.md"
+LINE_LENGTH = 88
 
 
 def public_objects(module):
@@ -23,6 +33,74 @@ def own_members(cls):
         and inspect.isroutine(function := getattr(member, "fget", member))
         and getattr(function, "__module__", "").startswith("skasv")
     ]
+
+
+def as_markdown(lines):
+    """Turn lines of a docstring into one line, which can stand in a table."""
+    text = re.sub(r":\w+:`(?:~[\w.]*\.)?", "`", " ".join(line.strip() for line in lines))
+    return text.replace("``", "`").replace("|", r"\|").strip()
+
+
+def sections(thing):
+    return NumpyDocString(inspect.getdoc(thing))
+
+
+def signature(name, thing):
+    """Return a call with its defaults, and without types or ``self``."""
+    if inspect.isclass(thing) and thing.__base__ in (Protocol, UserWarning):  # users call neither
+        return f"class {name}({thing.__base__.__name__})"
+    parts = []
+    for parameter in inspect.signature(thing).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and not any(p[0] == "*" for p in parts):
+            parts.append("*")
+        if parameter.name != "self":
+            parts.append(str(parameter.replace(annotation=parameter.empty)))
+    return f"{name}({', '.join(parts)})".replace("'", '"').replace("<factory>", "...")
+
+
+def table(header, rows):
+    """Return a table of two columns as a list of paragraphs, which is empty if it has no rows."""
+    lines = [f"| `{code}` | {text} |" for code, text in rows]
+    return ["\n".join([f"| {header} | Description |", "|---|---|", *lines])] if lines else []
+
+
+def described(field):
+    """Return the name of a parameter or attribute, and its type followed by its description."""
+    kind = [f"*{field.type}.*"] if field.type else []
+    return field.name, as_markdown([*kind, *field.desc])
+
+
+def entry(module, name, thing):
+    """Return the paragraphs on one public name."""
+    docstring = sections(thing)
+    call = textwrap.fill(signature(name, thing), LINE_LENGTH, subsequent_indent="    ")
+    paragraphs = [f"### {name}", f"```py\n{call}\n```", as_markdown(docstring["Summary"])]
+    if module == "skasv":  # the names that every user meets get more room
+        paragraphs += table("Parameter", map(described, docstring["Parameters"]))
+        paragraphs += table("Attribute", map(described, docstring["Attributes"]))
+    # The samplers all have the methods of their base, which lists them once.
+    if inspect.isclass(thing) and (module == "skasv" or name in ("Sampler", "BaseSampler")):
+        members = []
+        for key in own_members(thing):
+            member = getattr(thing, key)
+            if inspect.getdoc(member):
+                call = signature(key, member) if callable(member) else key
+                members.append((call, as_markdown(sections(member)["Summary"])))
+        paragraphs += table("Member", members)
+    return paragraphs
+
+
+def with_entries(text):
+    """Return reference.md with fresh entries. Its introductions stay as they are."""
+    introduction, *parts = text.split("\n## ")
+    fresh = [introduction]
+    for part in parts:
+        module, opening = part.strip().split("\n\n")[:2]
+        paragraphs = [module, opening]
+        for name, thing in public_objects(module).items():
+            paragraphs += entry(module, name, thing)
+        fresh.append("\n\n".join(paragraphs) + "\n")
+    return "\n## ".join(fresh)
 
 
 def page(module, name, thing):
@@ -80,3 +158,7 @@ def setup(app):
     app.connect("autodoc-process-docstring", adapt_docstring, priority=400)  # ahead of numpydoc
     app.connect("env-get-outdated", always_list_pages)
     return {"parallel_read_safe": True}
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(with_entries(REFERENCE.read_text("utf-8")), "utf-8")
