@@ -41,7 +41,7 @@ def python_blocks(page):
     """Return each block's code, and the output that is shown under it, if any.
 
     The code is padded so that its line numbers are those of the page. Blocks that are fenced as
-    ``py`` are not run: they are signatures, or recipes that need a cluster.
+    ``py`` are not run: they are recipes that need a cluster.
     """
     text = read(page)
     blocks = []

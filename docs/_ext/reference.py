@@ -74,7 +74,7 @@ def entry(module, name, thing):
     """Return the paragraphs on one public name."""
     docstring = sections(thing)
     call = textwrap.fill(signature(name, thing), LINE_LENGTH, subsequent_indent="    ")
-    paragraphs = [f"### {name}", f"```py\n{call}\n```", as_markdown(docstring["Summary"])]
+    paragraphs = [f"### {name}", f"```text\n{call}\n```", as_markdown(docstring["Summary"])]
     if module == "skasv":  # the names that every user meets get more room
         paragraphs += table("Parameter", map(described, docstring["Parameters"]))
         paragraphs += table("Attribute", map(described, docstring["Attributes"]))
