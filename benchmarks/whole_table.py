@@ -131,7 +131,9 @@ def measure(job: Job, surrogate: Any) -> dict[str, float]:
         figures["transform's speed over pred_contrib's"] = tree_shap / a_row
         figures["transform's speed over shap's by paths"] = by_paths / a_row
         figures["four orderings' speed over pred_contrib's"] = tree_shap / comparing
-        figures["fit and transform's time over pred_contrib's"] = whole_table / tree_shap / len(train)
+        figures["fit and transform's time over pred_contrib's"] = (
+            whole_table / tree_shap / len(train)
+        )
 
     rows = [test[k : k + 1] for k in range(N_JUDGED)]
     predict = getattr(model, "predict_proba", model.predict)

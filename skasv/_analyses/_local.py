@@ -74,6 +74,7 @@ def why_not_exact(engine: Engine, settings: Settings) -> str:
         cause = "this response is not a sum of leaves or terms, as a single raw score is"
     else:
         background = get_sampler_tags(engine.game.sampler).background
+        assert background is not None
         cause = name_obstacle(shortcut, background, engine.features.of_column, engine.orders)
     return f"The values are not exact, since {cause}."
 

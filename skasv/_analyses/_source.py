@@ -87,7 +87,8 @@ class Source:
 
         As for sampled values, the first is the distance from converged sampling, and the second
         from the truth. Only a part of the network's distance from the sampler is a loss, since it
-        has also seen the real rows. Where sampling is the further off, the first is cut to the second.
+        has also seen the real rows. Where sampling is the further off, the first is cut to the
+        second.
         """
         uncertainty = _local.uncertainty_of(engine, cases, solution)
         if self.game is None:

@@ -100,18 +100,10 @@ def _why_not_use(engine: Engine, trial: Trial) -> str | None:
     if_sampled = of_sampler + allowed_noise(of_sampler, size)
     lost = trial["share_lost"] * trial["distance"].sum(axis=0)
     if_learned = of_sampler + lost
-    if __import__("os").getenv("DBG"):
-        print(
-            "trial",
-            np.sqrt(np.array([of_sampler, if_sampled, if_learned, trial["distance"].sum(0)]) / size)
-            .T[-1]
-            .round(3),
-            trial["share_unusual"],
-        )
     is_as_true = if_learned <= MOST_WIDENING**2 * if_sampled
     if not (is_as_true | (lost <= NEGLIGIBLE_LOSS**2 * size)).all():
         return (
             f"On held-out rows, learned values were {trial['error']:.0%} off the sampled ones, "
-            "and less true."
+            "which would widen the values' error by more than a fifth."
         )
     return None

@@ -111,8 +111,6 @@ def _best_ridge(grams: np.ndarray, products: np.ndarray) -> np.ndarray:
         return np.einsum("hi,hij,hj", weights, grams, weights) - 2 * np.vdot(weights, products)
 
     ridge = min(RIDGES, key=held_out_loss)
-    if __import__("os").getenv("DBG"):
-        print("ridge", ridge)
     return np.linalg.solve(grams.sum(axis=0) + ridge * identity, products.sum(axis=0))
 
 

@@ -128,6 +128,4 @@ def _share_that_is_error(
         return 0.5
     estimate = loss.mean() / distance
     error = loss.std() / np.sqrt(len(loss)) / distance
-    if __import__("os").getenv("DBG"):
-        print("rho", estimate, error)
     return float(truncnorm.mean(-estimate / error, (1 - estimate) / error, estimate, error))

@@ -52,7 +52,8 @@ def compiler(signature: tuple[Any, ...] | None = None, **options: Any) -> Callab
         except (OSError, RuntimeError):  # no source or no writable folder: each process compiles
             dispatcher = njit(nogil=True, **options)(function)
         if is_jitted(dispatcher):  # it is not under NUMBA_DISABLE_JIT
-            dispatcher.compile = partial(_compile_even_if_unsaved, dispatcher.compile)
+            forgiving = partial(_compile_even_if_unsaved, dispatcher.compile)
+            dispatcher.compile = forgiving  # type: ignore[method-assign]
             if signature is not None:
                 dispatcher.compile(signature)
                 dispatcher.disable_compile()

@@ -38,7 +38,7 @@ def test_the_trial_refuses_a_game_that_is_further_from_the_truth_than_sampling()
     X = rng.normal(size=(4000, 1)) + 0.1 * rng.normal(size=(4000, 3))
     model = DecisionTreeRegressor(min_samples_leaf=5).fit(X, np.sign(X[:, 0] - X[:, 1]))
     explainer = AsymmetricShapleyExplainer(model, sampler="gaussian", random_state=0).fit(X)
-    assert explainer.value_path_ == "sampled" and "less true" in explainer.value_path_reason_
+    assert explainer.value_path_ == "sampled" and "widen" in explainer.value_path_reason_
     assert explainer.surrogate_error_ > 0.1
 
 
