@@ -1,9 +1,14 @@
 """What users get back, and how it is shown.
 
-Each kind of result has one class and one file here, on the bases in ``_base``. ``_errors`` says
-what a ± means, and ``_frames`` lays arrays out for pandas. ``display`` turns numbers and pages into
-text and HTML, and ``rows`` picks, joins, ranks and averages the explained rows.
-Other parts import from this module only, except the plots, which share ``display`` and ``rows``.
+Each kind of result has one class and one file here, with base classes in ``_base``. ``pool``
+combines the results of refitted models, and ``report`` writes several results as one HTML file.
+
+- ``_errors`` chooses the error that is printed after a ±, and says what it covers.
+- ``_frames`` lays arrays out for pandas.
+- ``display`` renders a ``Page``, a result's tables, notes and charts, as text or HTML.
+- ``rows`` picks, joins, ranks and averages the explained rows.
+
+The rest of skasv imports only the names below, except ``plot``, which also uses private modules.
 """
 
 from ._bounds import Bounds

@@ -1,4 +1,9 @@
-"""The result of explaining the same rows under several orderings, and what holds under all."""
+"""The result of ``compare_orderings``: the same rows, explained under several causal orderings.
+
+The data cannot tell which ordering is true, so each feature gets a verdict on whether its value
+depends on the choice. Here a *size* is an absolute value, and a difference is *clear* as far as it
+exceeds its confidence interval's half-width.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -20,7 +25,8 @@ from .display._page import Chart, Page, PageTable, left_out, most_lines
 if TYPE_CHECKING:
     import pandas as pd
 
-TOLERANCE = 0.2  # of a feature's size; few readers would draw another conclusion from less
+# A share of a feature's mean absolute value. A smaller change would alter few conclusions.
+TOLERANCE = 0.2
 # The verdicts, in the same words in print, in the frame and in the plot.
 HOLDS = "holds"
 UNCLEAR = "unclear"
@@ -33,9 +39,15 @@ _MEANING = (
 
 
 class Conclusions(NamedTuple):
-    """What is found of each feature. The first three have a line for each ordering.
+    """How each feature's value depends on the ordering, for one class.
 
-    ``values`` are signed for one row or for global ASVs, and otherwise mean sizes.
+    Attributes
+    ----------
+    values, errors, ranks : ndarray of shape (n_orderings, n_features)
+        The values are signed for one row or for global ASVs, and otherwise mean absolute values.
+        Rank 1 is the most important feature.
+    sign_flips, change, verdicts : ndarray of shape (n_features,)
+        As in ``OrderingComparison.to_frame``.
     """
 
     values: np.ndarray
@@ -52,6 +64,11 @@ class OrderingComparison(AroundExplanation):
 
     It compares each row's ASVs or, if outcomes were given, the global ASVs. In the first case
     ``result[rows]`` picks rows by position, slice or mask.
+
+    All orderings use the same random numbers, so much of the Monte Carlo error cancels in their
+    differences. The ``paired_`` arrays hold what is left, for each pair of orderings in
+    ``itertools.combinations(explanations, 2)``. Those of global ASVs have shape
+    (n_pairs, n_features).
 
     Attributes
     ----------
@@ -101,7 +118,7 @@ class OrderingComparison(AroundExplanation):
         Explanation or GlobalExplanation
             Its errors are those of the paired difference, from which the noise that both share
             has cancelled. An ordering only moves credit between features, so the values add up to
-            zero, and both ends of their sum are zero.
+            zero. So ``base_values`` and ``predictions``, or ``baseline`` and ``total``, are zero.
         """
         names = list(self.explanations)
         if a not in names or b not in names or a == b:
@@ -110,24 +127,24 @@ class OrderingComparison(AroundExplanation):
         second = self.explanations[b]
         pair = [{*both} for both in combinations(names, 2)].index({a, b})
         if self._is_global:
-            ends: dict[str, Any] = {"baseline": 0.0, "total": 0.0}
+            reset: dict[str, Any] = {"baseline": 0.0, "total": 0.0}
         else:
-            ends = {
+            reset = {
                 name: np.zeros_like(first.predictions) for name in ("base_values", "predictions")
             }
-            ends["layer_of_feature"] = None
+            reset["layer_of_feature"] = None
         axis_of_pairs = 0 if self._is_global else 1
         orderings = (each.settings.get("causal_ordering") for each in (first, second))
         # What is said of one ordering alone, such as the cause of a zero, is not true here.
-        shared = [text for text in first.caveats if text in second.caveats]
+        shared_caveats = [text for text in first.caveats if text in second.caveats]
         return replace(
             first,
-            **ends,
+            **reset,
             values=first.values - second.values,
             std_errors=self.paired_std_errors.take(pair, axis_of_pairs),
             uncertainty=self.paired_uncertainty.take(pair, axis_of_pairs),
             settings=first.settings | {"causal_ordering": "{} less {}".format(*orderings)},
-            caveats=[f"These are the values under {a!r} less those under {b!r}.", *shared],
+            caveats=[f"These are the values under {a!r} less those under {b!r}.", *shared_caveats],
         )
 
     def to_frame(self, *, level: float = 0.95, tolerance: float = TOLERANCE) -> "pd.DataFrame":
@@ -149,12 +166,13 @@ class OrderingComparison(AroundExplanation):
               sign, in ``value_{name}``;
             - ``sign_flips``: the share of rows whose value is clearly positive under one ordering
               and clearly negative under another;
-            - ``change``: the mean size of the clear part of the difference between two orderings,
-              for the two that differ most, as a share of the feature's largest mean size;
+            - ``change``: the mean absolute difference between the two orderings that differ most,
+              as a share of the feature's largest mean absolute value. Only the part of a
+              difference that lies beyond its interval's half-width counts;
             - ``verdict``: "does not hold" if ``change`` is above ``tolerance`` or ``sign_flips``
-              above ``1 - level``. Otherwise "unclear" if the mean sizes differ by more than
-              ``tolerance``, which the errors are then too wide to confirm. Otherwise "holds". A
-              rank can move even so, as other features overtake this one;
+              above ``1 - level``. Otherwise "unclear" if the mean absolute values differ by more
+              than ``tolerance``, which the errors are then too wide to confirm. Otherwise "holds".
+              A rank can move even so, as other features overtake this one;
             - ``holds``: whether the verdict is "holds".
         """
         pandas = require("pandas", "to_frame")
@@ -183,6 +201,7 @@ class OrderingComparison(AroundExplanation):
 
     @property
     def _labels(self) -> Any:
+        """The first explanation, whose rows, features and classes all the others share."""
         return next(iter(self.explanations.values()))
 
     @property
@@ -191,7 +210,7 @@ class OrderingComparison(AroundExplanation):
 
     @property
     def _is_averaged(self) -> bool:
-        """Whether what is shown are mean sizes over rows, rather than signed values."""
+        """Whether mean absolute values over rows are shown, rather than signed values."""
         return not self._is_global and len(self) != 1
 
     def _conclusions(self, level: float = 0.95, tolerance: float = TOLERANCE) -> Conclusions:
@@ -208,20 +227,24 @@ class OrderingComparison(AroundExplanation):
         else:
             sizes, size_errors = np.stack([each.mean_absolute() for each in explanations], axis=1)
 
+        # For each row, the size below which a value is floating-point error and has no sign.
         rounding = NEGLIGIBLE * np.abs(values).max(axis=(0, 2))[:, None]
         low, high = normal_interval(values, errors, level)
         sign_flips = ((low > rounding).any(axis=0) & (high < -rounding).any(axis=0)).mean(axis=0)
 
         distances = np.stack([np.abs(a - b) for a, b in combinations(values, 2)], axis=1)
-        clear_part, _ = normal_interval(
+        least_distances, _ = normal_interval(
             distances - rounding[:, None], self.paired_uncertainty, level
         )
-        largest = np.abs(values).mean(axis=1).max(axis=0)
-        change = clear_part.clip(0).mean(axis=0).max(axis=0) / np.where(largest > 0, largest, 1)
+        largest_size = np.abs(values).mean(axis=1).max(axis=0)
+        clear_distance = least_distances.clip(0).mean(axis=0).max(axis=0)
+        change = clear_distance / np.where(largest_size > 0, largest_size, 1)
 
         fails = (change > tolerance) | (sign_flips > 1 - level)
-        # Wide errors refute nothing, but they prove nothing either. A tiny feature cannot matter.
-        moves = np.ptp(sizes, axis=0) > tolerance * np.maximum(largest, tolerance * largest.max())
+        # Sizes that differ within wide errors neither refute nor confirm a conclusion. The floor
+        # on the scale keeps a tiny feature from being called unclear.
+        scale = np.maximum(largest_size, tolerance * largest_size.max())
+        sizes_differ = np.ptp(sizes, axis=0) > tolerance * scale
         # A negative global ASV is no importance: the feature makes the model worse.
         importance = values[:, 0] if self._is_global else sizes
         return Conclusions(
@@ -230,10 +253,11 @@ class OrderingComparison(AroundExplanation):
             ranks=rankdata(-importance, method="min", axis=1).astype(int),
             sign_flips=sign_flips,
             change=change,
-            verdicts=np.select([fails, moves], [FAILS, UNCLEAR], HOLDS).astype(object),
+            verdicts=np.select([fails, sizes_differ], [FAILS, UNCLEAR], HOLDS).astype(object),
         )
 
     def _lines(self, n_features: int) -> list[list[str]]:
+        """Return the printed cells of the ``n_features`` largest features, for one class."""
         conclusions = self._conclusions()
         values = conclusions.values
         texts = format_estimates(

@@ -1,4 +1,8 @@
-"""The result of explaining a model as a whole, or the gap between two tables."""
+"""The result with one value per feature for a whole table, and none for single rows.
+
+``explain_global`` returns it for a model's performance, and ``explain_gap`` for the difference in
+its mean output between two tables.
+"""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -20,7 +24,11 @@ if TYPE_CHECKING:
 class GlobalExplanation(Estimates):
     """The share of a model's performance that is owed to each feature (Eq. 5).
 
-    The values sum to ``total - baseline``.
+    These are the global Asymmetric Shapley values (ASVs) of Frye, Rowat and Feige (2020). They are
+    in the units of ``measure``, and sum to ``total - baseline``.
+
+    ``explain_gap`` returns this class too. There ``baseline`` is the model's mean output in the
+    reference table, ``total`` is that in the other table, and the values split the difference.
 
     Attributes
     ----------
@@ -70,6 +78,7 @@ class GlobalExplanation(Estimates):
     total: float
     measure: str = "accuracy"
     order: np.ndarray | None = None
+    # ``Estimates.__post_init__`` replaces each None by NaNs or by an empty container.
     uncertainty: np.ndarray = None  # type: ignore[assignment]
     settings: dict[str, str] = None  # type: ignore[assignment]
     caveats: list[str] = None  # type: ignore[assignment]
@@ -91,17 +100,18 @@ class GlobalExplanation(Estimates):
         return pandas.DataFrame(columns, index=pandas.Index(self.feature_names, name="feature"))
 
     def _page(self, brief: bool) -> Page:
+        """Return the largest values in their own order, with the rest summed in one line."""
         kept, others = split_largest(np.abs(self.values), most_lines(brief))
         names, values, errors = fold_others(
             self.feature_names, self.values, shown_errors(self), np.sort(kept)
         )
         lines = list(zip(names, format_estimates(values, errors), strict=True))
         resolution = resolution_of(values, errors)
-        baseline = f"{format_number(self.baseline, resolution)} {self.end_labels[0]}"
-        total = f"{format_number(self.total, resolution)} {self.end_labels[1]}"
+        baseline_text = f"{format_number(self.baseline, resolution)} {self.end_labels[0]}"
+        total_text = f"{format_number(self.total, resolution)} {self.end_labels[1]}"
         difference = format_number(self.total - self.baseline, resolution, signed=True)
         return Page(
-            f"Global explanation of {self.measure}: {baseline}, {total}",
+            f"Global explanation of {self.measure}: {baseline_text}, {total_text}",
             [PageTable("Values", ["feature", "value"], lines, left_out(len(others)))],
             introduction=(
                 "A feature's global Asymmetric Shapley value (ASV) is its share of the difference "
