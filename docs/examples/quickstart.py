@@ -25,16 +25,27 @@ patient = X[[X[:, 1].argmax()]]  # the one with the highest body mass index
 # comes first, then body mass, and ``...`` stands for the rest. ``fit`` learns how the features
 # depend on each other, and leaves the model as it is.
 
-unordered = AsymmetricShapleyExplainer(model, random_state=0).fit(X).explain(patient)
-explainer = AsymmetricShapleyExplainer(model, causal_ordering=[0, 1, ...], random_state=0)
-ordered = explainer.fit(X).explain(patient)
+explainer = AsymmetricShapleyExplainer(model, causal_ordering=[0, 1, ...], random_state=0).fit(X)
+ordered = explainer.explain(patient)
 
-print(f"The model predicts {ordered.predictions[0]:.0f} for one patient. Why?\n")
+# %%
+# A second explainer has no ordering, and reuses what the first has learned. Each column of the
+# output leads from the average prediction to this patient's, and each ± is one standard error.
+
+plain = AsymmetricShapleyExplainer(model, sampler=explainer.sampler_, random_state=0).fit(X)
+unordered = plain.explain(patient)
+
+print("Why does the model expect this patient's diabetes to progress so far?\n")
 print(f"{'':18}{'no ordering':>14}{'causes first':>14}")
 print(f"{'average patient':18}{unordered.base_values[0]:14.0f}{ordered.base_values[0]:14.0f}")
 for i, name in enumerate(names):
-    cells = [f"{r.values[0, i]:+.0f} ± {r.uncertainty[0, i]:2.0f}" for r in (unordered, ordered)]
+    cells = [f"{r.values[0, i]:+z.0f} ± {r.uncertainty[0, i]:.0f}" for r in (unordered, ordered)]
     print(f"{name:18}{cells[0]:>14}{cells[1]:>14}")
 print(f"{'this patient':18}{unordered.predictions[0]:14.0f}{ordered.predictions[0]:14.0f}")
-import numpy as np  #X
-big=np.argsort(-X[:,1])[:14]; print(big, X[big].round(1), explainer.transform(X[big]).round(), AsymmetricShapleyExplainer(model, random_state=0).fit(X).transform(X[big]).round(),sep="\n")  #X
+
+gain = ordered.values[0, 1] - unordered.values[0, 1]
+print(f"\nAs a cause, body mass gets {gain:.0f} more: the credit that it shared with its effects.")
+
+# sphinx_gallery_start_ignore
+assert gain > 2 * ordered.uncertainty[0, 1]
+# sphinx_gallery_end_ignore

@@ -1,6 +1,13 @@
 """
-T
-=
+Why are new houses dear?
+========================
+
+A new house may cost more because it is new, or because new houses are larger. Its year gets the
+credit for both. This example splits that credit into *paths*, one for each input through which it
+reaches the model.
+
+The table is ``ames`` from the R package modeldata: 2,930 house sales in Ames, Iowa, compiled by De
+Cock (2011). Prices are in thousands of dollars.
 """
 
 import matplotlib.pyplot as plt
@@ -25,7 +32,11 @@ model = HistGradientBoostingRegressor(max_iter=60, max_depth=4, random_state=0)
 model.fit(X_train, y_train)
 
 # %%
-#@1
+# Trace the paths
+# ---------------
+# The year and the lot come first, and the building follows. The plot averages over 30 houses that
+# were built in 2000 or later. Each line splits one feature's value, on the right, among the model's
+# inputs. The outlined cells hold what a feature does because the model reads it.
 
 explainer = AsymmetricShapleyExplainer(
     model, causal_ordering=[["year built", "lot"], ...], max_evals=2000, random_state=0
@@ -36,7 +47,17 @@ plot.paths(paths, signed=True)
 plt.show()
 
 # %%
-#@2
+# Read the first line
+# -------------------
+# The year accounts for nearly all that these houses cost above the average. A little over half of
+# its credit is direct: the model prices a newer house higher, other things being equal. The rest
+# arrives through the larger living area, basement and garage of new houses, though how it divides
+# among those three is less sure.
 
-through = paths.values[:, X.columns.get_loc("year built")].mean(axis=0)
-print(through.round(1), through.sum())
+year = X.columns.get_loc("year built")
+through = paths.values[:, year].mean(axis=0)
+print(f"The year adds {through.sum():.0f}, of which {through[year] / through.sum():.0%} is direct.")
+
+# sphinx_gallery_start_ignore
+assert 0.4 < through[year] / through.sum() < 0.7
+# sphinx_gallery_end_ignore

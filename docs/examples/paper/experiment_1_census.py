@@ -1,6 +1,13 @@
 """
-T
-=
+1. Income, with causes first
+============================
+
+What changes when an explanation knows that age and sex come before education, family and work?
+Section 4.1 of the paper asks this of the Census Income data.
+
+The table is ``gss_wages`` from Steven Miller's R package stevedata, which has it from NORC's
+General Social Survey. About 8,000 US adults, surveyed from 2008 to 2018, are used here. A neural
+network predicts who is in the top quarter by income.
 """
 
 import matplotlib.pyplot as plt
@@ -36,7 +43,11 @@ model = make_pipeline(encoder, network).fit(X_train, y_train)
 print(f"{len(X):,} people; test accuracy {model.score(X_test, y_test):.2f}")
 
 # %%
-#@1
+# Share out the accuracy in three ways
+# ------------------------------------
+# The paper compares three kinds of global values. *Off manifold* values fill in hidden features
+# from unrelated people, which is skasv's marginal sampler. *On manifold* values fill them in
+# realistically, given the known ones. *ASVs* do so too, and also reveal age and sex first.
 
 
 def fit(**settings):
@@ -50,14 +61,24 @@ explainers = {
     "ASV": ordered,
 }
 results = {kind: each.explain_global(X_test, y_test) for kind, each in explainers.items()}
-plot.bar(results)
+plot.bar(results).set_xlabel("Part of the accuracy")
 plt.show()
-for r in results.values(): print(r.values.round(4), r.uncertainty.round(4), r.values.sum())  #X
 
 # %%
-#@2
+# Age gains the most from the ordering, because it now keeps the credit for what it predicts through
+# marriage and work. In the paper, sex gains the most. Here its three values agree within their
+# errors.
+#
+# Check against the table
+# -----------------------
+# When only sex is known, the expected prediction should be the model's mean prediction for people
+# of that sex. ``coalition_value`` gives skasv's estimate, and the two agree closely.
 
 chance = model.predict_proba(X_train)[:, 1]
 for sex in ["Female", "Male"]:
     learned = ordered.coalition_value(X_test[X_test["sex"] == sex][:10], ["sex"]).mean()
     print(f"{sex}: learned {learned:.3f}, in the table {chance[X_train['sex'] == sex].mean():.3f}")
+
+# sphinx_gallery_start_ignore
+assert X.columns[(results["ASV"].values - results["on manifold"].values).argmax()] == "age"
+# sphinx_gallery_end_ignore
