@@ -43,8 +43,8 @@ for i, name in enumerate(names):
     print(f"{name:18}{cells[0]:>14}{cells[1]:>14}")
 print(f"{'this patient':18}{unordered.predictions[0]:14.0f}{ordered.predictions[0]:14.0f}")
 
-gain = ordered.values[0, 1] - unordered.values[0, 1]
-print(f"\nAs a cause, body mass gets {gain:.0f} more: the credit that it shared with its effects.")
+gain = round(ordered.values[0, 1]) - round(unordered.values[0, 1])
+print(f"\nAs a cause, body mass gets {gain} more: the credit that it shared with its effects.")
 
 # sphinx_gallery_start_ignore
 assert gain > 2 * ordered.uncertainty[0, 1]

@@ -51,8 +51,12 @@ print(explanation.to_frame().head(3).round(2))
 # %%
 # Rank the features
 # -----------------
-# The bars are the mean absolute values, which ``mean_absolute`` gives as numbers. Weight matters
-# far more than anything else. Clarity and colour follow, and cut and proportions add little.
+# A feature's mean absolute value says how far it moves a typical prediction. Weight matters far
+# more than anything else. Clarity and colour follow, and cut and proportions add little.
+
+sizes, errors = explanation.mean_absolute()
+for name, size, error in zip(explanation.feature_names, sizes, errors, strict=True):
+    print(f"{name:12}{size:.2f} ± {error:.2f}")
 
 plot.bar(explanation).set_xlabel("Mean absolute value, in log price")
 plt.show()
@@ -61,9 +65,10 @@ plt.show()
 # See the direction
 # -----------------
 # In the beeswarm, each dot is a stone, and its colour is the feature's own value. Heavy stones
-# (red) lie to the right, where the price is raised.
+# (red) lie to the right, where the price is raised. Grades are coloured in the order of their mean
+# value, which the small print gives.
 
-plot.beeswarm(explanation)
+plot.beeswarm(explanation[:, ["carat", "clarity", "color", "cut"]])
 plt.show()
 
 # %%

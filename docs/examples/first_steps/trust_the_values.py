@@ -35,10 +35,10 @@ model = HistGradientBoostingRegressor(max_iter=50, random_state=0).fit(X_train, 
 # This ordering is a graph, which maps each cause to its effects. It holds the first mistake: it
 # leaves out that males have deeper bills.
 #
-# ``std_error`` is only the noise of skasv's random draws. ``uncertainty`` also counts what so few
-# training rows leave unknown, and is many times larger. It is the one to report, and the 95%
-# interval from ``low`` to ``high`` rests on it. Where that interval holds zero, the value's sign is
-# not settled.
+# ``std_error`` is only the noise of skasv's random draws. ``uncertainty`` also counts how far what
+# skasv has learned may be from the truth, and is many times larger. It is the one to report, and
+# the 95% interval from ``low`` to ``high`` rests on it. Where that interval holds zero, the value's
+# sign is not settled.
 
 graph = {
     "species": ["bill length", "bill depth", "flipper length"],
@@ -71,6 +71,16 @@ plot.diagnosis(diagnosis)
 plt.show()
 
 # %%
+# Mend the graph
+# --------------
+# With the missing edge added, the errors shrink a good deal. What is left calls for more rows.
+
+graph = {**graph, "sex": ["bill length", "bill depth", "flipper length"]}
+explainer = AsymmetricShapleyExplainer(model, causal_ordering=graph, random_state=0).fit(X_train)
+mended = explainer.diagnose(X_checked)
+print(f"Likely error: {diagnosis.error:.0%} before, {mended.error:.0%} with the edge")
+
+# %%
 # Has skasv learned the table?
 # ----------------------------
 # The *sampler* is skasv's model of the table, from which it fills in hidden features. ``score``
@@ -88,5 +98,6 @@ for name, score in scores.items():
 # sphinx_gallery_start_ignore
 assert 0 in diagnosis.strange_rows
 assert ("sex", "bill depth") in diagnosis.missing_edges
+assert mended.error < 0.8 * diagnosis.error
 assert scores["default"] > scores["marginal"]
 # sphinx_gallery_end_ignore

@@ -25,8 +25,9 @@ X = cars[["year", "origin", "weight", "horsepower", "acceleration"]]
 X_train, X_test, y_train, _ = train_test_split(X, cars["mpg"], test_size=60, random_state=0)
 
 # %%
-# The model reads only a car's year, weight and horsepower. It is not given the region of origin,
-# which is a cause of the car's design, nor the acceleration, which is an effect of it.
+# The model reads only a car's year and its design: the weight and the horsepower. It is not given
+# the region of origin, which is a cause of the design, nor the acceleration, which is an effect of
+# it.
 
 model = make_pipeline(
     make_column_transformer(("passthrough", ["year", "weight", "horsepower"])),

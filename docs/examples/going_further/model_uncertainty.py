@@ -57,7 +57,8 @@ pooled = pool(results)
 # Compare the intervals
 # ---------------------
 # The values hardly move, but every interval widens. This house's large lot still clearly raises its
-# price, and its single bathroom still lowers it. The other three values could have either sign.
+# price, and its single bathroom still lowers it. Its second floor seemed to raise the price too,
+# but that sign is no longer settled.
 
 _, ax = plt.subplots(figsize=(5.5, 3.2), layout="constrained")
 for label, result, shift in [("one model", single, -0.15), ("40 models", pooled, 0.15)]:
@@ -72,6 +73,7 @@ ax.legend(loc="lower right")
 plt.show()
 
 # sphinx_gallery_start_ignore
+assert single.interval(0.95)[0][0, 1] > 0
 assert (pooled.uncertainty > single.uncertainty).all()
 assert list(X.columns[(low * high)[0] > 0]) == ["lotsize", "bathrooms"]
 # sphinx_gallery_end_ignore

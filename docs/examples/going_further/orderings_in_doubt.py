@@ -25,7 +25,7 @@ model = GradientBoostingRegressor(random_state=0).fit(X_train, y_train)
 # %%
 # Compare two rivals
 # ------------------
-# Everyone agrees that the year comes before the car's design. ``compare_orderings`` tries both
+# Take it as agreed that the year comes before the car's design. ``compare_orderings`` tries both
 # orders of weight and horsepower, with no new ``fit``.
 
 agreed = ["year", ["weight", "horsepower"]]
@@ -49,10 +49,16 @@ plt.show()
 # ---------------------------
 # With no rivals in mind, ask for bounds. ``explain_bounds`` gives each feature's least and greatest
 # value under any order that your ordering allows. The year is alone in its layer, so its two ends
-# are the same. The printout also names the pair whose order would narrow the bounds most.
+# are the same. For the heaviest test car, weight lowers the mileage in either order, but even the
+# sign of horsepower hangs on the order.
 
 heaviest = X_test.nlargest(1, "weight")
 bounds = explainer.explain_bounds(heaviest)
 print(bounds)
-plot.bounds(bounds, row=0)
+plot.bounds(bounds, row=0).set_xlabel("Value, in miles per gallon")
 plt.show()
+
+# sphinx_gallery_start_ignore
+assert str(comparison).count("does not hold") == 2
+assert bounds.high[0, 1] < 0 and bounds.low[0, 2] < 0 < bounds.high[0, 2]
+# sphinx_gallery_end_ignore

@@ -12,12 +12,16 @@ authors put faults. ``benchmarks/petshop.py`` says where to get it. If there is 
 """
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from skasv import AsymmetricShapleyExplainer
+from skasv import AsymmetricShapleyExplainer, ReliabilityWarning
+
+# skasv warns of rows far outside the training data, and an incident always is one.
+warnings.filterwarnings("ignore", "X lies far outside", ReliabilityWarning)
 
 folder, page = Path("petshop"), "PetSite"
 
@@ -59,8 +63,7 @@ print(result)
 # %%
 # The values add up to the page's delay beyond its usual latency. In the simulated shop, the search
 # service has slowed down twice as much as the database, but the database gets the credit. The
-# warning is to be expected, since an incident lies outside normal traffic. That is also why the
-# intervals are wide.
+# printout notes that the incident lies outside normal traffic, which is why the intervals are wide.
 #
 # What ASVs cannot find
 # ---------------------

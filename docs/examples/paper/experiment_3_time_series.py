@@ -53,7 +53,7 @@ plt.show()
 
 # %%
 # The model treats all days alike, and so the Shapley values climb along a nearly straight line. The
-# ASVs climb early: the first quarter of the days brings about half of the accuracy that the model
+# ASVs climb early: the first quarter of the days brings over half of the accuracy that the model
 # gains. Turbulence lasts, so later days largely repeat what the first ones said.
 
 early = {kind: result.values[:4].sum() / result.values.sum() for kind, result in results.items()}
@@ -61,5 +61,5 @@ for kind, share in early.items():
     print(f"{kind}: {share:.0%} in the first 4 of {N_DAYS} days")
 
 # sphinx_gallery_start_ignore
-assert early["ASVs"] > 1.5 * early["Shapley values"]
+assert early["ASVs"] > 0.5 > early["Shapley values"]
 # sphinx_gallery_end_ignore
