@@ -19,7 +19,7 @@ from .._learned import (
     LearnedGame,
     LearnedState,
     Reach,
-    find_unusual,
+    check_rows,
     learned_game,
     learning_variance,
     saved_values,
@@ -34,10 +34,14 @@ StandIn = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Source:
-    """Says which rows the learned ``game`` serves. Without one, all are sampled."""
+    """Says which rows the learned ``game`` serves. Without one, all are sampled.
+
+    ``misses`` holds how far the game's own pass is from each served row's outputs.
+    """
 
     serves: np.ndarray
     game: LearnedGame | None = None
+    misses: np.ndarray | None = None
 
     @classmethod
     def choose(
@@ -52,7 +56,8 @@ class Source:
         if state is None or reach not in state["heads"]:
             return cls(np.zeros(len(cases), dtype=bool))
         game = learned_game(state, engine, reach)
-        return cls(~find_unusual(game, cases.rows, settings.n_jobs), game)
+        unusual, misses = check_rows(game, cases.rows, settings.n_jobs)
+        return cls(~unusual, game, np.where(unusual[:, None], 0, misses))
 
     def by_game(
         self, cases: Cases, compute: Callable[[StandIn, Cases], Sequence[np.ndarray]]
@@ -91,10 +96,10 @@ class Source:
         second.
         """
         uncertainty = _local.uncertainty_of(engine, cases, solution)
-        if self.game is None:
+        if self.game is None or self.misses is None:
             return solution, uncertainty
         trial = self.game.trial
-        distance = learning_variance(trial, solution.values, solution.outputs)
+        distance = learning_variance(trial, solution.values, solution.outputs, self.misses)
         distance *= self.serves[:, None, None]
         std_errors = np.sqrt(solution.std_errors**2 + distance)
         uncertainty = np.sqrt(uncertainty**2 + trial["share_lost"] * distance)

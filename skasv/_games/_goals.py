@@ -14,7 +14,7 @@ import numpy as np
 from .._models._inspect import classes_by_label
 from .._models._model import SEVERAL_LABELS, Model
 from .._table import Rows, check_labels
-from ..ordering._parse import as_list
+from .._utils._arguments import as_list
 from ._corrected import within_range
 from ._loss import LogLoss, Loss, LossGame, SquaredError, UserLoss
 from ._measure import NoMeasureError, check_predicts, declared_objective, loss_of

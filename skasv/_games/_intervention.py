@@ -14,8 +14,9 @@ import numpy as np
 
 from .._table import Table
 from .._table._features import Features
+from .._utils._arguments import as_list
 from .._utils._noise import derive, uniforms
-from ..ordering._parse import Causes, as_list
+from ..ordering._parse import Causes
 from ..samplers._draw import draw
 from ..samplers._mechanisms import Mechanisms, draw_forward
 

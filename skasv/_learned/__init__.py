@@ -19,14 +19,14 @@ from ._examples import Reach
 from ._game import LearnedGame, LearnedState, learned_game
 from ._saved_values import saved_values
 from ._trial import learning_variance
-from ._trust import find_unusual
+from ._trust import check_rows
 
 __all__ = [
     "LearnedGame",
     "LearnedState",
     "Outcome",
     "Reach",
-    "find_unusual",
+    "check_rows",
     "learn_game",
     "learned_game",
     "learning_variance",

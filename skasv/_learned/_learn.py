@@ -31,7 +31,9 @@ EFFORT = {"valid": 1.0, "any": 0.3}
 HEAD_SPLITS = 2**31  # that a head's examples may pass in all, which bounds a forest's time
 HEAD_BATCH = 8192
 ROUNDING = 1e-3  # of the outputs' spread: far more than float32 loses, and too little to matter
-MISSED_BY_IMITATION = 0.002  # the share of rows that it serves worst, which are sampled
+# An imitation misses every row a little. A miss past this fence, a multiple of the one that a row
+# in ten exceeds, shows a part of the model that the imitation has not learned.
+FENCE = 4.0
 
 
 class Conditionals(NamedTuple):
@@ -83,7 +85,7 @@ def learn_for_model(engine: Engine, examples: Examples, conditionals: Conditiona
     unknown = evaluator.moments(read, np.zeros(1, dtype=int), nothing_known)
     scales = learn_scales(unknown, scores, are_probabilities)
     misses = np.abs(evaluator.link(scores) - listed[last_rows])
-    tolerance = np.quantile(misses, 1 - MISSED_BY_IMITATION, axis=0) + ROUNDING * listed.std(axis=0)
+    tolerance = FENCE * np.quantile(misses, 0.9, axis=0) + ROUNDING * listed.std(axis=0)
 
     def head_batches(reach: Reach) -> Iterator[tuple[Moments, np.ndarray]]:
         picked = examples.pick_rows(np.arange(int(EFFORT[reach] * n_examples)), rng)

@@ -18,7 +18,7 @@ from .._utils._batches import BATCH_CELLS, batches
 from .._utils._noise import balanced_uniforms, derive
 from ._examples import Examples
 from ._game import LearnedGame, Trial
-from ._trust import find_unusual
+from ._trust import check_rows
 
 TRIAL_EVALS = 2**17  # as many as sampling spends on a dozen rows
 N_ORDERS = 8  # for each row
@@ -34,7 +34,7 @@ def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
     """
     n_features = len(engine.features)
     evals_per_draw = 2 * N_ORDERS * n_features
-    unusual = find_unusual(game, examples.held_out)
+    unusual = check_rows(game, examples.held_out).unusual
     served = np.flatnonzero(unusual if unusual.all() else ~unusual)
     served = served[: max(FEWEST_ROWS, TRIAL_EVALS // (N_DRAWS * evals_per_draw))]
     cases = for_outputs(examples.held_out[served], np.arange(engine.model.n_outputs)).salted()
@@ -63,17 +63,23 @@ def run_trial(engine: Engine, game: LearnedGame, examples: Examples) -> Trial:
     )
 
 
-def learning_variance(trial: Trial, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def learning_variance(
+    trial: Trial, values: np.ndarray, outputs: np.ndarray, misses: np.ndarray
+) -> np.ndarray:
     """Return the squared distance from sampling of values (n_rows, n_features, n_targets).
 
     Half of it is the same in every row, and half grows with the row's own values. A feature that
-    gets exactly zero gets it by a rule, and not from the network.
+    gets exactly zero gets it by a rule, and not from the network. What the pass misses of a row's
+    prediction is credit that went to the wrong feature, so the row's distance is at least that.
     """
-    outputs = outputs.clip(max=trial["size"].shape[1] - 1)  # one probability, read as two classes
+    # Two classes may be read from one probability.
+    misses = np.take_along_axis(misses, outputs.clip(max=misses.shape[1] - 1), axis=1)
+    outputs = outputs.clip(max=trial["size"].shape[1] - 1)
     distance = trial["distance"].T[outputs].swapaxes(1, 2)
     usual_size = trial["size"].sum(axis=0)[outputs][:, None]
     relative_size = (values**2).sum(axis=1, keepdims=True) / usual_size.clip(1e-300)
-    return distance * (1 + relative_size) / 2 * (values != 0)
+    relative_miss = misses[:, None] ** 2 / distance.sum(axis=1, keepdims=True).clip(1e-300)
+    return distance * np.maximum((1 + relative_size) / 2, relative_miss) * (values != 0)
 
 
 def _draw_orders(engine: Engine, game: LearnedGame, n_rows: int) -> np.ndarray:

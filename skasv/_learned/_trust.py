@@ -5,8 +5,11 @@ in a store that never sold it. The network itself can tell. The row's cells are 
 order, and each is tested against the distribution that the network expected for it.
 
 A row also fails if it breaks a rule, lies outside the training range, or gets another prediction
-from the model than from the pass. The last shows a model that has changed since ``fit``.
+from the model than from the pass. The last shows a model that has changed since ``fit``, or a part
+of a black box that its imitation lacks. A smaller miss is kept, and widens the row's errors.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,10 +32,17 @@ PAST_THE_RANGE = 0.5
 ROWS_IN_A_PIECE = 2048
 
 
-def find_unusual(game: LearnedGame, rows: Rows, n_jobs: int | None = None) -> np.ndarray:
-    """Mark the rows that fail any of the checks. Each row is judged by itself."""
+class Check(NamedTuple):
+    """Which rows fail any test, and how far the pass is from each of a row's real outputs."""
+
+    unusual: np.ndarray
+    misses: np.ndarray
+
+
+def check_rows(game: LearnedGame, rows: Rows, n_jobs: int | None = None) -> Check:
+    """Judge each row by itself."""
     size = min(ROWS_IN_A_PIECE, BATCH_CELLS // len(rows.columns))
-    return map_pieces(
+    arrays = map_pieces(
         _check_piece,
         game,
         Cases(rows, None),
@@ -40,10 +50,11 @@ def find_unusual(game: LearnedGame, rows: Rows, n_jobs: int | None = None) -> np
         n_jobs=n_jobs,
         verbose=0,
         description="Checking",
-    )[0]
+    )
+    return Check(*arrays)
 
 
-def _check_piece(game: LearnedGame, cases: Cases, workers: object = None) -> tuple[np.ndarray]:
+def _check_piece(game: LearnedGame, cases: Cases, workers: object = None) -> Check:
     play = game.on(cases)
     codes = cases.rows.codes
     unusual = game.closure.broken_by(game.sampler, codes)
@@ -51,9 +62,9 @@ def _check_piece(game: LearnedGame, cases: Cases, workers: object = None) -> tup
     unusual |= has_unlisted_level(game.state["bins"], play.read.places)
     unusual |= _least_p_value(game, play.read.places) < FALSE_ALARMS / codes.shape[1]
     by_the_pass = game.evaluator.link(game.evaluator.scores(play.read))
-    miss = np.abs(by_the_pass - play.all_outputs[:, game.state["scorer"]["outputs"]])
-    unusual |= ~(miss <= game.state["tolerance"]).all(axis=1)
-    return (unusual,)
+    misses = np.abs(by_the_pass - play.all_outputs[:, game.state["scorer"]["outputs"]])
+    unusual |= ~(misses <= game.state["tolerance"]).all(axis=1)
+    return Check(unusual, misses)
 
 
 def _least_p_value(game: LearnedGame, places: Places) -> np.ndarray:

@@ -144,6 +144,7 @@ def train_network(
     try:
         with progress, torch.enable_grad():
             net.fit(_Batches(next_batch, steps_per_round))
+            progress.total = rounds.n_done  # training that stops early has finished too
     finally:
         torch.set_num_threads(n_threads)
     if rounds.n_done < N_ROUNDS and stopper.misses_ < PATIENCE:

@@ -233,9 +233,9 @@ class OrderingComparison(AroundExplanation):
         sign_flips = ((low > rounding).any(axis=0) & (high < -rounding).any(axis=0)).mean(axis=0)
 
         distances = np.stack([np.abs(a - b) for a, b in combinations(values, 2)], axis=1)
-        least_distances, _ = normal_interval(
-            distances - rounding[:, None], self.paired_uncertainty, level
-        )
+        is_unknown = np.isnan(self.paired_uncertainty)
+        paired_errors = np.where(is_unknown, self.paired_std_errors, self.paired_uncertainty)
+        least_distances, _ = normal_interval(distances - rounding[:, None], paired_errors, level)
         largest_size = np.abs(values).mean(axis=1).max(axis=0)
         clear_distance = least_distances.clip(0).mean(axis=0).max(axis=0)
         change = clear_distance / np.where(largest_size > 0, largest_size, 1)

@@ -273,7 +273,7 @@ class FairnessReport(Result):
             notes.append(f"Groups are shown for class {self.target}, the strongest evidence.")
         if self.proxies:
             proxies = join_phrases(self.proxies)
-            notes.append(f"It arrives through proxies, largest first: {proxies}.")
+            notes.append(f"Part of it arrives through proxies, largest first: {proxies}.")
         return notes
 
     def _cautions(self) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..ordering._parse import as_list
+from .._utils._arguments import as_list
 from ._libraries import is_missing
 
 MAX_FEATURES = 2000

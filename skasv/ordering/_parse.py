@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils._arguments import as_list
 from ._orders import reverse_orders
 from ._weighted import WeightedOrderings
 
@@ -84,12 +85,6 @@ def parse_ordering(ordering: Any, names: Sequence[str], locate: Locate) -> Cause
             f"WeightedOrderings, 'sequential' or None; got {ordering!r}."
         )
     return _parse_layers(list(ordering), names, locate)
-
-
-def as_list(item: Any) -> list[Any]:
-    """Read a bare name as a list of one."""
-    is_many = isinstance(item, Iterable) and not isinstance(item, str | bytes)
-    return list(item) if is_many else [item]
 
 
 def _refuse_repeats(features: Iterable[int], names: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from ..._models._responses import probability_method
 from ..._results import FairnessReport, versions_of
 from ..._statistics._regression import Adjustment
 from ..._table import check_container
-from ...ordering._parse import as_list
+from ..._utils._arguments import as_list
 from ._global_asv import GlobalASV, global_asv
 from ._group_asv import GroupTests, judge_groups
 from ._inputs import AuditedTable, Thresholds, check_thresholds, read_table
