@@ -11,7 +11,7 @@ from scipy.special import erfcx
 
 from .._statistics._range import FAR, Range, distance_outside, unseen_cells
 
-NOISE_BESIDE_VARIANCE = 0.65  # which adds at most a fifth to the whole error
+NOISE_BESIDE_VARIANCE = 0.5  # which adds at most an eighth to the whole error
 NOISE_BESIDE_VALUES = 0.075  # more would show between two runs, however large the rest
 MAX_NUMBERS_AS_LEVELS = 16  # flags, ratings and months, which a reader leaves as integers
 

@@ -16,7 +16,8 @@ from .._trees._readers._sklearn import HistogramReader
 from ._bins import Bins, locate
 
 N_ROWS = 100_000
-BOOSTING = {"max_iter": 100, "learning_rate": 0.25, "max_leaf_nodes": 24, "early_stopping": False}
+# The pass costs the same for each split. For as many, small trees miss a fifth less than deep ones.
+BOOSTING = {"max_iter": 300, "learning_rate": 0.5, "max_leaf_nodes": 8, "early_stopping": False}
 
 
 class ImitationState(TypedDict):

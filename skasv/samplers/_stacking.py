@@ -20,7 +20,7 @@ N_DRAWS = 16  # for each row and coalition, in two independent halves
 MAX_COALITIONS = 6  # for each row
 N_LEVELS = 8  # the commonest levels of a column, whose frequencies are guessed
 N_RESAMPLES = 32  # of the Bayesian bootstrap
-LEAST_WEIGHT = 0.05  # a smaller share changes the values less than it adds to their noise
+LEAST_WEIGHT = 0.1  # a smaller share changes the values less than it adds to their noise
 
 
 def n_held_out(n_columns: int) -> int:

@@ -14,6 +14,18 @@ from .._encoding._latent import NEVER, Latent
 Mixture = dict[str, Any]
 
 
+def tables_of_known_cells(mixture: Mixture) -> list[np.ndarray]:
+    """Return the tables by which known levels choose among the components.
+
+    A known level is taken to be a stray, which says nothing of its component, with a small
+    probability. Otherwise two levels that never met in training would send the row to whichever
+    small component makes both least impossible, and the hidden cells would follow that one.
+    """
+    share = mixture.get("stray_share", 0.0)  # formats 1 to 3 have none
+    weights = np.exp(mixture["log_weights"])
+    return [(1 - share) * table + share * (weights @ table) for table in mixture["tables"]]
+
+
 def log_density(mixture: Mixture, latent: Latent) -> np.ndarray:
     """Return the log-density of each row's present cells, up to a constant."""
     log_joint = np.tile(mixture["log_weights"], (len(latent.scores), 1))

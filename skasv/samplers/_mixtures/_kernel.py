@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from ..._utils._compiled import count_below, inlined, kernel
 from .._encoding._latent import Latent
-from ._conditioning import Mixture
+from ._conditioning import Mixture, tables_of_known_cells
 
 LEAST_ODDS = 1e-150  # a component that seems impossible can still be revived by later cells
 
@@ -30,7 +30,7 @@ def draw_mixture(
     gaussians = np.exp(mixture["log_weights"]), means, np.array(mixture["covariances"], order="C")
     levels = (
         np.cumsum([0, *(table.shape[1] for table in tables)]),
-        np.hstack(nothing + tables).T.copy(),
+        np.hstack(nothing + tables_of_known_cells(mixture)).T.copy(),
         np.hstack(nothing + [table.cumsum(axis=1) for table in tables]).flatten(),
     )
     known = latent.scores, steps, order, latent.categories, latent.category_steps

@@ -25,6 +25,7 @@ LEAST_GAIN = 1e-3  # in nats a row, for more iterations or components to be wort
 MAX_SEARCH_ROWS = 20_000  # enough to choose the size
 MAX_FINAL_ROWS = 50_000  # past this, the form of the mixture limits it more than the rows do
 MAX_STEP_FLOPS = 1e9  # bounds the number of components on wide tables
+STRAY_SHARE = 0.01  # see ``tables_of_known_cells``; a level's effect shrinks by about this share
 
 
 class _Fit:
@@ -172,7 +173,8 @@ def fit_mixture(
         fit.start_from(on_searched)
         fit.improve(15)
     encoding["warps"] = fit.warps
-    return _sorted(fit.toward_sparse((sparse_share,))[0] if sparse_share else fit.mixture)
+    mixture = fit.toward_sparse((sparse_share,))[0] if sparse_share else fit.mixture
+    return _sorted(mixture) | {"stray_share": STRAY_SHARE}
 
 
 def _grow(fit: _Fit, size: int, held: np.ndarray | None, weights: np.ndarray, verbose: int) -> _Fit:
