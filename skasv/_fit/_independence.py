@@ -7,6 +7,9 @@ Several functions of each column are regressed on the given columns. Under indep
 product of two such residuals has mean zero, even when it is weighted by a given column. This is the
 generalised covariance measure (Shah and Peters, 2020), with weights (Scheidegger et al., 2022).
 It errs only where both regressions are wrong in the same way.
+
+A ``Covariate``'s ``scores`` are no test statistics. They stand for its cells in a regression: the
+normal quantiles of a numeric column's ranks, or standardised indicators of a categorical one.
 """
 
 from collections.abc import Sequence
@@ -59,7 +62,11 @@ class IndependenceTest:
         self._adjustment = Adjustment(given, row_groups, seed=0)
 
     def test(self, effect: Covariate, causes: Sequence[np.ndarray]) -> list[Evidence]:
-        """Return the largest z-score for each cause. Each is given as its ``functions_of``."""
+        """Return the strongest evidence that the effect depends on each cause.
+
+        Each cause is given as its ``functions_of``. Its z-score is the largest over all pairs of
+        functions, with no correction for their number.
+        """
         functions, weights = self._effect_functions(effect)
         residuals = self._adjustment.residuals(functions) * weights
         evidence = []
@@ -103,6 +110,7 @@ class IndependenceTest:
         no_columns = unweighted[:, :0]  # hstack needs an array even if nothing is given
         factors = np.hstack([no_columns, *given])[:, :MOST_WEIGHTS]
         factors = factors.clip(-2, 2)  # standard deviations, so that outliers cannot decide a test
+        # After the unweighted functions comes each of the effect's scores with each factor.
         functions = [unweighted, np.repeat(effect.scores, factors.shape[1], axis=1)]
         weights = [np.ones(unweighted.shape), np.tile(factors, effect.scores.shape[1])]
         return np.hstack(functions), np.hstack(weights)
@@ -115,9 +123,10 @@ class IndependenceTest:
         n_rows = len(left)
         totals = left.T @ right
         # Residuals understate the noise by a factor of one less the leverage, as in HC2 errors.
+        # ``freedom`` is that factor for each row, kept above zero.
         freedom = self._adjustment.freedom.clip(NO_FREEDOM)
         variance = (left**2 / freedom[:, None]).T @ right**2
-        if len(row_groups := self._adjustment.row_groups) < n_rows:
+        if len(row_groups := self._adjustment.row_groups) < n_rows:  # some rows share a group
             influence = products(left, right) - totals.ravel() / n_rows
             clustered = cluster_squares(influence, row_groups).sum(axis=0) / freedom.mean()
             variance = np.maximum(variance, clustered.reshape(totals.shape))

@@ -1,8 +1,16 @@
-"""A model that was read into arrays, standing in for calls to the model itself.
+"""Evaluate trees or a linear model from extracted arrays, which is quicker than calling the model.
 
-``Shortcut`` turns rows into numbers, inputs, scores and outputs. ``Shortcut.on`` prepares the rows
-that are being explained. It also has the real model predict them, so a row that the arrays get
-wrong is noticed, and is explained by calling the model.
+``Shortcut`` takes a row through these forms, which the package's docstring defines in full:
+
+    codes (the table's cells as floats) -> numbers (after a Pipeline's steps)
+    -> inputs (what splits compare) -> scores (sums of leaves or terms) -> outputs (after the link)
+
+The *real steps* are the Pipeline's own transformers. Where it can, ``fit`` replaces them by lookups
+and scalings (``_cells``). A cell that those do not cover, such as a new level, is *strange*, and
+still needs the real steps. To *complete* a row is to fill its hidden cells with drawn ones.
+
+``Shortcut.on`` prepares the rows that are being explained. It also has the real model predict them,
+so a row that the arrays get wrong is noticed, and is explained by calling the model.
 """
 
 from collections.abc import Callable
@@ -34,15 +42,18 @@ class ShortcutState(TypedDict):
 
     Attributes
     ----------
+    reading : Reading
+        The model's arrays: its trees or coefficients, intercept and link.
     columns : ndarray or None
         The column of the table behind each input; None if some input depends on several.
     combined : ndarray, optional
-        If it is CatBoost that combines them, the column behind each number.
+        The column behind each number. It is set if only CatBoost's own combinations of features
+        make an input depend on several columns.
     cells : Cells or None
         Set if the numbers follow from the codes; otherwise the real steps run on every batch.
     tolerance, size : float
-        Outputs may differ from the model's by their product. ``size`` is that of the outputs in
-        training.
+        The relative tolerance for rounding, and the magnitude of the outputs in training (1 for
+        probabilities). Outputs may differ from the model's by the product of the two.
     """
 
     reading: Reading
@@ -64,7 +75,8 @@ class Shortcut:
         self._remembered: dict[str, tuple[Any, Any]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.state, self.model, self.table)  # masks are quicker made than sent
+        # Leave out the caches, which are quicker to rebuild than to send to a worker.
+        return type(self), (self.state, self.model, self.table)
 
     def for_model(self, model: Model) -> Self:
         """Return the shortcut for the same estimator with its outputs read another way."""
@@ -75,7 +87,7 @@ class Shortcut:
         return twin
 
     def remember(self, name: str, given: tuple[Any, ...], make: Callable[[], Any]) -> Any:
-        """Return what ``make`` gave the last time, if it was for these very objects."""
+        """Cache ``make()`` under ``name``, for as long as ``given`` holds the identical objects."""
         last = self._remembered.get(name)
         if last is None or not all(map(is_, last[0], given)):
             last = self._remembered[name] = given, make()
@@ -83,7 +95,7 @@ class Shortcut:
 
     @cached_property
     def parts(self) -> list[Parts]:
-        """The real steps and final model of each member."""
+        """The real steps and final estimator of each *member*: each model behind a prediction."""
         return unwrap(self.model.estimator)
 
     @property
@@ -93,13 +105,16 @@ class Shortcut:
 
     @cached_property
     def trees(self) -> Ensemble | None:
-        """The trees node by node, of whichever kind they are."""
+        """The trees as arrays of nodes, even if they are stored as symmetric; else None."""
         symmetric = self.reading["symmetric"]
         return self.reading["trees"] if symmetric is None else as_ensemble(symmetric)
 
     @cached_property
     def batch_rows(self) -> int:
-        """How many rows of inputs fit in 64 MB. Kernels have a cost for each tree and call."""
+        """How many rows of inputs fit in 64 MB.
+
+        That is four usual batches, since every call of a kernel has a fixed cost for each tree.
+        """
         members = self.reading["members"]
         return 4 * BATCH_CELLS // sum(count_inputs(m["used"], m["lookups"]) for m in members)
 
@@ -127,7 +142,8 @@ class Shortcut:
         """Check the missing numbers that ``fit`` never met, by putting them into each stored row.
 
         Every library has its own rules for those, and a row's own prediction passes only a few of
-        the splits that its values depend on.
+        the splits that its values depend on. The stored rows are the few that the model keeps to
+        detect refitting. The result marks the rows for which any such mixture is misread.
         """
         rows = ready.rows
         misread = np.zeros(len(rows), dtype=bool)
@@ -154,7 +170,10 @@ class Shortcut:
         return stored_rows(self.model)
 
     def differs(self, ours: np.ndarray, theirs: np.ndarray, slack: float = 1.0) -> np.ndarray:
-        """Mark the rows whose outputs differ by more than rounding, which grows with their size."""
+        """Mark the rows where the arrays' outputs (``ours``) and the model's (``theirs``) differ.
+
+        Rounding is allowed for, in proportion to the outputs' magnitude and to ``slack``.
+        """
         size: Any = self.state["size"]
         if self.model.method != "log_odds":
             size = np.maximum(size, np.abs(theirs).max(axis=1))
@@ -197,7 +216,7 @@ class Shortcut:
         return numbers
 
     def inputs_of(self, rows: Rows) -> np.ndarray:
-        """Return what exact values are computed from, of shape (n_rows, n_inputs).
+        """Return what exact marginal values are computed from, of shape (n_rows, n_inputs).
 
         Those are the inputs or, if CatBoost has ``combined`` columns, the numbers behind them.
         """
@@ -211,6 +230,7 @@ class Shortcut:
     def _inputs_of_cells(
         self, codes: np.ndarray, strange: np.ndarray, real_numbers: np.ndarray | None
     ) -> np.ndarray:
+        """Apply the folded steps, but take ``real_numbers`` for the ``strange`` cells."""
         numbers = self._steps(codes)
         if real_numbers is not None:
             numbers = np.where(strange[:, self._steps.columns], real_numbers, numbers)
@@ -226,6 +246,7 @@ class Shortcut:
 
     @cached_property
     def _lookups(self) -> list[Any]:
+        """Each member's hash tables of CatBoost's target statistics, or None if it has none."""
         stored = [member["lookups"] for member in self.reading["members"]]
         if not any(stored):
             return stored
@@ -242,7 +263,10 @@ class Shortcut:
         return outputs.astype(float, copy=False).reshape(*sums.shape[:-1], -1)
 
     def score_table(self, X: Any) -> np.ndarray:
-        """Like calling the model: run the real steps on a table, and then use the arrays."""
+        """Return a table's raw scores, by running the real steps and then using the arrays.
+
+        If the link is ``CALLED``, the final estimator was not read, and its outputs are the scores.
+        """
         if self.reading["link"] == CALLED:
             return self.model(X)
         parts = self.parts
@@ -307,7 +331,11 @@ class ShortcutRows:
     scorer : BinnedTrees, LinearTerms, FoldedScorer or None
         What completes rows as codes. With None, tables are built and the real steps run.
     real : ndarray
-        What stands for each row in the scorer's methods.
+        The rows in the form that ``scorer`` takes. Set only if there is a scorer.
+    strange : bool ndarray of shape (n_rows, n_columns)
+        Marks the cells that need the real steps. Set only if there is a scorer.
+    numbers : ndarray or None
+        The rows' numbers by the real steps, if any cell is strange.
     """
 
     def __init__(self, shortcut: Shortcut, rows: Rows):
@@ -342,7 +370,7 @@ class ShortcutRows:
 
     @property
     def follows_paths(self) -> bool:
-        """Whether the scorer works on bins, and so has ``along``."""
+        """Whether the scorer has ``along``, which scores all steps of an order from one draw."""
         return hasattr(self.scorer, "along")
 
     def batch_size(self, usual: int) -> int:
@@ -353,9 +381,11 @@ class ShortcutRows:
     def complete(self, index: np.ndarray, known: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         """Return the raw scores of completed rows, of shape (n, n_masks, n_draws, n_scores).
 
-        ``known`` has shape (n, n_masks, n_columns) and ``drawn`` (n, n_masks, n_draws, n_columns).
+        ``index`` picks n of the rows. They keep their cells where ``known``, of shape
+        (n, n_masks, n_columns), and take the rest from ``drawn``, of shape
+        (n, n_masks, n_draws, n_columns).
         """
         if self.scorer is not None:
             return self.scorer.complete(self.real[index], known, drawn)
-        completed, place = self.rows.complete_distinct(index, known[:, :, None], drawn)
-        return self.shortcut.score_table(completed)[place].reshape(*drawn.shape[:3], -1)
+        distinct, inverse = self.rows.complete_distinct(index, known[:, :, None], drawn)
+        return self.shortcut.score_table(distinct)[inverse].reshape(*drawn.shape[:3], -1)

@@ -1,4 +1,8 @@
-"""The sampler protocol, and what the built-in samplers share of it."""
+"""The sampler protocol, and the base class of the built-in samplers.
+
+A sampler draws a row's hidden cells given its known ones. The explainer averages the model's
+outputs over those draws, which gives the value of knowing those cells.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -67,8 +71,18 @@ class Sampler(Protocol):
 class Training:
     """Checked training codes, and the explainer's hints.
 
-    Rows that belong together, such as a customer's, share a number in ``entities``. ``weights``
-    are scaled to sum to the effective number of rows, of the column that has the fewest.
+    Attributes
+    ----------
+    X, n_levels, before, edges, dates, predict
+        As in ``BaseSampler.fit``. ``X`` holds codes.
+    weights : ndarray of shape (n_rows,)
+        Positive weights, rescaled to sum to the least effective sample size in ``evidence``.
+    groups : list of ndarray
+        Groups of *columns*, which are always known or hidden together.
+    rng : numpy.random.Generator
+    entities : int ndarray of shape (n_rows,)
+        Groups of *rows*, called ``row_groups`` in ``fit``. Rows that belong together, such as a
+        customer's, share a number.
     """
 
     X: np.ndarray
@@ -88,11 +102,17 @@ class Training:
 
     @cached_property
     def evidence(self) -> np.ndarray:
-        """The effective number of rows behind each pair of columns."""
+        """The effective sample size for each pair of columns, of shape (n_columns, n_columns).
+
+        Unequal weights lower it, and so do rows that are alike within their entity.
+        """
         return effective_rows(self.X, self.n_levels, self.weights, self.entities)
 
     def weights_for(self, column: int, parents: list[int]) -> np.ndarray:
-        """Return weights that sum to the evidence for how a column depends on some others."""
+        """Return weights that sum to the largest effective sample size of a column and a parent.
+
+        Without ``parents``, they sum to that of the column alone.
+        """
         return self.weights * (self.evidence[column, parents or column].max() / self.weights.sum())
 
     def __getitem__(self, rows: np.ndarray) -> Self:
@@ -154,6 +174,7 @@ class BaseSampler(Versioned, BaseEstimator):
         -------
         self
         """
+        # Forget any earlier fit.
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         X = check_container(X)
@@ -164,7 +185,7 @@ class BaseSampler(Versioned, BaseEstimator):
             X = Rows.read(table, X).codes
             n_levels = table.n_levels
             dates = table.dates
-            if before is None and len(table.shape) == 2:  # steps of several channels
+            if before is None and len(table.shape) == 2:  # time series: earlier steps come first
                 step = np.arange(X.shape[1]) // table.shape[1]
                 before = step[:, None] < step
         seed = draw_seed(getattr(self, "random_state", 0))
@@ -173,6 +194,7 @@ class BaseSampler(Versioned, BaseEstimator):
         entities = find_groups(X, n_levels) if row_groups is None else np.asarray(row_groups)
         if not weights.all():
             X, weights, entities = (array[weights > 0] for array in (X, weights, entities))
+        # Sort by content, so that the fit does not depend on the order of the rows.
         order, entities = canonical_order(X, entities)
         entities = groups_for_learning(X[order], n_levels, entities)
         training = Training(
@@ -192,6 +214,7 @@ class BaseSampler(Versioned, BaseEstimator):
         return self
 
     def _migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Convert the attributes of a sampler that was pickled in an older format."""
         return sampler_to_format_4(without_old_halves(state))
 
     def __sampler_tags__(self) -> SamplerTags:
@@ -206,6 +229,7 @@ class BaseSampler(Versioned, BaseEstimator):
         check_is_fitted(self)
         X = np.asarray(X, dtype=float)
         known = np.asarray(known, dtype=bool)
+        # A path of one step, on which known cells have step 0 and hidden ones are never reached.
         drawn = self.sample_path(np.where(known, X, 0), (~known).astype(np.int16), 1, noise)[:, 0]
         return np.where(known[:, None], X[:, None], drawn)
 
@@ -213,6 +237,9 @@ class BaseSampler(Versioned, BaseEstimator):
         self, X: np.ndarray, steps: np.ndarray, n_steps: int, noise: np.ndarray
     ) -> np.ndarray:
         """Draw for a growing set of known columns, with the same noise at every step.
+
+        The steps reveal features along one order. With common random numbers, much of the noise
+        cancels in the difference between two steps.
 
         Parameters
         ----------
@@ -225,7 +252,7 @@ class BaseSampler(Versioned, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_rows, n_steps, n_draws, n_columns)
-            Completed rows, whose known cells mean nothing.
+            Completed rows. Their known cells are arbitrary, and the caller must not read them.
         """
         raise NotImplementedError
 

@@ -1,4 +1,9 @@
-"""Check the two tables of a gap, find which rows belong together, and deal them into folds."""
+"""Check the two tables of ``explain_gap``, find their row groups, and split them into folds.
+
+A *gap* is the difference in a model's mean output between the *reference* table and the *other*.
+A *row group* is a cluster of correlated rows, such as one customer's, which stay in one fold for
+cross-fitting. An array with an entry for each row of both tables has the reference's rows first.
+"""
 
 from typing import Any, NamedTuple
 
@@ -22,10 +27,12 @@ class Tables(NamedTuple):
     reference, other : Rows
     target : int
         Which of the model's outputs is compared.
-    outputs, row_groups : ndarray of shape (n_reference + n_other,)
-        That output, and the number that rows which belong together share.
+    outputs : ndarray of shape (n_reference + n_other,)
+        That output for each row.
+    row_groups : int ndarray of shape (n_reference + n_other,)
+        The index of each row's group.
     ranked : ndarray of shape (n_reference + n_other,)
-        The numbers of the rows, with like outputs side by side.
+        The rows' indices, sorted so that similar outputs are neighbours; see ``rank_rows``.
     is_novel : ndarray of shape (n_other, n_features)
         Marks the other table's levels that the reference lacks.
     """
@@ -40,6 +47,7 @@ class Tables(NamedTuple):
 
 
 def check_inputs(estimator: Any, X_reference: Any, X_other: Any, target: Any) -> None:
+    """Reject an unfitted model, a table with too few rows, and more than one target."""
     if not is_fitted(estimator):
         raise ValueError(
             f"{type(estimator).__name__} is not fitted, and explain_gap has no y to train it on. "
@@ -56,7 +64,10 @@ def check_inputs(estimator: Any, X_reference: Any, X_other: Any, target: Any) ->
 
 
 def read_other(engine: Engine, X_other: Any) -> Rows:
-    """Read the other table in the codes of the reference."""
+    """Encode the other table as the reference is encoded.
+
+    Encoding drops a frame's index and converts time zones, so the model must depend on neither.
+    """
     try:
         rows = Rows.read(engine.table, X_other)
     except ValueError as error:
@@ -69,7 +80,7 @@ def read_other(engine: Engine, X_other: Any) -> Rows:
 
 
 def read_target(engine: Engine, target: Any) -> int:
-    """Return the number of the model's output that is compared."""
+    """Return the index of the model's output that is compared."""
     columns = target_columns(engine.model, target)
     if columns is None:
         raise ValueError(
@@ -93,10 +104,15 @@ def read_row_groups(row_groups: Any, reference: Rows, other: Rows) -> np.ndarray
 
 
 def _labels(given: Any, rows: Rows, side: int) -> list[Any]:
-    """Return one table's labels as the user gave them, or else made-up ones of that table alone."""
+    """Return one table's labels as the user gave them, or else those of the groups found in it.
+
+    ``side`` is 0 for the reference and 1 for the other. A found group's label is a tuple that holds
+    the side, so that it matches no label of the opposite table.
+    """
     if given is None:
         groups = find_groups(rows.codes, rows.table.n_levels)
-        if groups.max() + 1 < MIN_ROWS:  # a handful of blocks are kinds of row, and no sample
+        # So few groups are more likely strata than sampled clusters, so rows count as independent.
+        if groups.max() + 1 < MIN_ROWS:
             groups = np.arange(len(rows))
         return [(side, None, group) for group in groups.tolist()]
     n_groups = check_row_groups(given, len(rows), f"row_groups[{side}]").max() + 1
@@ -109,7 +125,10 @@ def _labels(given: Any, rows: Rows, side: int) -> list[Any]:
 
 
 def rank_rows(reference: Rows, other: Rows, outputs: np.ndarray) -> np.ndarray:
-    """Order the rows by the main axis of all the outputs, with equal rows side by side.
+    """Return the indices that sort the rows by the first principal component of their outputs.
+
+    ``outputs`` has shape (n_reference + n_other, n_outputs). Ties are broken by a hash of the
+    cells, so that equal rows are neighbours.
 
     The order is the same for every class, so the gaps of all classes add up to zero.
     """
@@ -121,7 +140,9 @@ def rank_rows(reference: Rows, other: Rows, outputs: np.ndarray) -> np.ndarray:
 def deal_folds(
     row_groups: np.ndarray, ranked: np.ndarray, n_reference: int, n_folds: int
 ) -> np.ndarray:
-    """Deal whole row groups to folds, in the order of their first rows in ``ranked``.
+    """Return each row's fold, by dealing whole row groups to the folds in turn.
+
+    The groups are taken in the order of their first rows in ``ranked``.
 
     Unlike those of ``GroupKFold``, these folds are stratified by the output, and two equal tables
     are dealt alike. So the noise of the draws cancels within each fold.
@@ -132,7 +153,7 @@ def deal_folds(
     fold_of_group = np.empty(len(first_rank), dtype=int)
     for groups in tables:
         # Shared groups first, and the others carry on from them, so each table is dealt evenly.
-        kinds = in_both, np.setdiff1d(groups, in_both)
-        dealt = np.concatenate([kind[np.argsort(first_rank[kind])] for kind in kinds])
+        subsets = in_both, np.setdiff1d(groups, in_both)
+        dealt = np.concatenate([subset[np.argsort(first_rank[subset])] for subset in subsets])
         fold_of_group[dealt] = np.arange(len(dealt)) % n_folds
     return fold_of_group[row_groups]

@@ -1,8 +1,13 @@
-"""CatBoost, from its export as JSON.
+"""Read a CatBoost model into arrays, from its export as JSON.
 
 Its splits are numbered: the borders of the numeric features, then the one-hot levels, and then the
 borders of the target statistics ("CTRs"). A statistic is looked up by the hash of one or more
-categories, to which other features' splits can be added.
+categories, to which other features' splits can be added. What is hashed together is a *key*, and
+each of its parts is a *term*. A *border* is CatBoost's word for a threshold.
+
+Every split is rewritten as "an input exceeds a border". The inputs are the numeric features, and
+then those that are looked up: 0 or 1 for a one-hot level, and the number of its bin for a
+statistic. ``_read`` describes the arrays, and ``Reader`` the methods.
 """
 
 import json
@@ -42,7 +47,7 @@ _REGRESSION_LINKS = {
     "Tweedie": "exponential",
     "RMSEWithUncertainty": "mean_and_variance",
 }
-Key = tuple[tuple[float, int, int], ...]  # the rows of TERM that are hashed together
+Key = tuple[tuple[float, int, int], ...]  # terms, each as (value, index of a number, kind)
 
 
 class CatBoostReader(Reader):
@@ -57,22 +62,24 @@ class CatBoostReader(Reader):
             model.save_model(str(path := Path(folder, "model.json")), format="json")
             document = json.loads(path.read_bytes())
         features = document["features_info"]
-        floats, labels = (features.get(f"{kind}_features", []) for kind in ("float", "categorical"))
+        floats, categoricals = (
+            features.get(f"{kind}_features", []) for kind in ("float", "categorical")
+        )
         loss = _loss_of(model)
         statistics = {statistic["ctr_type"] for statistic in features.get("ctrs", ())}
         if loss.startswith(_SEVERAL_TARGETS) and statistics - set(_COUNTS):
             raise Unreadable(
                 "CatBoost exports the statistics of categories for only one of several targets."
             )
-        inputs, borders, lookups = _list_splits(floats, labels, document)
+        inputs, borders, lookups = _list_splits(floats, categoricals, document)
         if not len(inputs):
             raise Unreadable("The trees have no splits.")
         scale, bias = document["scale_and_bias"]
         arrays = Arrays(
-            np.array([feature["flat_feature_index"] for feature in floats + labels]),
+            np.array([feature["flat_feature_index"] for feature in floats + categoricals]),
             np.array(bias, dtype=float),
             _link(model, loss, len(bias)),
-            lookups=lookups if labels else None,
+            lookups=lookups if categoricals else None,
             coding=np.array([f["nan_value_treatment"] == "AsTrue" for f in floats], dtype=bool),
         )
         if "oblivious_trees" in document:
@@ -81,7 +88,10 @@ class CatBoostReader(Reader):
         return arrays._replace(trees=_ensemble(document["trees"], inputs, borders, scale))
 
     def numbers(self, model: Any, member: Member, X: Any) -> np.ndarray:
-        """The floats come first. ``coding`` marks those where NaN exceeds every border."""
+        """Return the numeric features, and then the hashes of the categorical ones.
+
+        ``member["coding"]`` marks the numeric features in which NaN exceeds every border.
+        """
         nan_is_high = member["coding"]
         used = member["used"]
         floats = floats_of(X, used[: len(nan_is_high)])
@@ -90,15 +100,20 @@ class CatBoostReader(Reader):
         return np.column_stack([floats, *hashes])
 
     def sources(self, model: Any, member: Member, X: Any, sources: list[Source]) -> list[Source]:
-        floats, labels = np.split(member["used"], [len(member["coding"])])
-        return [sources[k] for k in floats] + [Source(sources[k].column, None) for k in labels]
+        """Return each number's source. A hash is no scaling of its column, hence the None."""
+        floats, categoricals = np.split(member["used"], [len(member["coding"])])
+        return [sources[k] for k in floats] + [
+            Source(sources[k].column, None) for k in categoricals
+        ]
 
     def rounds(self, model: Any, X: Any) -> np.ndarray:
-        n_labels = len(model.get_cat_feature_indices())
-        return np.arange(X.shape[1]) < X.shape[1] - n_labels
+        """Mark the numbers that are rounded to float32: all but the hashes, which come last."""
+        n_categorical = len(model.get_cat_feature_indices())
+        return np.arange(X.shape[1]) < X.shape[1] - n_categorical
 
 
 def _loss_of(model: Any) -> str:
+    """Return the loss function's name without its parameters, or "" if it is unknown."""
     if "params" not in model.get_metadata():  # a result of ``sum_models``
         return ""
     return model.get_all_params()["loss_function"].partition(":")[0]
@@ -124,22 +139,26 @@ def _hashes(X: Any, k: int) -> np.ndarray:
 
 
 def _spelled(cell: Any) -> bytes:
+    """Return the text that CatBoost hashes for a category. A number is written as an integer."""
     if isinstance(cell, bytes):
         return cell
     return (cell if isinstance(cell, str) else str(int(cell))).encode()
 
 
 def _list_splits(
-    floats: list[Any], labels: list[Any], document: dict[str, Any]
+    floats: list[Any], categoricals: list[Any], document: dict[str, Any]
 ) -> tuple[np.ndarray, np.ndarray, Lookups]:
     """Return the input and the border of each split, and the lookups that make the inputs."""
     # For each key, its inputs as maps from a hash to a value, with None for any other hash.
     tables: dict[Key, list[dict[int | None, int]]] = defaultdict(list)
+    # For each split on such an input: the key, the input's place among the key's, and the border.
+    # These inputs are integers, so their borders lie halfway between two.
     looked_up: list[tuple[Key, int, float]] = []
-    for j, feature in enumerate(labels, start=len(floats)):
+    for j, feature in enumerate(categoricals, start=len(floats)):
         key: Key = ((0.0, j, ITSELF),)
         for level in feature.get("values", ()):
             looked_up.append((key, len(tables[key]), 0.5))
+            # Each term updates a hash to M * (hash + M * term), so a single one gives M**2 * term.
             tables[key].append({level * _MULTIPLIER**2 % 2**64: 1, None: 0})
     for statistic in document["features_info"].get("ctrs", ()):
         key = tuple(_term(element, len(floats)) for element in statistic["elements"])
@@ -169,6 +188,7 @@ def _list_splits(
 
 
 def _term(element: dict[str, Any], n_floats: int) -> tuple[float, int, int]:
+    """Return one element of a statistic's combination of features as a row of ``TERM``."""
     if element["combination_element"] == "float_feature":
         return float(np.float32(element["border"])), element["float_feature_index"], EXCEEDS
     kind = EQUALS if "value" in element else ITSELF
@@ -177,6 +197,8 @@ def _term(element: dict[str, Any], n_floats: int) -> tuple[float, int, int]:
 
 def _bins(statistic: dict[str, Any], table: dict[str, Any]) -> dict[int | None, int]:
     """Return how many of a statistic's borders it exceeds for each hash, in CatBoost's rounding."""
+    # The flat ``hash_map`` has a hash and then its counts, ``stride`` items in all, for each entry.
+    # An entry of zeros is appended for the hashes that training never met.
     stride = table["hash_stride"]
     kind = statistic["ctr_type"]
     hashes = [int(h) for h in table["hash_map"][::stride]]
@@ -184,15 +206,16 @@ def _bins(statistic: dict[str, Any], table: dict[str, Any]) -> dict[int | None, 
     total = counts.sum(axis=0)
     target = statistic["target_border_idx"]
     if kind in _COUNTS:
-        good = counts[0]
+        numerator = counts[0]
         total = np.r_[np.full(len(hashes), table["counter_denominator"]), 0]
     elif kind in ("Borders", "Buckets"):
-        good = counts[target + 1 :].sum(axis=0) if kind == "Borders" else counts[target]
+        numerator = counts[target + 1 :].sum(axis=0) if kind == "Borders" else counts[target]
     else:  # a mean of the target
-        good, total = counts
-    good = good.astype(np.float32)
+        numerator, total = counts
+    numerator = numerator.astype(np.float32)
     total = total.astype(np.float32)
-    share = (good + statistic["prior_numerator"]) / (total + statistic["prior_denomerator"])
+    # "denomerator" is CatBoost's own spelling.
+    share = (numerator + statistic["prior_numerator"]) / (total + statistic["prior_denomerator"])
     value = (share + statistic["shift"]) * statistic["scale"]
     bins = np.searchsorted(np.array(statistic["borders"], dtype=np.float32), value).tolist()
     return {h: k for h, k in zip([*hashes, None], bins, strict=True) if h != _EMPTY}
@@ -201,19 +224,20 @@ def _bins(statistic: dict[str, Any], table: dict[str, Any]) -> dict[int | None, 
 def _symmetric(
     trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float
 ) -> Symmetric:
+    """Read oblivious trees, which make one split at each depth. Shallow ones are padded."""
     splits = [[split["split_index"] for split in tree["splits"] or ()] for tree in trees]
     depth = max(1, *map(len, splits))
-    width = len(trees[0]["leaf_values"]) >> len(splits[0])
+    width = len(trees[0]["leaf_values"]) >> len(splits[0])  # values per leaf
     symmetric = Symmetric(
         inputs=np.zeros((len(trees), depth), dtype=np.int32),
         borders=np.full((len(trees), depth), np.inf, dtype=np.float32),
         values=np.zeros((len(trees), 2**depth, width)),
         first_score=np.zeros(len(trees), dtype=np.int64),
     )
-    for t, (tree, levels) in enumerate(zip(trees, splits, strict=True)):
-        symmetric["inputs"][t, : len(levels)] = inputs[levels]
-        symmetric["borders"][t, : len(levels)] = borders[levels]
-        symmetric["values"][t, : 2 ** len(levels)] = scale * np.reshape(
+    for t, (tree, by_depth) in enumerate(zip(trees, splits, strict=True)):
+        symmetric["inputs"][t, : len(by_depth)] = inputs[by_depth]
+        symmetric["borders"][t, : len(by_depth)] = borders[by_depth]
+        symmetric["values"][t, : 2 ** len(by_depth)] = scale * np.reshape(
             tree["leaf_values"], (-1, width)
         )
     return symmetric
@@ -221,12 +245,13 @@ def _symmetric(
 
 def _ensemble(trees: list[Any], inputs: np.ndarray, borders: np.ndarray, scale: float) -> Ensemble:
     """Read the trees of the growing policies "Depthwise" and "Lossguide"."""
+    # Rows of NODE: threshold, input, left, right, and three fields that CatBoost does not need.
     nodes: list[tuple[Any, ...]] = []
     leaves = {}
     roots = [0]
     for tree in trees:
         queue = [tree]
-        for node in queue:  # grows as it goes
+        for node in queue:  # breadth first: the queue grows during the loop
             if "split" in node:
                 split = node["split"]["split_index"]
                 left = roots[-1] + len(queue)

@@ -1,11 +1,15 @@
-"""What is known of each numeric column's range, and how draws follow a known cell out of it.
+"""Learn each numeric column's range, and extrapolate draws when a known cell lies outside it.
 
-A column's *amounts* are its cells that are real quantities, and not missing or codes such as -999.
+A column's *amounts* are its cells that are real quantities, and not missing or sentinels such as
+-999. Samplers extrapolate badly, so a known amount past the training range takes three steps:
 
-A known amount past the training range is pulled back inside, where the sampler has seen rows. The
-drawn amounts then move by their linear regression on what was taken off, as far as hard bounds such
-as zero allow. A skewed column enters that regression both as it is and by its logarithm, and the
-rows tell which matters.
+1. ``pull_inside`` reflects it back into the range, and the sampler draws given that value.
+2. ``excess_of`` measures what was taken off, in standard deviations.
+3. ``follow`` shifts the drawn amounts by their linear regression on that excess, as far as hard
+   bounds such as zero allow.
+
+A skewed column gives the regression two *variables*, itself and its logarithm. Its draws are
+shifted on whichever scale the other columns predict better.
 """
 
 from typing import Any, TypedDict
@@ -20,8 +24,10 @@ from .._mixtures._sparse import sparse_covariance
 from ._evidence import RankedRows
 from ._rule import Region
 
-TAIL = 0.05  # a far cell is pulled back to this quantile, where rows are no longer scarce
-FARTHEST = 1e6  # standard deviations, or times a logged amount, which keeps the arithmetic finite
+TAIL = 0.05  # a cell is reflected no further in than this quantile, where rows are no longer scarce
+# Caps an excess in standard deviations, and the factor by which a logged amount moves, so that the
+# arithmetic stays finite.
+FARTHEST = 1e6
 MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose squares would overflow
 
 
@@ -33,20 +39,28 @@ class Limits(TypedDict):
     ends : ndarray of shape (2, n_columns)
         The least and the greatest amount in training.
     inner_low, inner_high : ndarray of shape (n_columns,)
-        The quantiles to which a far cell is pulled back.
+        The quantiles at which a reflected cell stops.
     floor, ceiling : ndarray of shape (n_columns,)
         Hard bounds, which no draw may pass.
     spread, whole : ndarray of shape (n_columns,)
         The amounts' standard deviation, and whether they are all integers.
-    codes, marks : dict of int to ndarray
-        Each numeric column's special values, such as a mass at 0. The marks among them are
-        sentinels, such as -999, which arithmetic must skip. The columns come in causal order.
+    codes : dict of int to ndarray
+        Each numeric column's special values, such as NaN or a point mass at 0, which are never
+        shifted. They are not the codes of a table. The columns come in causal order.
+    marks : dict of int to ndarray
+        The sentinels among those, such as -999, which arithmetic must skip.
     grid : dict of int to ndarray
-        The amounts of each column whose amounts repeat.
-    amounts, logged, units, moves : ndarray of shape (n_variables,)
-        For each variable of the regression: its column, whether it is that column's logarithm, its
-        standard deviation, and whether the column moves on this variable's scale.
+        The distinct amounts of each discrete column: one whose amounts occur twice on average.
+    amounts : int ndarray of shape (n_variables,)
+        The position of the column behind each variable of the regression.
+    logged : bool ndarray of shape (n_variables,)
+        Whether the variable is its column's logarithm.
+    units : ndarray of shape (n_variables,)
+        The variable's standard deviation.
+    moves : bool ndarray of shape (n_variables,)
+        Whether the column is shifted on this variable's scale.
     covariance : ndarray of shape (n_variables, n_variables)
+        That of the standardised variables.
     """
 
     ends: np.ndarray
@@ -73,18 +87,18 @@ def learn_limits(training: Training) -> Limits:
     limits |= {name: np.full(n_columns, np.inf) for name in ("inner_high", "ceiling")}
     limits |= {"spread": np.ones(n_columns), "whole": np.zeros(n_columns, dtype=bool)}
     limits |= {"ends": open_ends(n_columns), "codes": {}, "marks": {}, "grid": {}}
-    variables = {}
+    variables = {}  # keyed by the column, and by whether it is logged
     order = np.argsort(training.before.sum(axis=0), kind="stable")
     for k in order[training.n_levels[order] == 0].tolist():
         cells = training.X[:, k]
-        codes, has_amounts = special_values(cells, 2)
-        if not has_amounts:
+        specials, any_amounts = special_values(cells, 2)  # a binary column has no amounts
+        if not any_amounts:
             continue
-        is_amount = np.isfinite(cells) & ~np.isin(cells, codes)
+        is_amount = np.isfinite(cells) & ~np.isin(cells, specials)
         x = cells[is_amount]
         values, counts = np.unique(x, return_counts=True)
-        limits["codes"][k] = codes
-        limits["marks"][k] = marks_among(codes, x)
+        limits["codes"][k] = specials
+        limits["marks"][k] = marks_among(specials, x)
         limits["spread"][k] = x.std() or 1.0
         limits["whole"][k] = (values % 1 == 0).all()
         limits["ends"][:, k] = values[[0, -1]]
@@ -100,6 +114,7 @@ def learn_limits(training: Training) -> Limits:
 
 
 def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarray) -> Any:
+    """Return the entries of ``Limits`` from ``amounts`` on. Missing cells count as the mean."""
     amounts, logged = np.array(list(variables), dtype=np.intp).reshape(-1, 2).T
     cells = np.reshape(list(variables.values()), (len(amounts), len(weights)))
     means = np.nansum(cells * weights, axis=1) / (~np.isnan(cells) @ weights)
@@ -110,11 +125,13 @@ def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarr
     precision = np.linalg.inv(covariance + np.eye(len(amounts)) / weights.sum())
     moves = np.ones(len(amounts), dtype=bool)
     order = np.arange(len(amounts))
-    for at in np.flatnonzero(logged):
+    for variable in np.flatnonzero(logged):
         # A column moves on the scale on which the other columns predict it best (Box and Cox).
-        pair = [at - 1, at]
-        raw, log = np.diag(np.linalg.inv(precision[np.ix_(pair, pair)])) * units[pair] ** 2
-        by_log = np.log(log) + 2 * means[at] < np.log(raw)
+        pair = [variable - 1, variable]  # a logarithm comes right after its column
+        # The residual variances, given the other columns. Twice the mean logarithm is the Jacobian
+        # term that makes the two comparable.
+        raw_var, log_var = np.diag(np.linalg.inv(precision[np.ix_(pair, pair)])) * units[pair] ** 2
+        by_log = np.log(log_var) + 2 * means[variable] < np.log(raw_var)
         moves[pair] = not by_log, by_log
         order[pair] = pair[::-1] if by_log else pair
     sparse = sparse_covariance(covariance, weights.sum(), order)
@@ -122,10 +139,14 @@ def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarr
 
 
 def _hard_bounds(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """A bound is hard if rows pile up against it, or if it is where signs or shares end."""
+    """Return the floor and the ceiling of a column, from its sorted, distinct amounts.
+
+    An end of the range is hard if rows pile up on it. Otherwise a column keeps its sign if it has
+    only one, and a proportion stays within [0, 1].
+    """
     floor = 0.0 if values[0] >= 0 else -np.inf
     ceiling = 0.0 if values[-1] <= 0 else 1.0 if floor == 0 and values[-1] <= 1 else np.inf
-    # The values of a tail are rarer than the typical one.
+    # The end of a mere tail is rarer than the typical value, and holds few of the rows.
     piled = counts[[0, -1]] >= max(np.median(counts), np.sqrt(counts.sum()) / 2, 3)
     return values[0] if piled[0] else floor, values[-1] if piled[1] else ceiling
 
@@ -136,7 +157,10 @@ def as_amounts(limits: Limits, k: int, x: np.ndarray) -> np.ndarray:
 
 
 def has_amounts(limits: Limits, among: list[int], columns: Any) -> np.ndarray:
-    """Mark the rows in which none of some columns is empty, infinite or a sentinel."""
+    """Mark the rows in which none of some columns is empty, infinite or a sentinel.
+
+    ``among`` lists those columns, and ``columns[k]`` gives the cells of column k.
+    """
     usable = np.ones(columns[among[0]].shape, dtype=bool)
     for k in among:
         usable &= np.abs(columns[k]) < MAX_AMOUNT
@@ -148,6 +172,7 @@ def has_amounts(limits: Limits, among: list[int], columns: Any) -> np.ndarray:
 def non_amounts(rows: RankedRows, column: int, sources: list[int]) -> list[Region]:
     """Return the regions in which arithmetic must leave a rule's columns alone.
 
+    The rule computes ``column`` from ``sources``. A region is a column and the two ends of a range.
     A missing source needs no region, since it gives a missing result.
     """
     regions = [(column, np.nan, np.nan)] if np.isnan(rows.values[column][-1]) else []
@@ -159,7 +184,10 @@ def non_amounts(rows: RankedRows, column: int, sources: list[int]) -> list[Regio
 
 @np.errstate(all="ignore")
 def pull_inside(limits: Limits, X: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Mirror the known amounts that are out of range back into it, each on its own scale."""
+    """Reflect the known amounts that are out of range about its end, skewed ones on a log scale.
+
+    If there are none, ``X`` itself is returned, which callers test by identity.
+    """
     low, high = limits["ends"]
     outside = known & ((high < X) | (low > X)) & np.isfinite(X)
     for k in np.flatnonzero(outside.any(axis=0)).tolist():
@@ -176,7 +204,7 @@ def pull_inside(limits: Limits, X: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def excess_of(limits: Limits, X: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """Return by how many units each variable of the rows passes that of the rows ``inside``."""
+    """Return ``X`` less ``inside`` in standard deviations, of shape (n_rows, n_variables)."""
     actual = X[:, limits["amounts"]]
     pulled = inside[:, limits["amounts"]]
     logs = np.log((actual / pulled).clip(1 / FARTHEST))
@@ -185,7 +213,17 @@ def excess_of(limits: Limits, X: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 
 def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.ndarray) -> None:
-    """Move drawn amounts in place; ``columns`` has shape (n_columns, n_rows, n_steps, n_draws)."""
+    """Shift drawn amounts in place, by their regression on the known cells' excess.
+
+    Parameters
+    ----------
+    limits : Limits
+    columns : ndarray of shape (n_columns, n_rows, n_steps, n_draws)
+        The draws.
+    excess : ndarray of shape (n_rows, n_variables)
+    steps : int ndarray of shape (n_rows, n_columns)
+        The step from which each cell is known, as in ``BaseSampler.sample_path``.
+    """
     amounts = limits["amounts"]
     moved = np.flatnonzero(excess.any(axis=1))
     for batch in batches(len(moved), BATCH_CELLS // len(amounts) ** 2):
@@ -193,14 +231,16 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
         known_from = steps[rows][:, amounts]
         shifts = _regress(limits["covariance"], excess[rows], known_from, columns.shape[2])
         is_shifted = limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
-        for at in np.flatnonzero(is_shifted).tolist():
-            k = amounts[at]
-            columns[k, rows] = shifted(limits, at, columns[k, rows], shifts[:, :, at, None])
+        for variable in np.flatnonzero(is_shifted).tolist():
+            k = amounts[variable]
+            columns[k, rows] = shifted(
+                limits, variable, columns[k, rows], shifts[:, :, variable, None]
+            )
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def shifted(limits: Limits, variable: int, drawn: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """Return drawn cells that have moved by so many units of their variable. Codes stay."""
+    """Return drawn cells, moved by ``shift`` standard deviations. Special values stay."""
     k = limits["amounts"][variable]
     by = shift * limits["units"][variable]
     factor = np.exp(by).clip(1 / FARTHEST, FARTHEST)
@@ -211,7 +251,11 @@ def shifted(limits: Limits, variable: int, drawn: np.ndarray, shift: np.ndarray)
 def _regress(
     covariance: np.ndarray, excess: np.ndarray, steps: np.ndarray, n_steps: int
 ) -> np.ndarray:
-    """Return each amount's Gaussian conditional mean at each step, given the known excesses."""
+    """Return each variable's Gaussian conditional mean at each step, given the known excesses.
+
+    With the variables in the order in which they become known, one Cholesky factor serves every
+    step. The result has shape (n_rows, n_steps, n_variables).
+    """
     order = np.argsort(steps, axis=1, kind="stable")
     factors = np.linalg.cholesky(covariance[order[:, :, None], order[:, None]])
     terms = np.take_along_axis(excess, order, axis=1)
