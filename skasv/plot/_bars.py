@@ -11,7 +11,7 @@ from .._results._errors import error_meaning, shown_errors
 from .._results.display._names import fold_others, shorten_all, split_largest
 from . import _matplotlib
 from ._fitting import LINE, escape, panel_size
-from ._input import check_result
+from ._input import check_result, value_noun
 from ._matplotlib import INK
 
 _Result = Explanation | GlobalExplanation
@@ -53,7 +53,7 @@ def bar(
     >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
     >>> ax = plot.bar(explainer.explain(X))
     >>> ax.get_xlabel()
-    'Mean |ASV|'
+    'Mean |Shapley value|'
     """
     labels, items = _labelled(results)
     if len({isinstance(item, Explanation) for item in items}) > 1:
@@ -87,7 +87,10 @@ def bar(
     if footnote:
         meaning = error_meaning(*items, averaged=is_local and max(map(len, items)) > 1)
         _matplotlib.footnote(ax, _matplotlib.on_zeros(*items), meaning)
-    _matplotlib.label_axes(ax, "Mean |ASV|" if is_local else f"Global ASV ({_measure(items)})")
+    noun = value_noun(*items)
+    _matplotlib.label_axes(
+        ax, f"Mean |{noun}|" if is_local else f"Global {noun} ({_measure(items)})"
+    )
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 
@@ -145,13 +148,14 @@ def cumulative(
     ax = _matplotlib.given_or_new(ax, height=4.2)
     most_names = int(0.7 * panel_size(ax)[0] / (LINE * SMALLEST_NAME))  # the rest is margin
     names_all = len(x) <= most_names
+    running_sum = f"Cumulative {value_noun(*items)}"
     handles: list[Any] = []
     for item in items:
         sums = np.append(0, np.cumsum(item.values[order]))
         handles += ax.plot(x, sums, marker="." if names_all else "")
     if reference:
         handles.append(ax.scatter(list(reference), list(reference.values()), c=INK, zorder=3))
-        labels = [*(labels or ["Cumulative ASV"]), "Retrained models"]
+        labels = [*(labels or [running_sum]), "Retrained models"]
     if names_all:
         _matplotlib.name_columns(ax, ["none", *(names[k] for k in order)])
     else:
@@ -160,7 +164,7 @@ def cumulative(
         texts = map(escape, shorten_all([names[k] for k in order[named]], 14))
         ax.set_xticks(named + 1, list(texts), rotation=90, size=SMALLEST_NAME)
     summed = "Features summed, up to and including"
-    _matplotlib.label_axes(ax, summed, f"Cumulative ASV ({_measure(items)})")
+    _matplotlib.label_axes(ax, summed, f"{running_sum} ({_measure(items)})")
     _matplotlib.legend(ax, handles[: len(labels)], labels)
     return ax
 

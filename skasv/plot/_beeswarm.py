@@ -9,7 +9,7 @@ from .._results.display._names import fold_others, shorten_all, split_largest
 from .._results.rows._axis_values import AxisValues
 from .._results.rows._indexing import by_target
 from . import _matplotlib
-from ._input import check_result, for_class
+from ._input import check_result, for_class, value_noun
 from ._matplotlib import GREY, INK, LOW_TO_HIGH
 
 MOST_NAMED_LEVELS = 6  # of one feature in a footnote; of more, only the two ends are named
@@ -30,7 +30,8 @@ def beeswarm(
         Colour shows the rank of a number, date or ordered category within its feature. Of two
         levels, the first by name is blue. More levels without an order run from blue to red in the
         order of their mean ASV, and the footnote names them; :func:`dependence` shows each on its
-        own. Missing values are grey. With several classes, a feature has a swarm for each.
+        own. Missing values are grey, and so is a group of columns that holds numbers, unless it
+        is one-hot. With several classes, a feature has a swarm for each.
     max_features : int or None, default=10
         How many features to name. The others are summed, row by row, in one swarm.
     footnote : bool, default=True
@@ -60,12 +61,16 @@ def beeswarm(
     names, values, _ = fold_others(explanation.feature_names, values, values, kept)
     values = values.swapaxes(1, 2)  # rows, swarms, classes
     ranks: np.ndarray = np.full(values.shape, np.nan)
-    columns = [
-        _in_color_order(explanation._axis_values(j), values[:, i, 0]) for i, j in enumerate(kept)
-    ]
-    for i, column in enumerate(columns):
+    columns = {
+        i: _in_color_order(column, values[:, i, 0])
+        for i, j in enumerate(kept)
+        if (column := _colored_cells(explanation, j)) is not None
+    }
+    for i, column in columns.items():
         ranks[:, i] = _ranks(column)[:, None]
-    key = _color_key(names, columns)
+    key = _color_key([names[i] for i in columns], list(columns.values()))
+    if len(columns) < len(kept):
+        key = f"{key} Groups of numbers are grey.".strip()
     n_classes = values.shape[2]
     swarm_height = 0.42
     if explanation.values.ndim == 3:
@@ -88,7 +93,7 @@ def beeswarm(
         scale.set_ticks([0, 1], labels=["low", "high"])
         scale.set_label("Feature value", labelpad=-12)
     _matplotlib.name_rows(ax, names)
-    _matplotlib.label_axes(ax, "ASV" + for_class(explanation))
+    _matplotlib.label_axes(ax, value_noun(explanation) + for_class(explanation))
     if footnote:
         _matplotlib.footnote(ax, key, _matplotlib.on_zeros(explanation))
     return ax
@@ -103,6 +108,14 @@ def swarm_offsets(values: np.ndarray, span: float, n_bins: int = 100) -> np.ndar
     depth[order] = np.arange(len(values)) - np.searchsorted(bins[order], bins[order])
     offsets = np.ceil(depth / 2) * np.where(depth % 2, 1, -1)
     return 0.4 * offsets / max(np.abs(offsets).max(initial=0), 5)
+
+
+def _colored_cells(explanation: Explanation, feature: int) -> AxisValues | None:
+    """Return a feature's cells, or None if each lists several numbers, which have no one rank."""
+    column = explanation._axis_values(feature)
+    has_numbers = explanation.is_categorical is not None and not explanation.is_categorical[feature]
+    are_lists = bool(column.levels) and all(", " in level for level in column.levels)
+    return None if has_numbers and are_lists else column
 
 
 def _in_color_order(column: AxisValues, asvs: np.ndarray) -> AxisValues:
@@ -130,7 +143,7 @@ def _ranks(column: AxisValues) -> np.ndarray:
 def _color_key(names: list[str], columns: list[AxisValues]) -> str:
     """Name each category's levels from blue to red, unless False and True make that plain."""
     keys = []
-    for name, column in zip(shorten_all(names, 30), columns, strict=False):
+    for name, column in zip(shorten_all(names, 30), columns, strict=True):
         levels = shorten_all(column.levels, 20)
         if len(levels) > MOST_NAMED_LEVELS:
             levels = [levels[0], "...", levels[-1]]

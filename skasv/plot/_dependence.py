@@ -15,7 +15,7 @@ from .._results.rows._axis_values import AxisValues
 from . import _matplotlib
 from ._beeswarm import swarm_offsets
 from ._fitting import LINE, RoomyTicks, Within, panel_size
-from ._input import check_result, for_class
+from ._input import check_result, for_class, value_noun
 from ._matplotlib import BLUE, GREY, INK, LOW_TO_HIGH, font_size, literal, name_columns
 
 
@@ -54,7 +54,7 @@ def dependence(
     >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
     >>> ax = plot.dependence(explainer.explain(X), "x0", color="x1")
     >>> ax.get_ylabel()
-    'ASV of x0'
+    'Shapley value of x0'
     """
     check_result(explanation)
     j = explanation._find(feature)
@@ -72,7 +72,7 @@ def dependence(
     ax = _matplotlib.given_or_new(ax, height=4.2)
     ax.axhline(0, color=INK, linewidth=0.8, zorder=0)
     x = _place_levels(ax, column, y) if column.levels else _place_numbers(ax, column)
-    y_label = f"ASV of {explanation.feature_names[j]}{for_class(explanation)}"
+    y_label = f"{value_noun(explanation)} of {explanation.feature_names[j]}{for_class(explanation)}"
     _matplotlib.label_axes(ax, name, y_label)
     if several:
         codes = np.tile(np.arange(n_classes, dtype=float), len(explanation))

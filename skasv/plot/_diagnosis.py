@@ -9,7 +9,7 @@ from .._results import Diagnosis
 from .._results.display._names import split_largest
 from .._results.display._numbers import format_share
 from . import _matplotlib
-from ._input import check_result
+from ._input import check_result, value_noun
 from ._matplotlib import BLUE, INK, RED
 
 
@@ -46,7 +46,7 @@ def diagnosis(
     >>> explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X)
     >>> ax = plot.diagnosis(explainer.diagnose(X))
     >>> ax.get_xlabel()
-    'Mean |ASV|'
+    'Mean |Shapley value|'
     """
     check_result(result, Diagnosis, "diagnose(X)")
     kept, others = split_largest(np.nanmax(result.ordering_effect, axis=1), max_features)
@@ -73,7 +73,7 @@ def diagnosis(
     ax.annotate("error", (1, -0.9), weight="bold", annotation_clip=False, **beside)
     ax.set_ylim(top=-1.3)
     ax.set_xlim(left=0)
-    ax.set_xlabel("Mean |ASV|")
+    ax.set_xlabel(f"Mean |{value_noun(result)}|")
     _matplotlib.legend(ax, [*drawn.values()], [*drawn])
     if footnote:
         overall = f"Overall error, with the model as given: {format_share(result.error)}."

@@ -1,5 +1,6 @@
-"""What the plots accept, which row and class of it they draw, and how they name that class."""
+"""What the plots accept, which row and class of it they draw, and how they name what they draw."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +30,17 @@ def one_class(result: Any, kind: type[Drawn], call: str, row: int | None) -> Dra
         result = result[row]
     parts = result._per_class()
     return parts[np.argmax(result.predictions.mean(axis=0)) if len(parts) > 1 else 0]
+
+
+def value_noun(*results: Any) -> str:
+    """Return "ASV", or "Shapley value" if every result averages over all orders of the features."""
+
+    def is_symmetric(settings: Mapping[str, str]) -> bool:
+        # Gaps and explanations have different names for this setting.
+        ordering = settings.get("causal_ordering", settings.get("causal ordering"))
+        return ordering == "None" or settings.get("direction") == "symmetric"
+
+    return "Shapley value" if all(is_symmetric(result.settings) for result in results) else "ASV"
 
 
 def for_class(explanation: Explanation) -> str:

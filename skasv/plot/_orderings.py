@@ -13,7 +13,7 @@ from .._results._comparison import FAILS, UNCLEAR, OrderingComparison
 from .._results._errors import error_meaning
 from .._results.display._names import count, split_largest
 from . import _matplotlib
-from ._input import for_class, one_class
+from ._input import for_class, one_class, value_noun
 from ._matplotlib import BLUE, GREY, INK
 
 _SHADES = {FAILS: "#fbe3c4", UNCLEAR: "#e9e9e9"}  # pale, to stand behind markers of any colour
@@ -144,7 +144,8 @@ def bounds(
     is_clear = result._keeps_sign()[0, kept] | (not one_row)
     ax.barh(y, high - low, 0.56, low, color=np.where(is_clear, BLUE, GREY), alpha=0.55)
     ax.use_sticky_edges = False
-    named: dict[str, Any] = {"ASV": ax.plot(asvs, y, "o", color=INK, markersize=4)[0]}
+    dots = ax.plot(asvs, y, "o", color=INK, markersize=4)[0]
+    named: dict[str, Any] = {value_noun(result): dots}
     ranges = {BLUE: KEEPS_SIGN if one_row else "any valid order", GREY: SIGN_IN_DOUBT}
     for color in np.unique(np.where(is_clear, BLUE, GREY)).tolist():
         named[ranges[color]] = Line2D([], [], color=color, alpha=0.55, lw=7, solid_capstyle="butt")
@@ -168,7 +169,7 @@ def _feature_rows(ax: Axes | None, result: Any, kept: np.ndarray, inches_each: f
     _matplotlib.name_rows(ax, names)
     explanation = result._labels
     if isinstance(explanation, GlobalExplanation):
-        label = f"Global ASV ({explanation.measure})"
+        label = f"Global {value_noun(*result.explanations.values())} ({explanation.measure})"
     else:
         label = "Value" if len(result) == 1 else f"Mean |value| of {count(len(result), 'row')}"
         label += for_class(explanation)

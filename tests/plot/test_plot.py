@@ -419,3 +419,39 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     with pytest.raises(ImportError, match=r"skasv\[plot\]"):
         importlib.import_module("skasv.plot")
+
+
+def test_beeswarm_gives_no_colour_to_a_group_of_numbers_unless_it_is_one_hot():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 2)), columns=["depth", "width"])
+    X = X.assign(north=[0, 1] * 10, south=[1, 0] * 10, name=["Ng, A", "Oz, B"] * 10)
+    groups = {"shape": ["depth", "width"], "zone": ["north", "south"]}
+    fitted = explainer(lambda X: 9 * X.depth + X.north, "marginal", groups=groups).fit(X)
+    ax = plot.beeswarm(fitted.explain(X))
+    assert texts(ax.get_yticklabels()) == ["shape", "zone", "name"]
+    assert [swarm.get_array().count() for swarm in ax.collections] == [0, 20, 20]
+    key = " ".join(ax.texts[-1].get_text().split())
+    assert "shape" not in key and key.endswith("Groups of numbers are grey.")
+
+
+@pytest.mark.parametrize(
+    ("settings", "noun"),
+    [
+        ({}, "Shapley value"),
+        ({"causal_ordering": [0, ...], "direction": "symmetric"}, "Shapley value"),
+        ({"causal_ordering": [0, ...]}, "ASV"),
+    ],
+)
+def test_only_values_under_an_ordering_are_labelled_asymmetric(settings, noun):
+    X = np.random.default_rng(0).normal(size=(20, 3))
+    fitted = explainer(lambda X: X.prod(axis=1), "marginal", **settings).fit(X)
+    result = fitted.explain(X)
+    overall = fitted.explain_global(X, X.prod(axis=1))
+    assert plot.beeswarm(result).get_xlabel() == noun
+    assert plot.dependence(result, 0).get_ylabel() == f"{noun} of x0"
+    assert plot.bar(result).get_xlabel() == f"Mean |{noun}|"
+    assert plot.diagnosis(fitted.diagnose(X)).get_xlabel() == f"Mean |{noun}|"
+    assert plot.bar(overall).get_xlabel().startswith(f"Global {noun} (")
+    assert plot.cumulative(overall).get_ylabel().startswith(f"Cumulative {noun} (")
+    assert noun in texts(plot.bounds(fitted.explain_bounds(X[:2])).get_legend().get_texts())
+    ordered = replace(result, settings={"causal_ordering": "[0, 1]"})
+    assert plot.bar([result, ordered]).get_xlabel() == "Mean |ASV|"
