@@ -127,11 +127,14 @@ class Diagnosis(Result):
     def advice(self) -> list[str]:
         """What would make the values more trustworthy, the most pressing first."""
         advice = []
+        # An edge comes first: it costs nothing, and changes both the values and their errors.
         if self.missing_edges and self.graph == "complete":
             advice.append(
                 f"Add an edge between {_pair(self.missing_edges[0])}, or put them in one layer "
                 "if they have a hidden common cause. Then diagnose again."
             )
+        elif self.missing_edges:
+            advice.append(f"Add an edge between {_pair(self.missing_edges[0])}, if one is a cause.")
         if self.few_rows is not None:
             advice.append("Fit on more rows, which need no labels.")
         if self.error > SMALL_ERROR:
@@ -142,8 +145,6 @@ class Diagnosis(Result):
             if self.sampler_was_chosen:
                 remedies["form"] = "Use sampler='auto', which blends forms to suit the table."
             advice += [remedies[source] for source, share in sources if share >= LARGE_SHARE]
-        if self.missing_edges and self.graph == "order":
-            advice.append(f"Add an edge between {_pair(self.missing_edges[0])}, if one is a cause.")
         if len(self.strange_rows):
             advice.append("Check the rows in strange_rows for slips, or fit on more like them.")
         return advice

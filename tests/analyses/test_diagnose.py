@@ -141,6 +141,12 @@ def test_advice_follows_the_largest_source_and_stops_when_errors_are_small(troub
     assert "cannot be told" in str(replace(plain, error=np.nan))
 
 
+@pytest.mark.parametrize("graph", ["order", "complete"])
+def test_a_missing_edge_is_to_be_mended_before_more_rows_are_sought(troubled, graph):
+    advice = replace(troubled, graph=graph, error=0.4, error_shares={"rows": 1.0}).advice
+    assert [text.split()[0] for text in advice] == ["Add", "Fit", "Check"]
+
+
 def test_plot_shows_the_sizes_and_their_errors(troubled):
     shown = replace(troubled, error_by_feature=np.array([0.5, 0.1, np.inf]))
     ax = plot.diagnosis(shown, max_features=2, ax=Figure().subplots())
