@@ -204,7 +204,10 @@ class Bounds(AroundExplanation):
         tables = [PageTable("Bounds", header, lines, note)]
         notes = [error_meaning(self.explanation)] if len(self) == 1 or not brief else []
 
-        if pair := self.pair_to_order:
+        pair = self.pair_to_order
+        if pair and len(self.free_pairs) == 1:
+            notes.insert(0, f"Only the order of {pair[0]!r} and {pair[1]!r} is left to decide.")
+        elif pair:
             shares = self._shares()
             notes.insert(
                 0,

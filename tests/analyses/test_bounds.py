@@ -215,3 +215,21 @@ def test_a_request_too_large_is_refused_before_any_work(n_features, options, mes
     with pytest.raises(ValueError, match=message):
         explainer.explain_bounds(X)
     assert model.n_evals < 100
+
+
+def test_a_feature_alone_in_its_layer_has_one_error_and_a_lone_pair_has_no_rival():
+    X = gaussian_rows(chain_covariance(3, 0.6), 300)
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 0] + X[:, 1] * X[:, 2],
+        causal_ordering=[0, [1, 2]],
+        sampler="gaussian",
+        max_evals=200,
+        random_state=0,
+    )
+    found = explainer.fit(X).explain_bounds(X[:3])
+    asvs = found.explanation
+    assert (asvs.uncertainty[:, 0] > asvs.std_errors[:, 0]).all()
+    for uncertainty in (found.low_uncertainty, found.high_uncertainty):
+        assert_allclose(uncertainty[:, 0], asvs.uncertainty[:, 0])
+    assert "Only the order of 'x1' and 'x2' is left" in repr(found)
+    assert "narrow" not in repr(found)

@@ -71,11 +71,18 @@ def explain_bounds(
     asvs, uncertainty = source.with_errors(engine, cases, Solution(*of_asvs))
 
     # An end is a step from one coalition, so only half of what fit measured of its feature holds.
-    of_steps = with_levelled_variance(engine, is_free.any(axis=1) / 2)
-    (low, low_uncertainty), (high, high_uncertainty) = (
-        source.with_errors(of_steps, cases, asvs._replace(values=values, std_errors=errors))
-        for values, errors in zip(np.moveaxis(ends, -1, 0), np.moveaxis(noise, -1, 0), strict=True)
-    )
+    can_move = is_free.any(axis=1)
+    of_steps = with_levelled_variance(engine, can_move / 2)
+
+    def with_errors(side: int) -> tuple[Solution, np.ndarray]:
+        """Return one end. Where that is the ASV itself, it has the ASV's errors."""
+        end = asvs._replace(values=ends[..., side], std_errors=noise[..., side])
+        end, of_end = source.with_errors(of_steps, cases, end)
+        std_errors = np.where(can_move[:, None], end.std_errors, asvs.std_errors)
+        return end._replace(std_errors=std_errors), np.where(can_move[:, None], of_end, uncertainty)
+
+    low, low_uncertainty = with_errors(0)
+    high, high_uncertainty = with_errors(1)
     label = Labeller(engine, settings, cases.rows, X)
     shown = source.shown or ({"values": "sampled"} if noise.any() else {})
     caveats = _local.caveats_on(engine, cases.rows)
