@@ -102,6 +102,13 @@ def test_each_input_gets_its_part_and_only_a_read_proxy_is_named(report):
     assert "proxies, largest first: zip." in repr(report)
 
 
+@pytest.mark.parametrize(("slope", "proxies"), [(0.002, ["zip"]), (0.1, ["zip", "unread"])])
+def test_an_input_with_a_sure_but_negligible_part_is_no_proxy(staff, slope, proxies):
+    result = audit(lambda X: pay(X) + slope * X.unread, staff)
+    assert result.by_input[1]["unread"] > 5 * result.input_uncertainty[1]["unread"]
+    assert result.proxies == proxies
+
+
 def test_a_model_that_refuses_mixed_rows_still_gets_a_verdict(staff):
     X = staff[:300].assign(twice=2 * staff.zip)[["group", "grade", "zip", "twice"]]
 

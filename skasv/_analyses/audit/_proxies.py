@@ -2,7 +2,7 @@
 
 The output is a base value plus its marginal Shapley values, one for each input. A mean ASV is
 linear in the output, so it splits into one part for each: the mean ASV of that Shapley value. A
-*proxy* is an input, neither sensitive nor resolving, whose part is clear of chance.
+*proxy* is an input, neither sensitive nor resolving, whose part is clearly not negligible.
 """
 
 import warnings
@@ -18,6 +18,8 @@ from .._marginal import rough_marginal_values
 from ._group_asv import Contrast, GroupTests
 
 INPUT_EVALS = 2**18  # half of what the global ASV takes; the noise is counted in the errors
+# Of the largest part. With enough rows, any input that is read at all has a part clear of zero.
+NEGLIGIBLE_SHARE = 0.01
 
 
 class Split(NamedTuple):
@@ -67,7 +69,8 @@ def find_proxies(flagged: list[Split], inputs: np.ndarray, alpha: float) -> np.n
         return inputs[:0]
     parts = np.array([split.parts[inputs] * np.sign(split.parts.sum()) for split in flagged])
     errors = np.array([split.errors[inputs] for split in flagged])
-    p_values = stdtr([[split.degrees] for split in flagged], -parts / errors.clip(1e-300))
+    excess = parts - [[NEGLIGIBLE_SHARE * np.abs(split.parts).max()] for split in flagged]
+    p_values = stdtr([[split.degrees] for split in flagged], -excess / errors.clip(1e-300))
     is_clear = false_discovery_control(p_values.ravel()).reshape(parts.shape) < alpha
     sizes = (parts * is_clear).max(axis=0)
     return inputs[np.argsort(-sizes, kind="stable")[: (sizes > 0).sum()]]
