@@ -311,7 +311,8 @@ class Explanation(Estimates):
         pandas.DataFrame
             The lines of the long frame for these reasons, with two more columns. ``rank``
             starts at 1. ``tied_with_next`` is true if the lead over the reason that ranks next,
-            within ``k`` or not, cannot be told from zero at ``level``.
+            within ``k`` or not, cannot be told from zero at ``level``. An empty cell's
+            ``feature_value`` is "missing", or NaN if that column holds only floats.
         """
         return reasons_frame(self, k, by, level, wording)
 

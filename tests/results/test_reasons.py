@@ -153,3 +153,10 @@ def test_the_error_of_learned_values_is_not_taken_for_noise():
     assert_allclose(learned.mean_absolute()[0], np.abs(values).mean())
     for text in (repr(learned), learned._repr_html_(), learned[[]].to_html()):
         assert "learned, with an error of 0.23" in text
+
+
+def test_top_calls_an_empty_cell_missing_and_leaves_the_explanation_as_it_is():
+    X = pd.DataFrame({"job": ["a", "b", "a"], "income": pd.array([1, 2, None], dtype="Int64")})
+    result = explainer(lambda X: 1.0 * X["income"].isna(), "marginal").fit(X).explain(X[1:])
+    assert list(result.top(1).feature_value) == [2, "missing"]
+    assert pd.isna(result.feature_values[1, 1])

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from .._errors import check_level, shown_errors
 from .._frames import long_columns, require
-from ..display._names import check_count
+from ..display._names import check_count, format_value
 from ..display._numbers import ROUNDING
 from ._indexing import by_target, find_name
 
@@ -40,6 +40,8 @@ def reasons_frame(result: Any, k: int, by: str, level: float, wording: Wording |
             "Some of these reasons have unknown errors, and may be noise. Raise max_evals.",
             stacklevel=3,
         )
+    if (cells := lines["feature_value"]).dtype == object:  # a column of floats stays one
+        cells[pandas.isna(cells)] = format_value(None)
     ahead_of = {
         "feature": {"rank": reasons.rank + 1},
         "base_value": {"tied_with_next": reasons.is_tied},
