@@ -25,7 +25,7 @@ from ._report import report
 from .display._names import count, format_value, join_names
 from .display._numbers import format_number
 from .display._page import FIXED_BY
-from .display._versions import versions_of
+from .display._versions import name_sampler, versions_of
 from .rows._means import mean_absolute
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "format_value",
     "join_names",
     "mean_absolute",
+    "name_sampler",
     "noise_of",
     "pool",
     "report",

@@ -17,7 +17,7 @@ from skasv import ReliabilityWarning, explain_gap
 from skasv._analyses.gap._overlap import describe_missing_support
 from skasv._analyses.gap._weights import BalancingWeights, Terms
 from skasv._table import Rows, Table
-from skasv.samplers import GaussianSampler, MarginalSampler
+from skasv.samplers import BlendedSampler, GaussianSampler, MarginalSampler
 
 pytestmark = pytest.mark.filterwarnings("error:.*lie where")
 
@@ -342,3 +342,10 @@ def test_bad_input_is_refused(changes, message):
     X = draw(CHAIN, 0, 30, 0)
     with pytest.raises(ValueError, match=message):
         explain_gap(**{"estimator": linear, "X_reference": X, "X_other": X} | changes)
+
+
+def test_the_settings_name_a_blend_by_its_members():
+    members = {"one": GaussianSampler(), "two": GaussianSampler()}
+    blend = BlendedSampler(members=members, weights={"one": 1, "two": 3})
+    result = gap(linear, draw(CHAIN, 0, 200, 0), draw(CHAIN, 0.1, 200, 1), sampler=blend)
+    assert result.settings["sampler"] == "one 25%, two 75%"

@@ -11,7 +11,7 @@ from ..._fit._estimator import is_fitted
 from ..._fit._learn import learn_engine
 from ..._fit._settings import Settings
 from ..._games._output import OutputGame, predict
-from ..._results import GlobalExplanation, count, format_number, versions_of
+from ..._results import GlobalExplanation, count, format_number, name_sampler, versions_of
 from ..._table import Rows, check_container
 from .._local import as_typed
 from ._draws import PairedDraws
@@ -231,7 +231,7 @@ def _describe(
         "other rows": extent(of_other),
         "causal ordering": as_typed(settings.causal_ordering),
         "direction": settings.direction,
-        "sampler": " / ".join(dict.fromkeys(type(game.sampler).__name__ for game in games)),
+        "sampler": " / ".join(dict.fromkeys(name_sampler(game.sampler) for game in games)),
         "response method": games[0].model.method,
         "values": f"sampled along {orders} a row, largest noise {format_number(gap.noise.max())}",
         "versions": versions_of(settings.estimator),

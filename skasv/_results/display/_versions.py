@@ -1,4 +1,4 @@
-"""The versions of the software behind a result."""
+"""The sampler and the versions of the software behind a result, as its settings name them."""
 
 import sys
 from functools import cache
@@ -11,6 +11,14 @@ _INNER_MODELS = ("__self__", "best_estimator_", "estimator_", "estimator", "regr
 @cache
 def own_version() -> str:
     return f"skasv {version('skasv')}"
+
+
+def name_sampler(sampler: Any) -> str:
+    """Name a blend by its members and their shares, and any other sampler by its class."""
+    shares = getattr(sampler, "weights_", None)
+    if isinstance(shares, dict):
+        return ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
+    return type(sampler).__name__
 
 
 def versions_of(model: Any) -> str:
