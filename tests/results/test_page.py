@@ -183,3 +183,11 @@ def test_versions_name_the_library_inside_a_wrapper():
     model = make_pipeline(StandardScaler(), lightgbm.LGBMRegressor())
     expected = f"{own}, scikit-learn {sklearn.__version__}, lightgbm {lightgbm.__version__}"
     assert versions_of(model) == versions_of(model.fit) == expected
+
+
+@pytest.mark.parametrize("length", range(1, 9))
+def test_a_long_ordering_is_printed_with_whole_names(length):
+    names = [f"{'n' * length}, number {k}" for k in range(30)]
+    result = replace(overall(), settings={"causal_ordering": repr(names)})
+    printed = " ".join(repr(result).split()).partition("causal_ordering: ")[2]
+    assert printed in [f"{repr(names[:k])[:-1]} (and more)" for k in range(4, 10)]

@@ -4,6 +4,7 @@ A result only fills in a page. This module lays it out for a terminal and ``_htm
 so every result looks alike, and says the same in both.
 """
 
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ DRAWN_ROWS = 3  # get a plot each on a page, which is read rather than searched
 LONGEST_CELL = 40
 LONGEST_SETTING = 120
 FIXED_BY = "fixed by"  # the words by which plots know a caveat that names the cause of a zero
+_QUOTED_OR_COMMA = re.compile(r"""'[^']*'|"[^"]*"|,""")  # a comma inside quotes is part of a name
 
 
 class PageTable(NamedTuple):
@@ -101,6 +103,15 @@ def printed_notes(page: Page) -> list[str]:
     """Return the paragraphs that follow the tables."""
     notes = [*page.notes, *page.caveats]
     if page.settings:
-        pairs = (f"{k}: {shorten(str(text), LONGEST_SETTING)}" for k, text in page.settings.items())
+        pairs = (f"{k}: {_short_setting(str(text))}" for k, text in page.settings.items())
         notes.append(f"Settings: {'; '.join(pairs)}")
     return notes
+
+
+def _short_setting(text: str) -> str:
+    """Cut a long list between two of its names, and without "...", which an ordering may hold."""
+    commas = [match.start() for match in _QUOTED_OR_COMMA.finditer(text) if match[0] == ","]
+    end = max((comma for comma in commas if comma <= LONGEST_SETTING), default=0)
+    if len(text) <= LONGEST_SETTING or not end:
+        return shorten(text, LONGEST_SETTING)
+    return f"{text[:end]} (and more)"
