@@ -1,6 +1,7 @@
 """A comparison's verdicts read the same in print, in its frame and in its plot."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -67,3 +68,14 @@ def test_a_comparison_of_global_values_keeps_their_signs_and_has_no_rows():
     assert result.to_html().count("<img") == 1
     with pytest.raises(TypeError, match="has no rows"):
         result[0]
+
+
+@pytest.mark.parametrize("make", [of_rows, of_global_values])
+@pytest.mark.parametrize(("noise", "verdict"), [(0.1, "does not hold"), (1.0, "unclear")])
+def test_without_the_samplers_error_a_verdict_rests_on_the_paired_noise(make, noise, verdict):
+    result = make()
+    ones = np.ones_like(result.paired_std_errors)
+    result = replace(result, paired_std_errors=noise * ones, paired_uncertainty=np.nan * ones)
+    line = result.to_frame().loc["doubtful"]  # which moves from 2 to 1
+    assert line["change"] == pytest.approx(max(1 - 1.96 * noise, 0) / 2, abs=1e-4)
+    assert line["verdict"] == verdict
