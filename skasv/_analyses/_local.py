@@ -16,7 +16,7 @@ from .._fit._rule_variance import rule_variance
 from .._fit._settings import Settings
 from .._fit._variance import is_settled, scant_evidence_variance, variance_of
 from .._games._protocol import Cases, Game
-from .._results import versions_of
+from .._results import name_sampler, versions_of
 from .._solvers import Solution, Solver, plan_local, solve, unit_for_tol
 from .._solvers._solve import Enough
 from .._statistics._range import UNUSUAL, distance_outside, unseen_cells
@@ -134,6 +134,11 @@ def _is_zero_by_rule(engine: Engine, values: np.ndarray) -> np.ndarray:
     """
     has_rule = np.zeros(len(engine.features), dtype=bool)
     has_rule[engine.features.of_column[[rule.column for rule in list_rules(engine.sampler)]]] = True
+    # To set a feature that causes nothing, and informs no peer, moves no other feature.
+    for stage in engine.stages or []:
+        features = np.unique(engine.features.of_column[stage["columns"]])
+        is_cause = any(later["causes"][stage["columns"]].any() for later in engine.stages or [])
+        has_rule[features] |= not is_cause and (stage["confounded"] or len(features) == 1)
     sizes = np.abs(values)
     return has_rule[:, None] & (sizes <= ROUNDING * sizes.max(axis=1, keepdims=True))
 
@@ -175,10 +180,7 @@ def as_typed(ordering: Any) -> str:
 
 def describe(engine: Engine, settings: Settings) -> dict[str, str]:
     """Return the settings that a reader of a result needs."""
-    name = type(engine.sampler).__name__
-    shares = getattr(engine.sampler, "weights_", None)
-    if isinstance(shares, dict):
-        name = ", ".join(f"{member} {share:.0%}" for member, share in shares.items())
+    name = name_sampler(engine.sampler)
     shown = {"model": type(engine.model.estimator).__name__, "output": engine.model.method}
     shown |= {"sampler": name, "causal_ordering": as_typed(settings.causal_ordering)}
     shown["values"] = "exact" if engine.is_marginal and is_exact(engine, settings) else "sampled"

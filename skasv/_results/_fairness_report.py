@@ -78,7 +78,7 @@ class FairnessReport(Result):
     measure : str
         What the global ASV is a share of.
     sampler : str or None
-        The name of the class of the sampler behind the global ASV. The groups use none.
+        The sampler behind the global ASV, as other results' settings name it. The groups use none.
     versions : str or None
         The versions of skasv and of the model's libraries.
     alpha : float
@@ -211,7 +211,7 @@ class FairnessReport(Result):
         caveats = [*self._cautions(), NOT_TESTED]
         if brief:
             if self.sampler:
-                notes.append(f"The global ASV used {self.sampler}.")
+                notes.append(f"Sampler of the global ASV: {self.sampler}.")
             return Page(title, tables, notes=notes, caveats=caveats)
 
         traced = [group for group in self.flagged_groups if group in self.by_input]

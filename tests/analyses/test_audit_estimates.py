@@ -18,6 +18,7 @@ from skasv._statistics._clustered import Partition
 from skasv._statistics._regression import Adjustment
 from skasv.ordering._orders import ValidOrders
 from skasv.plot._fairness import fairness
+from skasv.samplers import BlendedSampler, GaussianSampler
 
 ADDED_FIELDS = "uncertainty group_uncertainty raw_gap overlap by_input input_uncertainty proxies"
 
@@ -278,3 +279,9 @@ def test_rounding_does_not_show_the_trees_which_rows_are_in_the_group(seed):
     inside = (rng.random(500) < 0.17).astype(float)[:, None]
     adjustment = adjusting_for(weeks[:, None], [0])
     assert adjustment.refined_residuals(inside).var() > 0.9 * inside.var()
+
+
+def test_the_report_names_a_blend_by_its_members(staff):
+    members = {"one": GaussianSampler(), "two": GaussianSampler()}
+    blend = BlendedSampler(members=members, weights={"one": 1, "two": 3})
+    assert "global ASV: one 25%, two 75%." in repr(audit(pay, staff[:200], sampler=blend))

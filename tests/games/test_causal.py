@@ -199,3 +199,12 @@ def test_confounding_that_cannot_be_honoured_is_refused(ordering, confounding, s
 def test_the_sequence_sampler_refuses_a_graph_that_skips_steps():
     with pytest.raises(ValueError, match="'sequence' sampler"):
         CHAIN.fit(as_graph(CHAIN.edges), False, sampler=fitted("sequence")).transform(ROWS)
+
+
+def test_an_unread_feature_that_causes_nothing_has_no_error():
+    world = LinearWorld({(0, 1): 0.8, (1, 2): 0.8, (2, 3): 0.8})
+    settings = {"sampler": "gaussian", "direction": "symmetric", "max_evals": 400}
+    explainer = world.fit([0, 1, [2, 3]], True, lambda X: X[:, 2], **settings)
+    result = explainer.explain(ROWS)
+    assert_allclose([result.values[:, 3], result.uncertainty[:, 3]], 0, atol=1e-12)
+    assert (result.uncertainty[:, :3] > result.std_errors[:, :3]).all()

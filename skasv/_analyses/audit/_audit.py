@@ -14,7 +14,7 @@ from ..._fit._settings import Settings
 from ..._games._goals import as_classifier, for_outputs, target_columns
 from ..._games._output import OutputGame, predict
 from ..._models._responses import probability_method
-from ..._results import FairnessReport, versions_of
+from ..._results import FairnessReport, name_sampler, versions_of
 from ..._statistics._regression import Adjustment
 from ..._table import check_container
 from ..._utils._arguments import as_list
@@ -174,7 +174,7 @@ def _report(
         uncertainty=asv.uncertainty,
         asv_flagged=asv_flagged,
         measure=asv.measure,
-        sampler=type(game.sampler).__name__,
+        sampler=name_sampler(game.sampler),
         versions=versions_of(game.model.estimator),
         by_group=by_group("values"),
         group_std_errors=by_group("std_errors"),
