@@ -102,10 +102,9 @@ class AsymmetricShapleyExplainer(TransformerMixin, KeepsFitted):
         small marginal background it may use a regression, which needs fewer evaluations.
     max_evals : int or "auto", default="auto"
         The most model evaluations for one row; each call also spends 16 on checking that the
-        model has not changed. "auto" is at most 16,000, unless
-        ``algorithm="exact"`` needs more; it stops sooner, once the noise
-        is small beside the row's uncertainty.
-        With room for only one order, standard errors are NaN.
+        model has not changed. With "auto", sampling stops once the noise is small beside the
+        row's uncertainty, or else at 16,000 (up to 64,000 on more than 50 features, and more if
+        ``algorithm="exact"`` needs it). With room for only one order, standard errors are NaN.
     tol : float, optional
         Stop early on a row once all its standard errors are below this, or at ``max_evals``.
     surrogate : "auto", bool or int, default="auto"

@@ -31,6 +31,10 @@ from ._regression import MAX_PAIRS, RegressionSolver
 
 ALGORITHMS = ("auto", "exact", "permutation")
 DEFAULT_EVALS = 16_000  # leaves noise of a few percent on a dozen features
+# On a wide table, that buys too few orders. A row that may stop early can be allowed more, since
+# only a noisy one then pays for them.
+ORDERS_IF_NOISY = 320
+MOST_EVALS_IF_NOISY = 4 * DEFAULT_EVALS
 DEFAULT_ORDERS = 2048  # with few features, more draws than this buy nothing that a user can see
 # Without noise, a row gets from 8 to 16 orders, which leave an error of about 7% to 5%. It gets
 # fewer the longer its table is, so that explaining all of it takes about as long as learning did.
@@ -138,8 +142,10 @@ def _plan_evaluations(
     elif algorithm == "exact":
         budget = sampling_budget = max(DEFAULT_EVALS - 1, _least_exact_budget(game, orders))
     else:
-        budget = DEFAULT_EVALS - 1
-        sampling_budget = min(budget, DEFAULT_ORDERS * _order_cost(game, orders))
+        order_cost = _order_cost(game, orders)
+        if_noisy = min(ORDERS_IF_NOISY * order_cost, MOST_EVALS_IF_NOISY) if stop_early else 0
+        budget = max(DEFAULT_EVALS - 1, if_noisy)
+        sampling_budget = min(budget, DEFAULT_ORDERS * order_cost)
     request = Request(game, orders, algorithm, budget, sampling_budget, stop_early)
     if not game.is_noisy:
         return _plan_noiseless(request)

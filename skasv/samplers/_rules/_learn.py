@@ -82,7 +82,8 @@ def learn_rules(training: Training, add_helpers: bool) -> Rules:
     pairs = {(f["sources"][0], f["column"]) for f in formulas if len(f["sources"]) == 1}
     functions: list[Rule] = [*formulas, *learn_lookups(rows, skipped=pairs)]
     settled = {rule["column"] for rule in functions if _settles(rule, rows)}
-    functions += learn_derived(rows, limits, [k for k in range(n_columns) if k not in settled])
+    unsettled = [k for k in range(n_columns) if k not in settled]
+    functions += learn_derived(rows, limits, unsettled, has_graph=training.edges is not None)
     for rule in functions:
         rule["by_rejection"] = add_helpers and _needs_rejection(rule, n_columns)
     rules["functions"] = _sources_first(functions)

@@ -27,13 +27,20 @@ ROWS_PER_VALUE = 8  # a column with fewer is no label, and is paired by its rang
 MIN_ALIKE = 32  # pairs of rows that agree in two columns, for their other cells to tell anything
 
 
-def learn_derived(rows: RankedRows, limits: Limits, columns: list[int]) -> list[Rule]:
-    """Return the rules by which several earlier columns fix any of these ``columns``."""
+def learn_derived(
+    rows: RankedRows, limits: Limits, columns: list[int], has_graph: bool
+) -> list[Rule]:
+    """Return the rules by which several earlier columns fix any of these ``columns``.
+
+    A causal graph says what a column can be derived from: its ancestors. Among many rare states,
+    other columns often seem to fix it too, and obeying such a rule would take rejection sampling.
+    """
     # Where the ordering is silent, the column with more values is taken for the source.
     depth = rows.before.sum(axis=0)
     is_finer = (depth[:, None] == depth) & (rows.sizes[:, None] > rows.sizes)
     varies = rows.sizes > 1
-    may_fix = ((depth[:, None] < depth) | is_finer) & varies[:, None] & varies
+    is_earlier = rows.before if has_graph else (depth[:, None] < depth) | is_finer
+    may_fix = is_earlier & varies[:, None] & varies
     columns = [k for k in columns if may_fix[:, k].any()]
     if len(rows.X) < MIN_ROWS or not columns:
         return []
