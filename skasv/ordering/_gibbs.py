@@ -53,10 +53,13 @@ class GibbsOrders:
         colour = np.full(self.size, -1)
         for node, neighbours in enumerate(covers | covers.T):
             colour[node] = np.setdiff1d(np.arange(self.size + 1), colour[neighbours])[0]
-        # Nodes of one colour are not neighbours, so they move at once. Two extra rows of the
-        # state hold the bounds 0 and 1.
+        # Nodes of one colour are not neighbours, so they can move at once. Those with about as many
+        # neighbours do, since their lists are padded to one length. Two extra rows of the state
+        # hold the bounds 0 and 1.
+        magnitude = np.log2(1 + (covers | covers.T).sum(axis=1)) // 2
+        move = np.unique(np.c_[colour, magnitude], axis=0, return_inverse=True)[1].ravel()
         self.moves = []
-        for nodes in (np.flatnonzero(colour == c) for c in range(colour.max() + 1)):
+        for nodes in (np.flatnonzero(move == number) for number in range(move.max() + 1)):
             parents = _neighbours(covers.T[nodes], self.size)
             children = _neighbours(covers[nodes], self.size + 1)
             self.moves.append((nodes, parents, children))
@@ -79,9 +82,9 @@ class GibbsOrders:
 
     def _sweep(self, state: np.ndarray, noise: np.ndarray) -> None:
         """Draw each node anew, uniformly between its latest parent and its earliest child."""
-        for nodes, (parents, parent_starts), (children, child_starts) in self.moves:
-            low = np.maximum.reduceat(state[parents], parent_starts)
-            high = np.minimum.reduceat(state[children], child_starts)
+        for nodes, parents, children in self.moves:
+            low = state[parents].max(axis=0)
+            high = state[children].min(axis=0)
             state[nodes] = low + noise[nodes] * (high - low)
 
     def _sweeps_to_forget_start(self, max_sweeps: int) -> int:
@@ -110,10 +113,11 @@ class GibbsOrders:
         return np.argsort(points, axis=0).T
 
 
-def _neighbours(adjacent: np.ndarray, bound: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return all rows' neighbours end to end, and where each row's start, for ``reduceat``.
+def _neighbours(adjacent: np.ndarray, bound: int) -> np.ndarray:
+    """Return each row's neighbours, as an array of shape (most neighbours, n_rows).
 
-    ``bound``, the position of the constant 0 or 1 in the state, is a neighbour of every row.
+    Shorter lists are filled with ``bound``, the position of the constant 0 or 1 in the state.
     """
-    lists = [np.append(np.flatnonzero(row), bound) for row in adjacent]
-    return np.concatenate(lists), np.cumsum([0] + [len(neighbours) for neighbours in lists[:-1]])
+    n_most = max(1, adjacent.sum(axis=1).max())
+    first = np.argsort(~adjacent, axis=1)[:, :n_most]
+    return np.where(np.take_along_axis(adjacent, first, axis=1), first, bound).T

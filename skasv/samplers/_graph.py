@@ -22,10 +22,10 @@ from ._tags import SamplerTags
 
 MAX_ROWS = 30_000  # a column with few parents gains little from more
 MAX_CELLS = 2**21  # so that wide tables fit in about a minute
-N_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotten the start
-# Table entries that a sweep reads for each column. A denser graph would need many times the model's
-# own time, and held-out rows show no gain over the mixture's start there.
-MAX_REFINING_WORK = 200
+MAX_SWEEPS = 3  # of refinement, after which a sparse graph has all but forgotten the start
+# Table entries that all sweeps may read for each column, which takes about as long as the rest of a
+# draw. So a denser graph gets fewer sweeps, and keeps more of the mixture's start.
+REFINING_WORK = 900
 CLEAR_GAIN = 2.0  # standard errors by which a model must beat the one that is preferred
 
 
@@ -92,7 +92,7 @@ class GraphSampler(LearnedSampler):
             "parents_": [sorted(models[k].parents) for k in range(len(columns))],
             "starter_": starter,
             "blocks_": blocks,
-            "n_sweeps_": N_SWEEPS * (work <= MAX_REFINING_WORK),
+            "n_sweeps_": min(MAX_SWEEPS, int(REFINING_WORK / max(work, 1))),
             "n_noise_": len(columns) + starter.n_noise_,
         }
 
