@@ -10,6 +10,7 @@ from spies import Spy
 
 from skasv import AsymmetricShapleyExplainer
 from skasv.samplers import GaussianSampler
+from skasv.samplers._rules import list_rules
 
 pytestmark = pytest.mark.filterwarnings("ignore::skasv.ReliabilityWarning")
 every_sampler = pytest.mark.parametrize("sampler", ["auto", "gaussian"])
@@ -153,3 +154,12 @@ def test_unrelated_columns_are_given_no_rule(n_rows, n_values, seed):
     X = np.c_[rng.integers(n_values, size=(n_rows, 3)), rng.lognormal(size=(n_rows, 3))]
     rules = GaussianSampler(random_state=0).fit(X).rules_
     assert not [*rules["functions"], *rules["orders"]]
+
+
+@pytest.mark.parametrize(("parents", "n_rules"), [(["a", "b"], 1), (["c"], 0)])
+def test_in_a_graph_a_column_is_derived_only_from_its_ancestors(parents, n_rules):
+    X = pd.DataFrame(np.random.default_rng(0).integers(4, size=(600, 3)), columns=["a", "b", "c"])
+    X["d"] = X.a * X.b % 3
+    graph = {parent: ["d"] for parent in parents}
+    explainer = fit(lambda X: X.c, X.astype("category").assign(c=X.c), graph)
+    assert sum(len(rule.sources) > 1 for rule in list_rules(explainer.sampler_)) == n_rules

@@ -52,3 +52,13 @@ def test_an_output_that_is_rarely_above_zero(threshold, tol):
     assert 0.85 < (np.array(errors) <= 1.96 * np.array(claimed) + 1e-9).mean() < 0.995
     # A row whose draws met no event is meant to have wide errors, so the typical one is judged.
     assert np.median(claimed) < 1.8 * np.sqrt(np.mean(np.square(errors)))
+
+
+def test_a_noisy_row_of_a_wide_table_draws_more_unless_the_budget_is_fixed():
+    X = (np.random.default_rng(0).random((1000, 100)) < 0.03).astype(float)
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X.sum(axis=1) ** 2, sampler="gaussian", random_state=0
+    ).fit(X)
+    by_default = explainer.explain(X[:4]).std_errors
+    fixed = explainer.set_params(max_evals=16_000).explain(X[:4]).std_errors
+    assert np.linalg.norm(by_default) < 0.85 * np.linalg.norm(fixed)  # twice the draws give 0.71

@@ -68,7 +68,7 @@ plt.show()
 # (red) lie to the right, where the price is raised. Grades are coloured in the order of their mean
 # value, which the small print gives.
 
-plot.beeswarm(explanation[:, ["carat", "clarity", "color", "cut"]])
+plot.beeswarm(explanation)
 plt.show()
 
 # %%
