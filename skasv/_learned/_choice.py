@@ -24,7 +24,10 @@ from ._trial import run_trial
 FEWEST_ROWS = 1000
 FEWEST_ROWS_FOR_BLACK_BOX = 10_000
 MOST_WIDENING = 1.2  # of the whole error, beside that of sampled values
-NEGLIGIBLE_LOSS = 0.05  # of the values: less than sampling's own noise on most tables
+# A loss of this share of the values is accepted in any case. On a short table it is less than
+# sampling's own noise. On a long one it is more: sampling would take a quarter of an hour, and the
+# network learns from so many real rows that the trial's cautious figure overstates its loss.
+ACCEPTED_LOSS = {FEWEST_ROWS: 0.05, 20_000: 0.12}
 MOST_UNUSUAL = 0.5  # the share of rows that may still need sampling
 
 
@@ -101,7 +104,8 @@ def _why_not_use(engine: Engine, trial: Trial) -> str | None:
     lost = trial["share_lost"] * trial["distance"].sum(axis=0)
     if_learned = of_sampler + lost
     is_as_true = if_learned <= MOST_WIDENING**2 * if_sampled
-    if not (is_as_true | (lost <= NEGLIGIBLE_LOSS**2 * size)).all():
+    accepted = np.interp(engine.summary["n_rows"], [*ACCEPTED_LOSS], [*ACCEPTED_LOSS.values()])
+    if not (is_as_true | (lost <= accepted**2 * size)).all():
         return (
             f"On held-out rows, learned values were {trial['error']:.0%} off the sampled ones, "
             "which would widen the values' error by more than a fifth."

@@ -132,7 +132,7 @@ SAMPLERS = {
     "gaussian": GaussianSampler(random_state=0),
     "mixture": MixtureSampler(2, random_state=0),
     "autoregressive": AutoregressiveSampler(max_steps=600, random_state=0),
-    "vae": VAESampler(hidden_size=32, latent_size=4, max_steps=600, random_state=0),
+    "vae": VAESampler(hidden_size=32, latent_size=4, max_steps=2000, random_state=0),
     "sequence": SequenceSampler(hidden_size=8, max_steps=400, random_state=0),
 }
 # Training a network until it is near the truth takes seconds.

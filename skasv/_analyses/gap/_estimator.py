@@ -34,7 +34,7 @@ ROUNDING = 1e-12  # of the outputs
 
 
 class Gap(NamedTuple):
-    """``noise`` is the part of ``std_errors`` that comes from the draws."""
+    """``noise`` is the error that comes from the draws alone."""
 
     values: np.ndarray
     std_errors: np.ndarray
@@ -77,9 +77,15 @@ class _Average:
         n = len(self._values)
         return (self._squares().sum(axis=0) - self._total_variance).clip(0) / (n * (n - 1))
 
-    def degrees(self) -> np.ndarray:
-        """Return the degrees of freedom of ``row_variance``."""
-        return satterthwaite(self._squares())
+    def variance_and_degrees(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the variance of rows and draws together, and Welch's degrees of freedom for it."""
+        n = len(self._values)
+        of_draws = np.var(self._values, axis=0, ddof=1) / n
+        variance = self.row_variance() + of_draws
+        share = of_draws / variance.clip(1e-300)
+        return variance, 1 / (
+            share**2 / (n - 1) + (1 - share) ** 2 / satterthwaite(self._squares())
+        )
 
     def _squares(self) -> np.ndarray:
         return cluster_squares(self._total_influence, self._row_groups)
@@ -132,14 +138,14 @@ def estimate_gap(
             stacklevel=3,
         )
 
-    row_variance = gap.row_variance()
-    squared_error = row_variance * student_factor(gap.degrees()) ** 2 + noise**2
+    variance, degrees = gap.variance_and_degrees()
+    squared_error = variance * student_factor(degrees) ** 2
     if not draws.is_marginal:  # only a change beyond chance counts as a sign of bias
         change, its_noise = refinement.mean_and_noise()
         squared_error += (change**2 - refinement.row_variance() - its_noise**2).clip(0)
     return Gap(
         values=values + direct.mean(axis=0),
-        std_errors=np.sqrt(row_variance + noise**2),
+        std_errors=np.sqrt(variance),
         uncertainty=np.sqrt(squared_error),
         noise=noise,
         n_orders=n_orders * (int(numbers[-1]) + 1),
@@ -147,12 +153,15 @@ def estimate_gap(
 
 
 def _plan(max_evals: int | str, n_rows: int, order_cost: int) -> tuple[int, int]:
-    """Return the most replicates, of which an error needs two, and the orders in each."""
+    """Return the most replicates, and the orders in each.
+
+    A mirrored pair has less noise than two orders, but too few replicates cannot measure theirs.
+    """
     if max_evals == "auto":
         n_orders = min(MOST_EVALS // order_cost, 2 * MOST_REPLICATES)
     else:
         n_orders = int(max_evals) * n_rows // order_cost
-    return (n_orders // 2, 2) if n_orders >= 4 else (max(2, n_orders), 1)
+    return (n_orders // 2, 2) if n_orders >= 2 * FIRST_REPLICATES else (max(2, n_orders), 1)
 
 
 def _marginal_estimate(replicate: Replicate) -> _Estimate:
