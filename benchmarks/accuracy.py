@@ -22,6 +22,7 @@ ordering also go to shapiq's conditional imputers.
 import argparse
 import tempfile
 import warnings
+from ast import literal_eval
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -37,7 +38,6 @@ from skasv import AsymmetricShapleyExplainer
 from skasv.datasets import make_known_problem
 
 SAMPLERS = ["auto", "gaussian", "mixture", "autoregressive", "vae", "marginal"]
-SURROGATES = {"auto": "auto", "False": False, "True": True}
 CACHE = Path(tempfile.gettempdir(), "skasv-problems")
 IMPUTERS = {"shapiq Gaussian": "GaussianImputer", "shapiq copula": "GaussianCopulaImputer"}
 # The network, what the explainer is told of it, and the training rows.
@@ -45,6 +45,7 @@ NETWORKS = {
     "alarm": ("alarm", "graph", 5000),
     "child": ("child", "graph", 3000),
     "magic-niab": ("magic-niab", "graph", 1000),
+    "win95pts": ("win95pts", "graph", 3000),
     "arth150": ("arth150", "graph", 1000),
     "sachs-layers": ("sachs", "layers", 2000),
     "magic-irri-layers": ("magic-irri", "layers", 2000),
@@ -144,11 +145,16 @@ def with_shapiq(problem: Bunch, name: str, seed: int) -> dict:
     }
 
 
+def setting(text: str) -> str | bool | int:
+    return text if text == "auto" else literal_eval(text)
+
+
 def read_options() -> argparse.Namespace:
     options = parser(__doc__, data=True)
     options.add_argument("--problems", "--kinds", nargs="+", help="by default, all")
     options.add_argument("--samplers", nargs="+", default=["auto"], choices=SAMPLERS)
-    options.add_argument("--surrogate", nargs="+", default=["auto"], choices=list(SURROGATES))
+    options.add_argument("--surrogate", nargs="+", default=["auto"], type=setting)
+    options.add_argument("--max-evals", default="auto", type=setting)
     options.add_argument("--cache", type=Path, default=CACHE, help="for the built problems")
     options.add_argument("--seeds", nargs="+", type=int, default=[0])
     options.add_argument("--rows", type=int, help="explain only this many rows of each problem")
@@ -168,9 +174,10 @@ def read_options() -> argparse.Namespace:
 
 def runs_on(problem: Bunch, seed: int, given: argparse.Namespace) -> Iterator[dict]:
     for sampler, surrogate in product(given.samplers, given.surrogate):
-        settings = {"sampler": sampler, "surrogate": SURROGATES[surrogate], "random_state": seed}
+        settings = {"sampler": sampler, "surrogate": surrogate, "max_evals": given.max_evals}
+        settings["random_state"] = seed
         run = with_skasv(problem, settings, given.rows, not given.no_diagnosis)
-        yield {"sampler": sampler, "surrogate": surrogate} | run
+        yield {"sampler": sampler, "surrogate": str(surrogate)} | run
     if given.shapiq and not problem.causal_ordering and problem.X_train.shape[1] == N_UNORDERED:
         for imputer in IMPUTERS:
             yield {"sampler": imputer, "surrogate": ""} | with_shapiq(problem, imputer, seed)
@@ -190,7 +197,7 @@ def main() -> None:
     table = groups.mean()
     if len(given.seeds) > 1:
         table.insert(1, "worst", groups["error"].max())
-    print(table.round({"ms a row": 0}).to_string(float_format="{:.3g}".format, na_rep=""))
+    print(table.to_string(float_format="{:.3g}".format, na_rep=""))
 
 
 if __name__ == "__main__":

@@ -228,6 +228,13 @@ def _follow_where_known(
 
 
 @_inlined
+def _add_to_mean(left: np.ndarray, right: np.ndarray, gains: np.ndarray, mean: np.ndarray) -> None:
+    to_left, to_right = gains[0], gains[1]
+    for lane in range(len(left)):
+        mean[lane] += left[lane] * to_left + right[lane] * to_right
+
+
+@_inlined
 def _collect(
     left: np.ndarray, right: np.ndarray, gains: np.ndarray, mean: np.ndarray, variance: np.ndarray
 ) -> None:
@@ -273,7 +280,8 @@ def flow_down(
             left_slot = 2 * ((slot + 1) // 2) + 1
             arriving, left, right = mass[slot], mass[left_slot], mass[left_slot + 1]
             word, bit = turns[split.test >> 5], np.uint32(1 << (split.test & 31))
-            if n_hidden[split.column] == 0:
+            is_known = n_hidden[split.column] == 0
+            if is_known:
                 _follow(arriving, word, bit, left, right)
             else:
                 in_left, in_right = chance[left_slot], chance[left_slot + 1]
@@ -284,7 +292,10 @@ def flow_down(
                     _follow_where_known(arriving, word, bit, hidden[split.column], left, right)
             for k in range(gains.shape[1]):
                 score = split.first_score + k
-                _collect(left, right, gains[number, k], mean[score], variance[score])
+                if is_known:  # which adds no variance
+                    _add_to_mean(left, right, gains[number, k], mean[score])
+                else:
+                    _collect(left, right, gains[number, k], mean[score], variance[score])
             for child, child_slot in ((split.right, left_slot + 1), (split.left, left_slot)):
                 if child >= 0:
                     waiting[n_waiting, 0], waiting[n_waiting, 1] = child, child_slot

@@ -18,7 +18,7 @@ import numpy as np
 
 from .._table import Rows
 from .._trees._flat import FlatTerms
-from .._utils._batches import batches
+from .._utils._batches import aligned, batches
 from ._bins import PROBES_PER_BIN, Bins
 
 # ``left`` and ``right`` are the splits below, or -1 for a leaf. ``region_slot`` is where the kernel
@@ -89,7 +89,7 @@ class TreePass(NamedTuple):
         from ._kernels import flow_down
 
         plan = self.plan
-        mean, variance = np.zeros((2, len(plan["start"]), len(turns)), dtype=np.float32)
+        mean, variance = aligned(0, (2, len(plan["start"]), len(turns)))
         flow_down(
             plan["splits"],
             plan["roots"],
@@ -102,7 +102,7 @@ class TreePass(NamedTuple):
             np.ascontiguousarray(turns.T),
             mean,
             variance,
-            *np.ones((2, 2 * plan["depth"] + 3, len(turns)), dtype=np.float32),
+            *aligned(1, (2, 2 * plan["depth"] + 3, len(turns))),
             np.empty((plan["depth"] + 2, 2), dtype=np.int64),
         )
         return mean.T + plan["start"], variance.T

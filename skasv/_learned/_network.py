@@ -13,6 +13,7 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from tqdm.auto import tqdm
 
+from .._utils._batches import aligned
 from ._bins import Bins, Places, smooth_basis
 
 WIDTH = 64  # twice as many units were no nearer the truth, and take twice as long
@@ -44,9 +45,10 @@ def hidden_layer(
 
     sums = np.zeros((len(known), network["embedding"].shape[1]), dtype=np.float32)
     embed(network["embedding"], *places, known, sums)
-    hidden = np.ascontiguousarray(sums.T)
+    hidden = aligned(sums.T, sums.T.shape)
     for weights, bias in zip(network["layers"], network["biases"], strict=True):
-        active = hidden + bias[:, None]
+        active = aligned(hidden, hidden.shape)
+        active += bias[:, None]
         np.maximum(active, 0, out=active)
         add_product(weights, active, hidden)
         if activations is not None:
@@ -61,7 +63,7 @@ def distributions(
     from ._kernels import add_product, lower_logits, normalise
 
     n_lanes = hidden.shape[1]
-    logits = network["offsets"][:, None].repeat(n_lanes, axis=1)
+    logits = aligned(network["offsets"][:, None], (len(network["offsets"]), n_lanes))
     add_product(network["output"], hidden, logits)
     scratch = np.empty(n_lanes, dtype=np.float32)
     lower_logits(logits, bins["first_bin"], scratch)
