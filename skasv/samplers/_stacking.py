@@ -20,7 +20,9 @@ N_DRAWS = 16  # for each row and coalition, in two independent halves
 MAX_COALITIONS = 6  # for each row
 N_LEVELS = 8  # the commonest levels of a column, whose frequencies are guessed
 N_RESAMPLES = 32  # of the Bayesian bootstrap
-LEAST_WEIGHT = 0.1  # a smaller share changes the values less than it adds to their noise
+# The samplers are judged by their fits to half of the rows, whose extra noise any blend reduces. So
+# the lesser ones get too much, and this is taken off every share.
+DISCOUNT = 0.1
 
 
 def n_held_out(n_columns: int) -> int:
@@ -86,7 +88,7 @@ def stack(products: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -
     resamples = rng.exponential(size=(N_RESAMPLES, len(weights))) * weights
     forms = np.tensordot(resamples, pooled, axes=1)
     shares = np.mean([_best_blend(form) for form in forms], axis=0)
-    shares[shares < LEAST_WEIGHT] = 0
+    shares = (shares - min(DISCOUNT, shares.max() / 2)).clip(0)
     return (shares / shares.sum()).tolist()
 
 
