@@ -137,9 +137,9 @@ def measure(job: Job, surrogate: Any) -> dict[str, float]:
 
     rows = [test[k : k + 1] for k in range(N_JUDGED)]
     predict = getattr(model, "predict_proba", model.predict)
-    serving = np.median([timed(lambda row: explainer.explain(row).top(4), row)[1] for row in rows])
-    predicting = np.median([timed(predict, row)[1] for row in rows])
-    figures["one row with its reasons, in predictions"] = serving / predicting
+    figures["one row with its reasons, in predictions"] = np.median(
+        [timed(lambda x: explainer.explain(x).top(4), x)[1] / timed(predict, x)[1] for x in rows]
+    )
     return figures | against_sampling(explainer, test[:N_JUDGED], a_row)
 
 

@@ -36,12 +36,13 @@ StandIn = Callable[[Any], Any]
 class Source:
     """Says which rows the learned ``game`` serves. Without one, all are sampled.
 
-    ``misses`` holds how far the game's own pass is from each served row's outputs.
+    ``misses`` holds how far the game's own pass is from each served row's ``predictions``.
     """
 
     serves: np.ndarray
     game: LearnedGame | None = None
     misses: np.ndarray | None = None
+    predictions: np.ndarray | None = None
 
     @classmethod
     def choose(
@@ -56,8 +57,8 @@ class Source:
         if state is None or reach not in state["heads"]:
             return cls(np.zeros(len(cases), dtype=bool))
         game = learned_game(state, engine, reach)
-        unusual, misses = check_rows(game, cases.rows, settings.n_jobs)
-        return cls(~unusual, game, np.where(unusual[:, None], 0, misses))
+        unusual, misses, predictions = check_rows(game, cases.rows, settings.n_jobs)
+        return cls(~unusual, game, np.where(unusual[:, None], 0, misses), predictions)
 
     def by_game(
         self, cases: Cases, compute: Callable[[StandIn, Cases], Sequence[np.ndarray]]
@@ -65,12 +66,13 @@ class Source:
         """Compute arrays, whose first axis is the rows, with the game that each row is to play."""
         if self.game is None or not self.serves.any():
             return list(compute(lambda game: game, cases))
+        predicted = replace(cases, predictions=self.predictions)  # so the model is called only once
         if self.serves.all():
-            return list(compute(self.game.in_place_of, cases))
+            return list(compute(self.game.in_place_of, predicted))
         served = np.flatnonzero(self.serves)
         others = np.flatnonzero(~self.serves)
         results = [
-            compute(self.game.in_place_of, cases[served]),
+            compute(self.game.in_place_of, predicted[served]),
             compute(lambda game: game, cases[others]),
         ]
         return join_rows([served, others], results)

@@ -146,10 +146,11 @@ class OutputPlay(StepPlay):
         self.cache: dict[Any, Any] = {}
         self._slopes: np.ndarray | None = None
 
-        shortcut = game.current_shortcut
+        given = cases.predictions
+        shortcut = game.current_shortcut if given is None else None
         self.fast = None if shortcut is None else shortcut.on(self.rows)
         if self.fast is None:
-            self.all_outputs = predict(game.model, self.rows)
+            self.all_outputs = predict(game.model, self.rows) if given is None else given
             self.misread = np.ones(len(self.rows), dtype=bool)
             self.batch_size = batch_size(self.rows)
         else:

@@ -24,13 +24,15 @@ class Cases:
 
     ``outputs`` has shape (n_rows, n_targets) and says which of the model's outputs count for
     each row; None means the largest. ``truth`` is what a loss compares them with. ``salt``
-    separates the noise of equal rows.
+    separates the noise of equal rows. ``predictions`` are all of the model's outputs, for a game
+    that needs nothing else of the model.
     """
 
     rows: Rows
     outputs: np.ndarray | None
     truth: np.ndarray | None = None
     salt: np.ndarray | None = None
+    predictions: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

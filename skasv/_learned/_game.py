@@ -67,6 +67,8 @@ class LearnedGame(OutputGame):
     is_noisy = False
 
     def on(self, cases: Cases) -> "LearnedPlay":
+        if cases.predictions is not None:
+            cases = replace(cases, predictions=self.as_outputs(cases.predictions))
         return LearnedPlay(self, cases)
 
     @property
@@ -87,6 +89,12 @@ class LearnedGame(OutputGame):
     @property
     def trial(self) -> Trial:
         return self.state["trials"][self.reach]
+
+    def as_outputs(self, values: np.ndarray) -> np.ndarray:
+        """Add the other class to one probability, if this game reads it as two classes."""
+        if values.shape[1] < self.model.n_outputs:
+            return np.hstack([self.base.sum() - values, values])
+        return values
 
     def in_place_of(self, sampled: OutputGame | LossGame) -> "LearnedGame | LossGame":
         """Read the outputs as another game of this model does, and score them by its loss."""
@@ -156,9 +164,7 @@ class LearnedPlay(OutputPlay):
         game = self.game
         head = game.state["heads"][game.reach]
         values = game.evaluator.coalition_values(head, game.state["scales"], self.read, rows, known)
-        if values.shape[1] < self.all_outputs.shape[1]:  # one probability, read as two classes
-            values = np.hstack([game.base.sum() - values, values])
-        return np.take_along_axis(values, self.outputs[rows], axis=1)
+        return np.take_along_axis(game.as_outputs(values), self.outputs[rows], axis=1)
 
 
 def _runs(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

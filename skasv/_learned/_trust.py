@@ -46,10 +46,13 @@ class Check(NamedTuple):
         Marks the rows that fail any test.
     misses : ndarray of shape (n_rows, n_outputs)
         The absolute difference between the pass's outputs and the model's, with all cells known.
+    predictions : ndarray of shape (n_rows, n_outputs)
+        The model's outputs.
     """
 
     unusual: np.ndarray
     misses: np.ndarray
+    predictions: np.ndarray
 
 
 def check_rows(game: LearnedGame, rows: Rows, n_jobs: int | None = None) -> Check:
@@ -78,7 +81,7 @@ def _check_piece(game: LearnedGame, cases: Cases, workers: object = None) -> Che
     by_the_pass = game.evaluator.link(game.evaluator.scores(play.read))
     misses = np.abs(by_the_pass - play.all_outputs[:, game.state["scorer"]["outputs"]])
     unusual |= ~(misses <= game.state["tolerance"]).all(axis=1)  # so that NaN fails too
-    return Check(unusual, misses)
+    return Check(unusual, misses, play.all_outputs)
 
 
 def _least_p_value(game: LearnedGame, places: Places) -> np.ndarray:

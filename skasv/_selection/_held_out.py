@@ -40,7 +40,7 @@ def draws_for(n_evals: int, n_rows: int) -> int:
 
 @dataclass(frozen=True)
 class Fold:
-    """A model's game, sampled or noiseless, and rows that the model was not trained on.
+    """A model's game, and rows that the model was not trained on.
 
     Attributes
     ----------
@@ -238,7 +238,7 @@ class HeldOut:
         """
         games = [fold.game for fold in self.folds]
         most_draws = min(EVALS_PER_PIECE, BATCH_CELLS // max(game.n_noise for game in games))
-        row_cost = COALITIONS_PER_PIECE * (n_draws if any(game.is_noisy for game in games) else 1)
+        row_cost = COALITIONS_PER_PIECE * n_draws
         pieces = []  # a fold, and places in the sample
         for k in range(len(games)):
             places = np.flatnonzero(self.fold_of[sample.rows] == k)
@@ -266,14 +266,13 @@ class HeldOut:
 
 
 def _halves(shared: tuple[list[Game], int], piece: tuple[int, Cases, np.ndarray]) -> np.ndarray:
-    """Return v(S) of shape (n_coalitions, 2, n_rows, n_outputs), or with 1 for 2 if it is exact."""
+    """Return v(S) of shape (n_coalitions, 2, n_rows, n_outputs), from two halves of the draws."""
     games, n_draws = shared
     fold, cases, coalitions = piece
     play = games[fold].on(cases)
-    n_halves = 2 if games[fold].is_noisy else 1
-    n_each = n_draws // 2 if games[fold].is_noisy else 1
-    noise = balanced_uniforms(derive(play.keys[:, None], np.arange(n_halves)), n_each, play.n_noise)
-    noise = noise.reshape(len(cases), n_halves, n_each, -1)
+    n_each = n_draws // 2
+    noise = balanced_uniforms(derive(play.keys[:, None], np.arange(2)), n_each, play.n_noise)
+    noise = noise.reshape(len(cases), 2, n_each, -1)
     return coalition_values(play, coalitions[:, None], noise).swapaxes(1, 2)
 
 

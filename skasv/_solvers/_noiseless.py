@@ -64,7 +64,9 @@ class SharedOrdersSolver:
         self.positions = positions.reshape(n_replicates, per_replicate, n_features)
         # No row stops early, since it would then have other orders than the rest.
         self.design: Design = Replicates(n_replicates, None, first_stop=n_replicates)
-        self.unit_cost = max(1, per_replicate * (n_features - 1))
+        # With no draws to hold, a piece has room for four times the evaluations. It then takes all
+        # replicates at once, and the game evaluates the coalitions that they share only once.
+        self.unit_cost = max(1, per_replicate * (n_features - 1) // 4)
 
     def estimate(
         self, play: Play, index: np.ndarray, replicates: np.ndarray

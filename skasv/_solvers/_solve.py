@@ -118,9 +118,9 @@ def _rows_in_a_piece(game: Game, solver: Solver, n_columns: int, may_stop: bool)
     """Return how many rows fit in a piece, with those replicates that are drawn at once."""
     n_units = solver.design.n_units
     at_once = min(solver.design.first_stop, n_units) if may_stop else n_units
-    # Each piece calls the model once. That takes as long as many evaluations of the model's arrays
-    # or of a noiseless game, so those take more rows, with fewer replicates at a time.
-    if isinstance(solver, ArraySolver) or not game.is_noisy:
+    # Each piece calls the model once. That takes as long as many evaluations of the model's arrays,
+    # so those take more rows, with fewer replicates at a time.
+    if isinstance(solver, ArraySolver):
         at_once = -(-at_once // 4)
     by_evaluations = PIECE_EVALS // (solver.unit_cost * at_once * game.evals_per_draw)
     by_estimates = BATCH_CELLS // (n_columns * (n_units // at_once))
