@@ -26,6 +26,7 @@ SCALES = {
     "decision_function": "margin of the true class",
     "log_odds": "log-odds of the true class",
 }
+N_CHECKED_ROWS = 100  # on which a user's loss is tried first
 NAMED_LOSSES: dict[str, Loss] = {"log_loss": LogLoss(), "squared_error": SquaredError()}
 
 
@@ -132,9 +133,24 @@ def global_goal(
             cases = _for_class_loss(model, rows, y, loss)
         else:
             cases = _for_numeric_loss(model, rows, y, loss, target)
+        if callable(loss):
+            _check_row_by_row(chosen, model, cases[:N_CHECKED_ROWS])
     if not isinstance(chosen, SquaredError):
         game = within_range(game)
     return LossGame(game, chosen), cases, f"{chosen.name} reduction"
+
+
+def _check_row_by_row(loss: Loss, model: Model, cases: Cases) -> None:
+    """Refuse a loss that reads other rows, since it is later called on batches of draws."""
+    assert cases.outputs is not None and cases.truth is not None
+    outputs = np.take_along_axis(predict(model, cases.rows), cases.outputs, axis=1)
+    together = loss(cases.truth, outputs)
+    if not np.allclose(loss(cases.truth[::2], outputs[::2]), together[::2], equal_nan=True):
+        raise ValueError(
+            "loss gives a row another value when the other rows change, as a partial likelihood "
+            "or a ranking loss does. Pass a loss of each row alone. The selector's `scoring` may "
+            "compare rows."
+        )
 
 
 def is_composite(y: Any) -> bool:

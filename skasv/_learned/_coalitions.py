@@ -24,12 +24,15 @@ class Closure(NamedTuple):
     ignored: np.ndarray
 
     @classmethod
-    def learn(cls, engine: Engine, codes: np.ndarray) -> Self:
-        """Keep the rules that hold on all these rows. The network learns those with exceptions."""
+    def learn(cls, engine: Engine, real: np.ndarray, codes: np.ndarray) -> Self:
+        """Keep the rules that all ``real`` rows obey. The network learns those with exceptions.
+
+        ``codes`` has the draws too, of which a few may join cells that no rule has met together.
+        """
         ignored = ((codes == codes[0]) | (np.isnan(codes) & np.isnan(codes[0]))).all(axis=0)
         if (marginal := engine.game.marginal) is not None:
             return cls([], ignored | (marginal.influence == 0)[engine.features.of_column])
-        exact = [rule for rule in list_rules(engine.sampler) if rule.obeyed_by(codes).all()]
+        exact = [rule for rule in list_rules(engine.sampler) if rule.obeyed_by(real).all()]
         return cls([(rule.column, list(rule.sources)) for rule in exact], ignored)
 
     def __call__(self, known: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ def draw_examples(engine: Engine, trainer: SamplerTrainer, effort: int) -> Examp
         real_weights=weights,
         held_out=trainer.rows[held_out],
         held_out_weights=trainer.weights[held_out],
-        closure=Closure.learn(engine, codes),
+        closure=Closure.learn(engine, real, codes),
         valid_orders=valid_orders.astype(np.int16),
         any_orders=any_orders.astype(np.int16),
         kept=kept,

@@ -108,8 +108,8 @@ def _of_catboost(model: Any) -> Objective:
     settings = dict(option.split("=") for option in options.split(";") if option)
     objective = _named(name, settings.get("variance_power", settings.get("alpha", 0.5)))
     # CatBoostRegressor undoes the link of a count, and the native class does not.
-    predicts_logarithm = objective.family == "tweedie" and task_of(model) != "regressor"
-    return Objective(name) if predicts_logarithm else objective
+    is_native = not is_instance(model, "catboost.CatBoostRegressor")
+    return Objective(name) if is_native and objective.family == "tweedie" else objective
 
 
 def _of_statsmodels(results: Any) -> Objective:

@@ -6,6 +6,7 @@ model that makes the predictions, which takes a different keyword under each kin
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,10 @@ def train(model: Any, X: Any, y: Any, sample_weight: np.ndarray | None) -> Any:
 def _clone(model: Any) -> Any:
     try:
         return clone(model)
-    except RuntimeError:
-        # CatBoost copies a list such as cat_features, and clone's sanity check objects to that.
-        return type(model)(**clone(model.get_params(deep=False), safe=False))
+    except (RuntimeError, TypeError):
+        # CatBoost's classes do not keep their parameters as clone expects. The model is unfitted,
+        # so a plain copy serves as well.
+        return deepcopy(model)
 
 
 def _gradients_on() -> AbstractContextManager[Any]:

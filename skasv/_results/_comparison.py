@@ -33,7 +33,7 @@ UNCLEAR = "unclear"
 FAILS = "does not hold"
 _MEANING = (
     f"A conclusion holds if no ordering clearly changes the values by more than {TOLERANCE:.0%} of "
-    "their size, or flips their sign{rows}. It is unclear if the sizes differ by that much, but "
+    "their size, or flips their sign{rows}. It is unclear if the values differ by that much, but "
     "the errors are too wide to be sure."
 )
 
@@ -170,8 +170,8 @@ class OrderingComparison(AroundExplanation):
               as a share of the feature's largest mean absolute value. Only the part of a
               difference that lies beyond its interval's half-width counts;
             - ``verdict``: "does not hold" if ``change`` is above ``tolerance`` or ``sign_flips``
-              above ``1 - level``. Otherwise "unclear" if the mean absolute values differ by more
-              than ``tolerance``, which the errors are then too wide to confirm. Otherwise "holds".
+              above ``1 - level``. Otherwise "unclear" if the whole difference is above
+              ``tolerance``, which the errors are then too wide to confirm. Otherwise "holds".
               A rank can move even so, as other features overtake this one;
             - ``holds``: whether the verdict is "holds".
         """
@@ -241,10 +241,10 @@ class OrderingComparison(AroundExplanation):
         change = clear_distance / np.where(largest_size > 0, largest_size, 1)
 
         fails = (change > tolerance) | (sign_flips > 1 - level)
-        # Sizes that differ within wide errors neither refute nor confirm a conclusion. The floor
+        # Values that differ within wide errors neither refute nor confirm a conclusion. The floor
         # on the scale keeps a tiny feature from being called unclear.
         scale = np.maximum(largest_size, tolerance * largest_size.max())
-        sizes_differ = np.ptp(sizes, axis=0) > tolerance * scale
+        values_differ = distances.mean(axis=0).max(axis=0) > tolerance * scale
         # A negative global ASV is no importance: the feature makes the model worse.
         importance = values[:, 0] if self._is_global else sizes
         return Conclusions(
@@ -253,7 +253,7 @@ class OrderingComparison(AroundExplanation):
             ranks=rankdata(-importance, method="min", axis=1).astype(int),
             sign_flips=sign_flips,
             change=change,
-            verdicts=np.select([fails, sizes_differ], [FAILS, UNCLEAR], HOLDS).astype(object),
+            verdicts=np.select([fails, values_differ], [FAILS, UNCLEAR], HOLDS).astype(object),
         )
 
     def _lines(self, n_features: int) -> list[list[str]]:

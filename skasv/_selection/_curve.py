@@ -73,8 +73,9 @@ def _cut_rule(held: HeldOut, sample: Sample, scorer: Scorer | None) -> Callable[
 
     def by_score(values: np.ndarray) -> bool:
         left = scored_gain(scorer.with_replicates(values), reached)
-        # A score too noisy to show the loss that is allowed may not drop features on its own.
-        is_sharp = left.noise <= MOST_GIVEN_UP * whole_score.believed
+        # A score too noisy to show the loss that is allowed may not drop features on its own,
+        # unless it rises by more than that noise without them.
+        is_sharp = left.noise + min(left.believed, 0) <= MOST_GIVEN_UP * whole_score.believed
         return _is_little(left, whole_score) and (is_sharp or by_default(values))
 
     return by_score

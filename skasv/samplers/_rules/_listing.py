@@ -61,17 +61,20 @@ class FixedColumn:
 def list_rules(sampler: Any) -> list[FixedColumn]:
     """Return the columns that others fix under a fitted sampler, each after its own sources.
 
-    A column may be listed more than once, and two columns may fix each other.
+    A column may be listed with several sets of sources, and two columns may fix each other. Of two
+    rules on the same columns, one that holds in all rows is kept.
     """
     rules: Any = getattr(sampler, "rules_", None)
-    listed = []
+    listed: dict[tuple[int, ...], FixedColumn] = {}
     for rule in rules["functions"] if rules else ():
         column = rule["column"]
         read = table_columns(rules, columns_read(rule))
         is_helper = column >= len(rules["limits"]["whole"])
         if not is_helper and column not in table_columns(rules, rule["sources"]):
-            listed.append(FixedColumn(column, [k for k in read if k != column], rule, rules))
-    return listed
+            sources = [k for k in read if k != column]
+            if (column, *sources) not in listed or not rule["exceptions"]["unless"]:
+                listed[column, *sources] = FixedColumn(column, sources, rule, rules)
+    return list(listed.values())
 
 
 def ruled_columns(rules: Rules) -> set[int]:
