@@ -88,23 +88,31 @@ def allowed_noise(of_model: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def is_settled(
-    variance: ModelVariance, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
+    variance: ModelVariance,
+    before: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+    outputs: np.ndarray,
 ) -> np.ndarray:
     """Mark the rows whose noise is small beside their model variance, and beside their values."""
     noise = (errors**2).sum(axis=1)
-    of_model = variance_of(variance, values, outputs).sum(axis=1)
+    of_model = variance_of(variance, values, outputs, before).sum(axis=1)
     size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
     return (noise - allowed_noise(of_model, size)).max(axis=1) <= 0
 
 
-def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def variance_of(
+    variance: ModelVariance, values: np.ndarray, outputs: np.ndarray, before: np.ndarray
+) -> np.ndarray:
     """Return the model variance of values of shape (n_rows, n_features, n_targets).
 
-    Half of a feature's is the same in all rows, and half grows with the row's squared values.
+    Half of a feature's is the same in all rows, and half grows with the row's squared values. Those
+    of features that it comes ``before`` do not count, since their cells have no part in its value.
     """
     level = _for_targets(variance["rows"] + variance["bias"], outputs)
     size = _for_targets(variance["size"], outputs)
-    of_row = (values**2).sum(axis=1, keepdims=True) / (size.sum(axis=1, keepdims=True) + 1e-300)
+    counts = (~before).astype(float)
+    of_row = counts @ values**2 / (counts @ size + 1e-300)
     return level * (1 + of_row) / 2
 
 
@@ -135,7 +143,10 @@ def scant_evidence_variance(
         may_follow = ~before[:, feature] & (np.arange(len(before)) != feature)
         rows = np.flatnonzero(of_levels[:, column] + of_numbers[:, column])
         later = values[rows] * may_follow[:, None]
-        at_stake = of_levels[rows, column, None, None] * _at_stake_in_a_level(
+        rare_levels = variance.get("rare_levels", {}).get(column)
+        at_stake = _at_stake_in_a_level(
+            of_levels[rows, column, None, None],
+            1 + len(rare_levels[0]) if rare_levels else np.inf,
             values[rows][:, [feature]],
             size[rows][:, [feature]],
             later,
@@ -148,18 +159,28 @@ def scant_evidence_variance(
 
 
 def _at_stake_in_a_level(
-    value: np.ndarray, size: np.ndarray, later_values: np.ndarray, later_sizes: np.ndarray
+    doubt: np.ndarray,
+    n_levels: float,
+    value: np.ndarray,
+    size: np.ndarray,
+    later_values: np.ndarray,
+    later_sizes: np.ndarray,
 ) -> np.ndarray:
-    """Return the squared credit of each later feature that might be a level's, given no evidence.
+    """Return the squared credit of each later feature that might be a rare level's.
 
-    An effect is no more in doubt than its own size, nor than the spread of the later features that
-    carry it. Their harmonic sum is the posterior variance of a normal mean. Samplers also shrink a
-    rare level towards the others, which leaves later credit in the direction of the level's own.
+    The level's rows measure its effect with a noise of ``doubt`` times the spread of the later
+    features. Beforehand, the effect is expected to be as large as those of the other levels. Few
+    levels show that badly, so one of the ``n_levels`` is taken to have an effect as large as the
+    spread. The harmonic sum of the two variances is the posterior variance of a normal mean.
+
+    Samplers also shrink a rare level towards the others, which leaves later credit in the direction
+    of the level's own.
     """
     spread = later_sizes.sum(axis=1, keepdims=True) + 1e-300
-    effect = value**2 + size
+    effect = value**2 + size + spread / n_levels
     shrunk = 2 * (value * later_values.sum(axis=1, keepdims=True)).clip(0)
-    return later_sizes / (effect + spread) * effect + later_sizes / (size + spread) * shrunk
+    share = effect / (effect + doubt * spread + 1e-300) + shrunk / (size + spread)
+    return doubt * later_sizes * share
 
 
 def _doubt_about_levels(variance: ModelVariance, seen: Range, codes: np.ndarray) -> np.ndarray:

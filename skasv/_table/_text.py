@@ -174,7 +174,12 @@ def warn_of_lost_thousands(numbers: np.ndarray, name: Any) -> None:
     fractions = np.abs(values[values % 1 != 0])
     if min(len(whole), len(fractions)) <= FEW_VALUES or whole.max() >= 1000 or fractions.min() < 1:
         return
-    if np.median(whole) > fractions.max() and (fractions.round(3) == fractions).all():
+    would_join_up = 1000 * fractions.min() <= 10 * whole.max()
+    if (
+        would_join_up
+        and np.median(whole) > fractions.max()
+        and (fractions.round(3) == fractions).all()
+    ):
         _warn(
             f"Column {name!r} holds whole numbers up to {whole.max():g} beside small ones such as "
             f"{fractions[0]:.3f}. If that point marks thousands, read the file again and say so."

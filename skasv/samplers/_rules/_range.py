@@ -230,12 +230,19 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
         rows = moved[batch]
         known_from = steps[rows][:, amounts]
         shifts = _regress(limits["covariance"], excess[rows], known_from, columns.shape[2])
+        # On a logarithmic scale a shift grows without bound. No column follows by more standard
+        # deviations than the known cells have gone.
+        furthest = np.abs(excess[rows][:, None] * ~limits["logged"])
+        furthest = (furthest * (known_from[:, None] <= np.arange(columns.shape[2])[:, None])).sum(2)
         is_shifted = limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
         for variable in np.flatnonzero(is_shifted).tolist():
             k = amounts[variable]
-            columns[k, rows] = shifted(
-                limits, variable, columns[k, rows], shifts[:, :, variable, None]
-            )
+            drawn = columns[k, rows]
+            moved_to = shifted(limits, variable, drawn, shifts[:, :, variable, None])
+            if limits["logged"][variable]:
+                most = settle(limits, k, drawn + furthest[..., None] * limits["spread"][k])
+                moved_to = np.where(moved_to > np.fmax(most, drawn), most, moved_to)
+            columns[k, rows] = moved_to
 
 
 @np.errstate(over="ignore", invalid="ignore")
