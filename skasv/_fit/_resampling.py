@@ -26,9 +26,9 @@ from ._trainer import SamplerTrainer
 from ._variance import ModelVariance, count_rare_levels, positive_mean, shared_out, steadied
 
 # A sampler that is tuned on held-out rows smooths until its squared bias is about its variance. The
-# jackknife sees only the variance. The drift does not make up for that: a fit follows the noise of
-# its own rows, which lowers their drift by about the variance, as in Mallows's Cp.
-WITH_SMOOTHING = 2
+# jackknife sees only the variance, and the drift only a part of that bias, since a fit follows the
+# noise of its own rows. With this factor, 95% intervals hold about 95% on lookalike tables.
+WITH_SMOOTHING = 1.5
 CELLS = 2**23  # drawn for one sampler in one measurement, at most, which bounds the time
 MIN_ROWS = 12  # however wide the table, since its many features then steady the total
 JACKKNIFE_ROWS = 128  # a few rows hold much of the error, so fewer would miss it

@@ -235,3 +235,20 @@ def test_cross_fitting_learns_the_network_once(mixed_table, monkeypatch):
     cross_fitted = explainer.fit_transform(X, y > 0)
     assert len(trained) == 1
     assert 0.01 < distance(cross_fitted, explainer.transform(X)) < 0.3
+
+
+def test_a_fixed_column_gets_zero_although_some_keys_never_met():
+    rng = np.random.default_rng(0)
+    day = rng.integers(7, size=1000)
+    holiday = (rng.random(1000) < 0.05) & (day < 5)  # never at a weekend
+    X = np.column_stack([day, holiday, (day < 5) & ~holiday, rng.normal(size=1000)])
+    explainer = AsymmetricShapleyExplainer(
+        LinearRegression().fit(X, X[:, 2] + X[:, 3]),
+        causal_ordering=[[0, 1], 2, 3],
+        sampler="gaussian",
+        surrogate=300,
+        random_state=0,
+    ).fit(X)
+    result = explainer.explain(X)
+    assert result.settings["values"].startswith("learned")
+    assert not result.values[:, 2].any()
