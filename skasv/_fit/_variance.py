@@ -138,7 +138,7 @@ def scant_evidence_variance(
     of_numbers = (1 - FAR / (FAR + distance_outside(seen, codes))) ** 2
     size = _for_targets(variance["size"], outputs)
     largest = np.zeros_like(values)
-    for column in np.flatnonzero((of_levels + of_numbers).any(axis=0)):
+    for column in np.flatnonzero((of_levels + of_numbers).any(axis=0)).tolist():
         feature = of_column[column]
         may_follow = ~before[:, feature] & (np.arange(len(before)) != feature)
         rows = np.flatnonzero(of_levels[:, column] + of_numbers[:, column])

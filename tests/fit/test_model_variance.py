@@ -162,3 +162,18 @@ def test_a_saved_explainer_holds_no_training_row(sampler):
     saved = pickle.dumps(fit(last, X, sampler=sampler))
     assert not any(row.tobytes() in saved for row in X)
     assert not any(column[:4].tobytes() in saved for column in X.T.copy())
+
+
+def test_a_flag_whose_effect_eight_rows_cannot_show_has_about_the_error_of_their_mean():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(700) < 8, rng.normal(size=700)])
+    X[:8, 1] -= X[:8, 1].mean()  # so that the sampler finds no effect
+    result = fit(last, X).explain(X[:1])
+    assert_allclose(result.uncertainty[0, 0], 1 / np.sqrt(8), rtol=0.3)
+
+
+def test_a_far_cell_leaves_the_errors_of_earlier_features_alone():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    explainer = fit(lambda X: X.sum(axis=1), X, sampler="gaussian")
+    errors = explainer.explain(np.array([[1.0, 0.0], [1.0, 6.0]])).uncertainty[:, 0]
+    assert_allclose(errors[1], errors[0], rtol=0.1)

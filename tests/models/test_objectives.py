@@ -266,3 +266,21 @@ def test_a_scorer_selects_the_features_of_a_regressor_with_several_outputs():
 def test_a_survival_model_is_cross_fitted():
     values = explainer(Survival(), cv=2).fit_transform(X, EVENTS)
     assert np.corrcoef(values[:, 2], X[:, 2])[0, 1] < -0.9
+
+
+def test_a_loss_that_compares_rows_is_refused():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    explainer = AsymmetricShapleyExplainer(lambda X: X[:, 0], sampler="marginal").fit(X)
+    with pytest.raises(ValueError, match="other rows"):
+        explainer.explain_global(X, X[:, 0], loss=lambda y, score: np.exp(score).cumsum() - score)
+
+
+def test_a_native_catboost_of_counts_is_trained_and_its_logarithm_is_not_taken_for_a_count():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = 3 + rng.poisson(np.exp(X[:, 0] / 2))
+    settings = {"iterations": 20, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    model = catboost.CatBoost(settings | {"loss_function": "Poisson"})
+    explainer = AsymmetricShapleyExplainer(model, sampler="marginal").fit(X, y)
+    with pytest.raises(ValueError, match="pass `loss`"):
+        explainer.explain_global(X, y)

@@ -79,3 +79,11 @@ def test_without_the_samplers_error_a_verdict_rests_on_the_paired_noise(make, no
     line = result.to_frame().loc["doubtful"]  # which moves from 2 to 1
     assert line["change"] == pytest.approx(max(1 - 1.96 * noise, 0) / 2, abs=1e-4)
     assert line["verdict"] == verdict
+
+
+def test_rows_that_change_within_wide_errors_are_unclear_although_their_mean_size_stays():
+    result = of_rows()
+    one = result.explanations["one"]
+    moved = replace(one, values=one.values + np.array([[0, 1, 0], [0, -1, 0]]))
+    result = replace(result, explanations={"one": one, "two": moved})
+    assert list(result.to_frame()["verdict"]) == ["holds", "unclear", "holds"]

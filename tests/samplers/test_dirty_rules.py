@@ -213,3 +213,11 @@ def test_no_longer_subsequence_rises(series):
     )
     assert (np.diff(kept) >= 0).all()
     assert len(kept) == max(len(own) for own in subsets if own == sorted(own))
+
+
+def test_a_skewed_effect_of_a_plain_cause_does_not_explode_past_the_range():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 4, N_ROWS)
+    y = (1 + x) * np.exp(rng.normal(0, 0.5, N_ROWS))
+    found = draws(np.c_[x, y], (1, 0), (0, 0), np.array([[40.0, 0]]))[..., 1].mean()
+    assert 1 / 3 < found / (41 * np.exp(0.5**2 / 2)) < 3  # an exponential would give millions

@@ -29,6 +29,7 @@ NOISE_BESIDE_ROWS = 0.2  # drawing stops at this share of the rows' error, to wh
 # A replicate walks both tables, so far fewer are affordable than for a single row.
 FIRST_REPLICATES = 6  # the spread of fewer is too often small by chance
 MOST_REPLICATES = 64
+FEWEST_PAIRS = 3  # with two, Student's factor would widen the stated noise sixfold
 MOST_EVALS = 2**23  # for all rows together; as many as 500 rows may get from ``transform``
 ROUNDING = 1e-12  # of the outputs
 
@@ -161,7 +162,7 @@ def _plan(max_evals: int | str, n_rows: int, order_cost: int) -> tuple[int, int]
         n_orders = min(MOST_EVALS // order_cost, 2 * MOST_REPLICATES)
     else:
         n_orders = int(max_evals) * n_rows // order_cost
-    return (n_orders // 2, 2) if n_orders >= 2 * FIRST_REPLICATES else (max(2, n_orders), 1)
+    return (n_orders // 2, 2) if n_orders >= 2 * FEWEST_PAIRS else (max(2, n_orders), 1)
 
 
 def _marginal_estimate(replicate: Replicate) -> _Estimate:

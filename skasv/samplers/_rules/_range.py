@@ -230,19 +230,27 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
         rows = moved[batch]
         known_from = steps[rows][:, amounts]
         shifts = _regress(limits["covariance"], excess[rows], known_from, columns.shape[2])
-        # On a logarithmic scale a shift grows without bound. No column follows by more standard
-        # deviations than the known cells have gone.
-        furthest = np.abs(excess[rows][:, None] * ~limits["logged"])
-        furthest = (furthest * (known_from[:, None] <= np.arange(columns.shape[2])[:, None])).sum(2)
+        is_known = known_from[:, None] <= np.arange(columns.shape[2])[:, None]
+        furthest = _furthest_logarithms(limits, excess[rows], is_known)
+        shifts = np.where(limits["logged"], np.minimum(shifts, furthest), shifts)
         is_shifted = limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
         for variable in np.flatnonzero(is_shifted).tolist():
             k = amounts[variable]
-            drawn = columns[k, rows]
-            moved_to = shifted(limits, variable, drawn, shifts[:, :, variable, None])
-            if limits["logged"][variable]:
-                most = settle(limits, k, drawn + furthest[..., None] * limits["spread"][k])
-                moved_to = np.where(moved_to > np.fmax(most, drawn), most, moved_to)
-            columns[k, rows] = moved_to
+            columns[k, rows] = shifted(
+                limits, variable, columns[k, rows], shifts[:, :, variable, None]
+            )
+
+
+def _furthest_logarithms(limits: Limits, excess: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+    """Return how far a logarithm may follow, of shape (n_rows, n_steps, n_variables).
+
+    Its regression on a plain cell would make a column grow exponentially. So it may follow another
+    logarithm in full, which is a power law, and a plain cell only in a straight line.
+    """
+    sizes = np.abs(excess)[:, None] * is_known
+    is_plain = ~np.isin(limits["amounts"], limits["amounts"][limits["logged"]])
+    of_logarithms, of_plain = (sizes @ which[:, None] for which in (limits["logged"], is_plain))
+    return of_logarithms + np.log1p(of_plain * limits["units"]) / limits["units"]
 
 
 @np.errstate(over="ignore", invalid="ignore")
