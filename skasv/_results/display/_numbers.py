@@ -60,6 +60,9 @@ def format_estimates(values: Any, errors: Any, *, signed: bool = True) -> list[s
             at_least = 10.0 ** -_decimals(finest, ERROR_DIGITS) if finest else 0.0
             shown = format_number(value, digits, signed=signed)
             texts.append(f"{shown} ± {format_number(max(error, at_least), digits)}")
+        elif np.isnan(error) and value and has_error(values, errors).any():
+            # A sum of other features is no surer than those beside it.
+            texts.append(format_number(value, max(np.nanmedian(errors), resolution), signed=signed))
         else:
             texts.append("0" if value == 0 else format_number(value, resolution, signed=signed))
     return texts
