@@ -105,6 +105,7 @@ def test_sampler_written_by_a_user_gives_the_true_conditional_values(algorithm):
     explainer = AsymmetricShapleyExplainer(
         model, causal_ordering={0: [1]}, sampler=sampler, algorithm=algorithm, random_state=0
     )
+    explainer.set_params(max_evals=30_000)
     values = explainer.fit(population).transform(population[:5])
 
     worth = empirical_worth(model, population[:5], population)

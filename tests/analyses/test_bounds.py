@@ -118,7 +118,7 @@ def test_noise_does_not_widen_the_bounds_and_their_intervals_hold():
 
     X = np.random.default_rng(0).normal(size=(2000, 6))
     explainer = AsymmetricShapleyExplainer(
-        model, sampler="marginal", max_evals=1500, random_state=0
+        model, sampler="marginal", max_evals=6000, random_state=0
     )
     found = explainer.fit(X).explain_bounds(X[:40])
     low, high = true_bounds(marginal_worth(model, X[:40], X), valid_orders(6))

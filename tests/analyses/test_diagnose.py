@@ -47,7 +47,7 @@ def test_ordering_effect_matches_the_closed_form(ordering):
     first = np.column_stack([0.8 * X.cause, X.effect - 0.8 * X.cause, 0 * X.cause])
     last = np.column_stack([0 * X.cause, X.effect, 0 * X.cause])
     expected = np.abs([first, (first + last) / 2, last]).mean(axis=1).T
-    diagnosis = fitted(causal_ordering=ordering).diagnose(X)
+    diagnosis = fitted(table(20_000, 0), causal_ordering=ordering).diagnose(X)
     assert_allclose(diagnosis.ordering_effect, expected, atol=0.05)
     assert diagnosis.missing_edges == []
     assert "'cause' gains most, and 'effect' loses most" in " ".join(str(diagnosis).split())

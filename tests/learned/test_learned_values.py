@@ -127,7 +127,7 @@ def test_a_black_box_is_imitated_and_its_errors_are_those_against_sampling():
         problem.model,
         causal_ordering=problem.causal_ordering,
         sampler="gaussian",
-        surrogate=2000,
+        surrogate=5000,
         random_state=0,
     ).fit(problem.X_train)
     assert distance(explainer.transform(problem.X_explain), problem.values) < 0.1

@@ -220,7 +220,7 @@ def test_a_model_that_has_overfitted_is_not_refused():
     noise = np.random.default_rng(2).normal(size=400)
     tree = DecisionTreeRegressor(random_state=0).fit(X[:200], noise[:200])
     result = explainer(tree).fit(X[:20]).explain_global(X[200:], noise[200:])
-    assert result.total < 1.5 * result.baseline
+    assert result.total < result.baseline  # worse than a constant, and still explained
 
 
 def test_a_structured_y_reaches_a_loss():

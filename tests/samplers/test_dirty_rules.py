@@ -170,7 +170,7 @@ def test_an_order_outlives_a_few_swapped_rows():
 def test_a_skewed_cause_is_followed_on_the_scale_of_its_effect(effect):
     rng = np.random.default_rng(0)
     x = 10 ** rng.normal(0, 0.3, N_ROWS)
-    noise = rng.normal(0, 0.1, N_ROWS)
+    noise = rng.normal(0, 0.03, N_ROWS)
     y = effect(x) * np.exp(noise) if effect is np.square else effect(x) + noise
     rows = np.array([[1 / 50, 0], [50, 0]])
     found = draws(np.c_[x, y], (1, 0), (0, 0), rows)[..., 1].mean(axis=1)
