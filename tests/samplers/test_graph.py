@@ -108,18 +108,23 @@ def test_the_log_loss_is_shared_out_where_a_correction_would_leave_the_probabili
     assert found.values[1] > 0.25
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("sampler", ["auto", "gaussian"])
 def test_intervals_hold_the_truth_even_when_the_sampler_is_wrong(sampler):
-    problem = make_known_problem(
-        "graph", n_samples=1200, n_features=6, n_explain=40, n_draws=512, random_state=3
-    )
-    explainer = AsymmetricShapleyExplainer(
-        problem.model, causal_ordering=problem.causal_ordering, sampler=sampler, random_state=0
-    )
-    result = explainer.fit(problem.X_train).explain(problem.X_explain)
-    low, high = result.interval()
-    assert ((low <= problem.values) & (problem.values <= high)).mean() > 0.85
-    assert np.linalg.norm(result.uncertainty) < 2 * np.linalg.norm(result.values - problem.values)
+    # All rows of a level share its error, so the coverage on one table is a matter of luck.
+    misses, stated = [], []
+    for seed in range(6):
+        problem = make_known_problem(
+            "graph", n_samples=1200, n_features=6, n_explain=40, n_draws=512, random_state=seed
+        )
+        explainer = AsymmetricShapleyExplainer(
+            problem.model, causal_ordering=problem.causal_ordering, sampler=sampler, random_state=0
+        )
+        result = explainer.fit(problem.X_train).explain(problem.X_explain)
+        misses.append(np.abs(result.values - problem.values))
+        stated.append(result.uncertainty)
+    assert np.mean(np.array(misses) <= 1.96 * np.array(stated)) > 0.85
+    assert np.linalg.norm(stated) < 2 * np.linalg.norm(misses)
 
 
 def test_the_default_stops_once_more_draws_would_not_help():
