@@ -12,6 +12,10 @@ import numpy as np
 from .._fit._engine import Engine
 from ..samplers._rules import list_rules
 
+# A row that breaks a rule of the closure has to be sampled, which takes a few hundred times as
+# long. So a rule that a larger share of rows break is left for the network to learn.
+MOST_BREAKING = 0.005
+
 
 class Closure(NamedTuple):
     """Calling it turns masks of known columns into their standard form.
@@ -25,15 +29,19 @@ class Closure(NamedTuple):
 
     @classmethod
     def learn(cls, engine: Engine, real: np.ndarray, codes: np.ndarray) -> Self:
-        """Keep the rules that all ``real`` rows obey. The network learns those with exceptions.
+        """Keep the rules that all ``real`` rows obey, but for a few stray ones.
 
         ``codes`` has the draws too, of which a few may join cells that no rule has met together.
         """
         ignored = ((codes == codes[0]) | (np.isnan(codes) & np.isnan(codes[0]))).all(axis=0)
         if (marginal := engine.game.marginal) is not None:
             return cls([], ignored | (marginal.influence == 0)[engine.features.of_column])
-        exact = [rule for rule in list_rules(engine.sampler) if rule.obeyed_by(real).all()]
-        return cls([(rule.column, list(rule.sources)) for rule in exact], ignored)
+        rules = [
+            (rule.column, list(rule.sources))
+            for rule in list_rules(engine.sampler)
+            if np.mean(~rule.obeyed_by(real)) <= MOST_BREAKING
+        ]
+        return cls(rules, ignored)
 
     def __call__(self, known: np.ndarray) -> np.ndarray:
         known = known | self.ignored

@@ -252,3 +252,20 @@ def test_a_fixed_column_gets_zero_although_some_keys_never_met():
     result = explainer.explain(X)
     assert result.settings["values"].startswith("learned")
     assert not result.values[:, 2].any()
+
+
+def test_a_fixed_column_keeps_its_zero_in_spite_of_a_stray_row():
+    rng = np.random.default_rng(0)
+    route = rng.integers(12, size=1000)
+    X = np.column_stack([route, rng.permutation(12)[route] * 100.0, rng.normal(size=1000)])
+    X[:2, 1] += 1  # two slips of the pen
+    explainer = AsymmetricShapleyExplainer(
+        LinearRegression().fit(X, X[:, 1] / 100 + X[:, 2]),
+        causal_ordering="sequential",
+        categorical_features=[0],
+        surrogate=300,
+        random_state=0,
+    ).fit(X)
+    result = explainer.explain(X[:100])
+    assert not result.values[2:, 1].any()
+    assert_allclose(result.values[:2, 1], 0.01, atol=1e-3)  # a slip is news, and the model reads it
