@@ -24,14 +24,14 @@ SLOPES = np.array([0.5, -1.0, 1.5, 1.0])
 class LinearWorld:
     """Each of four features is a weighted sum of its parents, plus noise that may be shared."""
 
-    def __init__(self, effects, confounded=()):
+    def __init__(self, effects, confounded=(), n_rows=1000):
         self.edges, self.effects, noise = list(effects), np.zeros((4, 4)), np.eye(4)
         for edge, effect in effects.items():
             self.effects[edge] = effect
         for pair in confounded:
             noise[pair] = noise[pair[::-1]] = 0.7
         spread = np.linalg.inv(np.eye(4) - self.effects)
-        self.X = gaussian_rows(spread.T @ noise @ spread, 1000)
+        self.X = gaussian_rows(spread.T @ noise @ spread, n_rows)
 
     def mean_under_do(self, known):
         """Cut the edges into the known features, set those, and let the rest follow."""
@@ -47,7 +47,8 @@ class LinearWorld:
         ).fit(self.X)
 
 
-CHAIN = LinearWorld({(0, 1): 0.8, (1, 2): -0.6, (2, 3): 0.7})
+LINKS = {(0, 1): 0.8, (1, 2): -0.6, (2, 3): 0.7}
+CHAIN = LinearWorld(LINKS)
 FORK = LinearWorld({(2, 0): 0.8, (2, 1): -0.7, (2, 3): 0.5})
 DIAMOND = LinearWorld({(3, 1): 0.8, (3, 2): 0.6, (1, 0): -0.5, (2, 0): 0.7})
 PAIRS = LinearWorld({(0, 2): 0.8, (1, 3): -0.6}, confounded=[(0, 1), (2, 3)])
@@ -133,7 +134,7 @@ SAMPLERS = {
     "mixture": MixtureSampler(2, random_state=0),
     "autoregressive": AutoregressiveSampler(max_steps=600, random_state=0),
     "vae": VAESampler(hidden_size=32, latent_size=4, max_steps=2000, random_state=0),
-    "sequence": SequenceSampler(hidden_size=8, max_steps=400, random_state=0),
+    "sequence": SequenceSampler(hidden_size=16, max_steps=800, random_state=0),
 }
 # Training a network until it is near the truth takes seconds.
 NAMES = [
@@ -144,7 +145,8 @@ NAMES = [
 
 @cache
 def fitted(name):
-    return CHAIN.fit("sequential", False, sampler=SAMPLERS[name], direction="symmetric").sampler_
+    world = LinearWorld(LINKS, n_rows=5000)  # on fewer, a network's error is a matter of luck
+    return world.fit("sequential", False, sampler=SAMPLERS[name], direction="symmetric").sampler_
 
 
 @pytest.mark.parametrize("name", NAMES)
