@@ -10,18 +10,17 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 # Each bin costs time in every evaluation, so a wide table gets fewer for each of its columns.
 BINS_OF_NUMBERS = 400
 FEWEST_BINS, MOST_BINS = 12, 32
 BINS_OF_LEVELS = 4  # times as many as a number gets; rarer levels share the last bin
 MOST_LEVELS = 2048  # with an entry of their own; a row with any other level is sampled
-OUTERMOST_KNOT = 2.4  # as a normal score, so that the last bin holds about 1% of the rows
 PROBES_PER_BIN = 64  # the bits of one word
-# In training, a number's weights move mostly as a few cosines, and a little knot by knot.
+# In training, a number's weights move mostly as a line and some cosines, and a little knot by knot.
 N_WAVES = 4
-WAVE_SCALE, KNOT_SCALE = 1.5, 0.3
+CURVE_SCALE, KNOT_SCALE = 1.5, 0.3
 
 
 class Bins(TypedDict):
@@ -79,12 +78,13 @@ def learn_bins(codes: np.ndarray, is_categorical: np.ndarray) -> Bins:
 def _choose_knots(values: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """Space knots evenly in normal scores, so that the tails get more than their share of bins.
 
-    A bin ends at its knot. A value that fills a whole bin, such as a common zero, is kept apart
-    from its neighbours.
+    A bin ends at its knot, and the last holds about one row in ``n_bins**2``. A value that fills a
+    whole bin, such as a common zero, is kept apart from its neighbours.
     """
     if len(values) <= n_bins:
         return values
-    quantiles = ndtr(np.linspace(-OUTERMOST_KNOT, OUTERMOST_KNOT, n_bins - 1))
+    lowest = ndtri(1 / n_bins**2)
+    quantiles = ndtr(np.linspace(lowest, -lowest, n_bins - 1))
     chosen = np.searchsorted(np.cumsum(counts) / counts.sum(), quantiles)
     common = np.flatnonzero(counts > counts.sum() / n_bins)
     return values[np.unique(np.r_[0, chosen, common, common - 1, len(values) - 1].clip(0))]
@@ -138,20 +138,31 @@ def smooth_basis(bins: Bins, first: np.ndarray, constant: bool) -> sparse.csr_ar
     """Return the matrix that makes weights for entries or bins from the parameters in training.
 
     ``first`` is ``first_entry`` or ``first_bin``. Each has a parameter of its own. A column's
-    knots also share a few slow waves, so that what is learned at one knot carries over to its
+    knots also share a few smooth curves, so that what is learned at one knot carries over to its
     neighbours, and all of a column's entries may share a ``constant``.
     """
     blocks = []
     for knots, categorical, size in zip(
         bins["knots"], bins["is_categorical"], np.diff(first), strict=True
     ):
-        n_waves = 0 if categorical else min(len(knots) // 2, N_WAVES)
-        angles = np.pi * (np.arange(len(knots)) + 0.5) / max(1, len(knots))
-        shared = np.zeros((size, 1 + n_waves))
+        is_smooth = not categorical and len(knots) > 1
+        curves = _curves(knots) if is_smooth else np.zeros((0, 0))
+        shared = np.zeros((size, 1 + curves.shape[1]))
         shared[:, 0] = constant
-        if n_waves:
-            speeds = np.arange(1, 1 + n_waves)
-            shared[: len(knots), 1:] = WAVE_SCALE * np.cos(angles[:, None] * speeds) / speeds
-        own = sparse.eye_array(size) * (KNOT_SCALE if n_waves else 1.0)
+        shared[: len(curves), 1:] = CURVE_SCALE * curves
+        own = sparse.eye_array(size) * (KNOT_SCALE if is_smooth else 1.0)
         blocks.append(sparse.hstack([own, sparse.csr_array(shared)]))
     return sparse.csr_array(sparse.block_diag(blocks), dtype=np.float32)
+
+
+def _curves(knots: np.ndarray) -> np.ndarray:
+    """Return a line in the knots' values and some slow cosines in their ranks, as columns.
+
+    The cosines are flat at both ends. It is the line that carries a dependence on into a tail,
+    whose rows are too few to teach it.
+    """
+    line = knots / np.abs(knots).max()  # so that its squares stay finite
+    line = (line - line.mean()) / line.std()
+    angles = np.pi * (np.arange(len(knots)) + 0.5) / len(knots)
+    speeds = np.arange(1, 1 + min(len(knots) // 2, N_WAVES))
+    return np.column_stack([line, np.cos(angles[:, None] * speeds) / speeds])
