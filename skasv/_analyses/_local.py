@@ -46,7 +46,7 @@ def stopping_rule(engine: Engine, settings: Settings) -> tuple[int, Enough | Non
         return unit_for_tol(settings.max_evals), None
     is_default = settings.max_evals == "auto" and settings.algorithm == "auto"
     if is_default and engine.variance and caveat_of(engine) == ESTIMATED:
-        return DEFAULT_UNIT_EVALS, partial(is_settled, engine.variance, engine.orders.before)
+        return DEFAULT_UNIT_EVALS, partial(is_settled, engine.variance)
     return 0, None
 
 
@@ -104,7 +104,7 @@ def uncertainty_of(engine: Engine, cases: Cases, solution: Solution) -> np.ndarr
     summary = engine.summary
     of_column = engine.features.of_column
     before = engine.orders.before
-    of_sampler = variance_of(variance, values, solution.outputs, before)
+    of_sampler = variance_of(variance, values, solution.outputs)
     of_sampler += scant_evidence_variance(
         variance, summary["range"], codes, of_column, before, values, solution.outputs
     )

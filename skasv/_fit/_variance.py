@@ -13,6 +13,7 @@ from .._statistics._range import FAR, Range, distance_outside, unseen_cells
 
 NOISE_BESIDE_VARIANCE = 0.5  # which adds at most an eighth to the whole error
 NOISE_BESIDE_VALUES = 0.075  # more would show between two runs, however large the rest
+FLOOR_OF_SIZES = 0.25  # of the mean feature's; from 0.1 to 1, known errors are fitted about as well
 MAX_NUMBERS_AS_LEVELS = 16  # flags, ratings and months, which a reader leaves as integers
 
 
@@ -88,32 +89,29 @@ def allowed_noise(of_model: np.ndarray, size: np.ndarray) -> np.ndarray:
 
 
 def is_settled(
-    variance: ModelVariance,
-    before: np.ndarray,
-    values: np.ndarray,
-    errors: np.ndarray,
-    outputs: np.ndarray,
+    variance: ModelVariance, values: np.ndarray, errors: np.ndarray, outputs: np.ndarray
 ) -> np.ndarray:
     """Mark the rows whose noise is small beside their model variance, and beside their values."""
     noise = (errors**2).sum(axis=1)
-    of_model = variance_of(variance, values, outputs, before).sum(axis=1)
-    size = (values**2 + _for_targets(variance["size"], outputs)).sum(axis=1) / 2
+    of_model = variance_of(variance, values, outputs).sum(axis=1)
+    size = (values**2 + for_targets(variance["size"], outputs)).sum(axis=1) / 2
     return (noise - allowed_noise(of_model, size)).max(axis=1) <= 0
 
 
-def variance_of(
-    variance: ModelVariance, values: np.ndarray, outputs: np.ndarray, before: np.ndarray
-) -> np.ndarray:
-    """Return the model variance of values of shape (n_rows, n_features, n_targets).
+def variance_of(variance: ModelVariance, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Return the model variance of values of shape (n_rows, n_features, n_targets)."""
+    level = for_targets(variance["rows"] + variance["bias"], outputs)
+    return level * growth(values, for_targets(variance["size"], outputs))
 
-    Half of a feature's is the same in all rows, and half grows with the row's squared values. Those
-    of features that it comes ``before`` do not count, since their cells have no part in its value.
+
+def growth(values: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return each value's variance over that of a typical row, whose squared values are ``size``.
+
+    Half of it is the same in all rows, and half grows with the square of the value itself. A
+    feature that is nearly always zero would grow without bound, so both squares get a floor.
     """
-    level = _for_targets(variance["rows"] + variance["bias"], outputs)
-    size = _for_targets(variance["size"], outputs)
-    counts = (~before).astype(float)
-    of_row = counts @ values**2 / (counts @ size + 1e-300)
-    return level * (1 + of_row) / 2
+    floor = FLOOR_OF_SIZES * size.mean(axis=1, keepdims=True) + 1e-300
+    return (1 + (values**2 + floor) / (size + floor)) / 2
 
 
 def scant_evidence_variance(
@@ -136,7 +134,7 @@ def scant_evidence_variance(
     """
     of_levels = _doubt_about_levels(variance, seen, codes)
     of_numbers = (1 - FAR / (FAR + distance_outside(seen, codes))) ** 2
-    size = _for_targets(variance["size"], outputs)
+    size = for_targets(variance["size"], outputs)
     largest = np.zeros_like(values)
     for column in np.flatnonzero((of_levels + of_numbers).any(axis=0)).tolist():
         feature = of_column[column]
@@ -194,7 +192,7 @@ def _doubt_about_levels(variance: ModelVariance, seen: Range, codes: np.ndarray)
     return doubt
 
 
-def _for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def for_targets(by_output: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """Go from (n_features, n_outputs) to (n_rows, n_features, n_targets).
 
     One probability may be read as two classes, which then share its errors.

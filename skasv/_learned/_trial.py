@@ -9,7 +9,7 @@ import numpy as np
 from scipy.stats import truncnorm
 
 from .._fit._engine import Engine
-from .._fit._variance import steadied
+from .._fit._variance import for_targets, growth, steadied
 from .._games._evaluation import credits_of, prefix_values
 from .._games._goals import for_outputs
 from .._games._protocol import Play
@@ -68,18 +68,16 @@ def learning_variance(
 ) -> np.ndarray:
     """Return the squared distance from sampling of values (n_rows, n_features, n_targets).
 
-    Half of it is the same in every row, and half grows with the row's own values. A feature that
-    gets exactly zero gets it by a rule, and not from the network. What the pass misses of a row's
-    prediction is credit that went to the wrong feature, so the row's distance is at least that.
+    It grows with the value, as the sampler's error does. A feature that gets exactly zero gets it
+    by a rule, and not from the network. What the pass misses of a row's prediction is credit that
+    went to the wrong feature, so the row's distance is at least that.
     """
     # Two classes may be read from one probability.
     misses = np.take_along_axis(misses, outputs.clip(max=misses.shape[1] - 1), axis=1)
-    outputs = outputs.clip(max=trial["size"].shape[1] - 1)
-    distance = trial["distance"].T[outputs].swapaxes(1, 2)
-    usual_size = trial["size"].sum(axis=0)[outputs][:, None]
-    relative_size = (values**2).sum(axis=1, keepdims=True) / usual_size.clip(1e-300)
-    relative_miss = misses[:, None] ** 2 / distance.sum(axis=1, keepdims=True).clip(1e-300)
-    return distance * np.maximum((1 + relative_size) / 2, relative_miss) * (values != 0)
+    distance = for_targets(trial["distance"], outputs)
+    by_size = growth(values, for_targets(trial["size"], outputs))
+    by_miss = misses[:, None] ** 2 / distance.sum(axis=1, keepdims=True).clip(1e-300)
+    return distance * np.maximum(by_size, by_miss) * (values != 0)
 
 
 def _draw_orders(engine: Engine, game: LearnedGame, n_rows: int) -> np.ndarray:
