@@ -221,3 +221,17 @@ def test_a_skewed_effect_of_a_plain_cause_does_not_explode_past_the_range():
     y = (1 + x) * np.exp(rng.normal(0, 0.5, N_ROWS))
     found = draws(np.c_[x, y], (1, 0), (0, 0), np.array([[40.0, 0]]))[..., 1].mean()
     assert 1 / 3 < found / (41 * np.exp(0.5**2 / 2)) < 3  # an exponential would give millions
+
+
+@pytest.mark.parametrize("slope_in_tail", [0.0, 1.0])
+def test_an_effect_goes_on_past_the_range_at_the_slope_of_the_tail(slope_in_tail):
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(2, N_ROWS)
+
+    def effect(x):
+        return x.clip(-2, 2) + slope_in_tail * (x - x.clip(-2, 2))
+
+    far = 1.5 * x.max()
+    X = np.c_[x, effect(x) + rng.normal(0, 0.5, N_ROWS)]
+    found = draws(X, (1, 0), (0, 0), np.array([[far, 0]]))[..., 1].mean()
+    assert found == pytest.approx(effect(far), abs=0.1 * far)

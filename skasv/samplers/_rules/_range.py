@@ -9,7 +9,9 @@ A column's *amounts* are its cells that are real quantities, and not missing or 
    bounds such as zero allow.
 
 A skewed column gives the regression two *variables*, itself and its logarithm. Its draws are
-shifted on whichever scale the other columns predict better.
+shifted on whichever scale the other columns predict better. A column with heavy tails also gives a
+copy that is clipped to its middle. That copy takes up the slope of ordinary rows, so the draws go
+on at the slope of the tails: a house grows with its plot, but hardly with a farm.
 """
 
 from typing import Any, TypedDict
@@ -28,6 +30,10 @@ TAIL = 0.05  # a cell is reflected no further in than this quantile, where rows 
 # Caps an excess in standard deviations, and the factor by which a logged amount moves, so that the
 # arithmetic stays finite.
 FARTHEST = 1e6
+HEAVY_TAILS = 0.8  # of a column's variance, left when it is clipped; a normal one keeps 0.83
+# Keeps the regression from leaning on the small difference between a column and its logarithm,
+# which is far from small past the range.
+RIDGE = 1e-3
 MAX_AMOUNT = 1e100  # a larger cell takes no part in sums and gaps, whose squares would overflow
 
 
@@ -39,7 +45,7 @@ class Limits(TypedDict):
     ends : ndarray of shape (2, n_columns)
         The least and the greatest amount in training.
     inner_low, inner_high : ndarray of shape (n_columns,)
-        The quantiles at which a reflected cell stops.
+        The quantiles at which a reflected cell stops, and at which a copy is clipped.
     floor, ceiling : ndarray of shape (n_columns,)
         Hard bounds, which no draw may pass.
     spread, whole : ndarray of shape (n_columns,)
@@ -52,7 +58,8 @@ class Limits(TypedDict):
     grid : dict of int to ndarray
         The distinct amounts of each discrete column: one whose amounts occur twice on average.
     amounts : int ndarray of shape (n_variables,)
-        The position of the column behind each variable of the regression.
+        The position of the column behind each variable of the regression. A column's variables
+        come together: itself, and then its logarithm and its clipped copy if it has them.
     logged : bool ndarray of shape (n_variables,)
         Whether the variable is its column's logarithm.
     units : ndarray of shape (n_variables,)
@@ -87,7 +94,7 @@ def learn_limits(training: Training) -> Limits:
     limits |= {name: np.full(n_columns, np.inf) for name in ("inner_high", "ceiling")}
     limits |= {"spread": np.ones(n_columns), "whole": np.zeros(n_columns, dtype=bool)}
     limits |= {"ends": open_ends(n_columns), "codes": {}, "marks": {}, "grid": {}}
-    variables = {}  # keyed by the column, and by whether it is logged
+    variables = {}  # keyed by the column and the scale
     order = np.argsort(training.before.sum(axis=0), kind="stable")
     for k in order[training.n_levels[order] == 0].tolist():
         cells = training.X[:, k]
@@ -102,28 +109,35 @@ def learn_limits(training: Training) -> Limits:
         limits["spread"][k] = x.std() or 1.0
         limits["whole"][k] = (values % 1 == 0).all()
         limits["ends"][:, k] = values[[0, -1]]
-        limits["inner_low"][k], limits["inner_high"][k] = np.quantile(x, [TAIL, 1 - TAIL])
+        inner = np.quantile(x, [TAIL, 1 - TAIL])
+        limits["inner_low"][k], limits["inner_high"][k] = inner
         if len(values) <= len(x) / 2:
             limits["grid"][k] = values
         if k not in training.dates:
             limits["floor"][k], limits["ceiling"][k] = _hard_bounds(values, counts)
-        variables[k, False] = np.where(is_amount, cells, np.nan)
+        variables[k, "raw"] = np.where(is_amount, cells, np.nan)
         if is_skewed(values):
-            variables[k, True] = np.log(variables[k, False])
+            variables[k, "log"] = np.log(variables[k, "raw"])
+        if 0 < x.clip(*inner).var() < HEAVY_TAILS * x.var():
+            variables[k, "clipped"] = variables[k, "raw"].clip(*inner)
     return limits | _regression(variables, training.weights)
 
 
-def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarray) -> Any:
+def _regression(variables: dict[tuple[int, str], np.ndarray], weights: np.ndarray) -> Any:
     """Return the entries of ``Limits`` from ``amounts`` on. Missing cells count as the mean."""
-    amounts, logged = np.array(list(variables), dtype=np.intp).reshape(-1, 2).T
+    amounts = np.array([k for k, _ in variables], dtype=np.intp)
+    logged = np.array([scale == "log" for _, scale in variables], dtype=bool)
+    moves = ~_is_clipped(amounts, logged)
     cells = np.reshape(list(variables.values()), (len(amounts), len(weights)))
     means = np.nansum(cells * weights, axis=1) / (~np.isnan(cells) @ weights)
     units = np.nanstd(cells, axis=1)
     units[units == 0] = 1.0
     cells = np.nan_to_num((cells - means[:, None]) / units[:, None])
     covariance = (cells * weights) @ cells.T / weights.sum() + 1e-9 * np.eye(len(amounts))
-    precision = np.linalg.inv(covariance + np.eye(len(amounts)) / weights.sum())
-    moves = np.ones(len(amounts), dtype=bool)
+    # A column's own clipped copy would predict it on any scale, so the copies are left out here.
+    precision = np.linalg.inv(
+        covariance * np.outer(moves, moves) + np.eye(len(amounts)) / weights.sum()
+    )
     order = np.arange(len(amounts))
     for variable in np.flatnonzero(logged):
         # A column moves on the scale on which the other columns predict it best (Box and Cox).
@@ -134,8 +148,13 @@ def _regression(variables: dict[tuple[int, bool], np.ndarray], weights: np.ndarr
         by_log = np.log(log_var) + 2 * means[variable] < np.log(raw_var)
         moves[pair] = not by_log, by_log
         order[pair] = pair[::-1] if by_log else pair
-    sparse = sparse_covariance(covariance, weights.sum(), order)
-    return dict(amounts=amounts, logged=logged > 0, units=units, moves=moves, covariance=sparse)
+    sparse = sparse_covariance(covariance, weights.sum(), order) + RIDGE * np.eye(len(amounts))
+    return dict(amounts=amounts, logged=logged, units=units, moves=moves, covariance=sparse)
+
+
+def _is_clipped(amounts: np.ndarray, logged: np.ndarray) -> np.ndarray:
+    """Mark the clipped copies: the variables that are neither a column's first nor a logarithm."""
+    return (np.diff(amounts, prepend=-1) == 0) & ~logged
 
 
 def _hard_bounds(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
@@ -205,8 +224,11 @@ def pull_inside(limits: Limits, X: np.ndarray, known: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def excess_of(limits: Limits, X: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Return ``X`` less ``inside`` in standard deviations, of shape (n_rows, n_variables)."""
-    actual = X[:, limits["amounts"]]
-    pulled = inside[:, limits["amounts"]]
+    amounts = limits["amounts"]
+    inner = limits["inner_low"][amounts], limits["inner_high"][amounts]
+    low, high = np.where(_is_clipped(amounts, limits["logged"]), inner, [[-np.inf], [np.inf]])
+    actual = X[:, amounts].clip(low, high)
+    pulled = inside[:, amounts].clip(low, high)
     logs = np.log((actual / pulled).clip(1 / FARTHEST))
     excess = np.where(limits["logged"], logs, actual - pulled) / limits["units"]
     return np.nan_to_num(excess).clip(-FARTHEST, FARTHEST)
