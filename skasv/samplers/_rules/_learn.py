@@ -105,7 +105,11 @@ def _needs_rejection(rule: Any, n_columns: int) -> bool:
     if rule["kind"] == "lookup" and len(rule["sources"]) == 1:
         is_helper = max(rule["column"], *rule["sources"]) >= n_columns
         is_band = rule["between"] == "nearest" and not is_helper
-        return is_band and len(constant_values(rule)) <= MAX_REJECTED_BANDS
+        # If some value of the column is outside the rule, the column is no band of its source. The
+        # rule only says which cells cannot meet, and the sampler's draws seldom break that.
+        holes = [low for k, low, _ in rule["exceptions"]["unless"] if k == rule["column"]]
+        is_derived = bool(np.isnan(holes).all())
+        return is_band and is_derived and len(constant_values(rule)) <= MAX_REJECTED_BANDS
     return rule["kind"] in ("lookup", "piecewise")
 
 
