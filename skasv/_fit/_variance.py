@@ -150,6 +150,8 @@ def scant_evidence_variance(
             later,
             size[rows] * may_follow[:, None],
         )
+        # A peer comes after the level in about half of the orders, so its error is half as large.
+        at_stake[:, ~before[feature]] /= 4
         at_stake += of_numbers[rows, column, None, None] * later**2
         at_stake[:, feature] = at_stake.sum(axis=1)
         largest[rows] = np.maximum(largest[rows], at_stake)

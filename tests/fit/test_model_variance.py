@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from skasv import AsymmetricShapleyExplainer, ReliabilityWarning
+from skasv._fit._variance import count_rare_levels, scant_evidence_variance
+from skasv._statistics._range import learn_range
 from skasv.samplers import BlendedSampler, GaussianSampler, get_sampler_tags
 
 
@@ -87,6 +89,24 @@ def test_a_level_of_eight_rows_is_less_sure_than_a_common_one(mark):
     rare, common = found.uncertainty[:, 1]
     assert abs(found.values[0, 1] + 2.5 * 0.99) < 3 * rare
     assert 3 * common < rare < 1.2  # eight rows give a mean to 0.35
+
+
+@pytest.mark.parametrize(("is_cause", "share_of_orders"), [(True, 1.0), (False, 0.5)])
+def test_a_rare_level_has_the_error_of_a_mean_where_it_comes_first(is_cause, share_of_orders):
+    """Eight rows give the mean of a later column, whose variance is 1, to about a third."""
+    codes = np.c_[np.arange(800) < 8, np.linspace(-2, 2, 800)]
+    n_levels = np.array([2, 0])
+    rare_levels = count_rare_levels(codes, n_levels, np.ones(800), np.arange(800))
+    variance = scant_evidence_variance(
+        {"size": np.array([[0.1], [1.0]]), "rare_levels": rare_levels},
+        learn_range(codes, n_levels),
+        codes[:1],
+        of_column=np.arange(2),
+        before=np.array([[False, is_cause], [False, False]]),
+        values=np.array([[[3.0], [0.0]]]),
+        outputs=np.zeros((1, 1), dtype=int),
+    )
+    assert_allclose(np.sqrt(variance), share_of_orders / np.sqrt(8), rtol=0.1)
 
 
 @pytest.mark.parametrize("ordering", [None, "sequential"])
