@@ -52,15 +52,16 @@ def format_estimates(values: Any, errors: Any, *, signed: bool = True) -> list[s
     """Write values that stand together, each with its error unless that is zero or unknown."""
     resolution = resolution_of(values, errors)
     finest = min(resolution, _exact_resolution(np.nanmax(np.abs(values), initial=0)))
+    uncertain = has_error(values, errors)
     texts = []
-    for value, error, is_uncertain in zip(values, errors, has_error(values, errors), strict=True):
+    for value, error, is_uncertain in zip(values, errors, uncertain, strict=True):
         if is_uncertain:
             digits = max(error, finest)
             # An error is never rounded down to nothing.
             at_least = 10.0 ** -_decimals(finest, ERROR_DIGITS) if finest else 0.0
             shown = format_number(value, digits, signed=signed)
             texts.append(f"{shown} ± {format_number(max(error, at_least), digits)}")
-        elif np.isnan(error) and value and has_error(values, errors).any():
+        elif np.isnan(error) and value and uncertain.any():
             # A sum of other features is no surer than those beside it.
             texts.append(format_number(value, max(np.nanmedian(errors), resolution), signed=signed))
         else:
