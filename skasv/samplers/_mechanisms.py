@@ -13,7 +13,7 @@ from ._graph import fit_column, read_graph
 from ._graphical._columns import learn_columns
 from ._graphical._pack import pack
 from ._graphical._structure import Associations
-from ._rules._range import Limits, excess_of, pull_inside, shifted
+from ._rules._range import Limits, excess_of, furthest_shifts, pull_inside, shifted
 
 
 class Mechanisms(TypedDict):
@@ -74,7 +74,9 @@ def draw_forward(
     excess = excess_of(limits, X, inside)
     for k in (k for k in run if k in mechanisms["slopes"]):
         variable, causes, slopes = mechanisms["slopes"][k]
-        shift = hidden[:, k] * (excess[:, causes] * slopes).sum(axis=1)
+        is_cause = np.isin(np.arange(excess.shape[1]), causes)
+        furthest = furthest_shifts(limits, excess * is_cause)[:, variable]
+        shift = hidden[:, k] * np.minimum((excess[:, causes] * slopes).sum(axis=1), furthest)
         unshifted = drawn.copy()
         drawn[:, k] = shifted(limits, variable, drawn[:, k], shift)
         excess += excess_of(limits, drawn, unshifted)

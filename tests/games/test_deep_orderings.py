@@ -110,3 +110,20 @@ def test_a_confounded_layer_among_the_stages_is_not_moved_by_its_own():
     explainer = fit_chain(X, lambda X: X[:, 9], causal_ordering=layers, confounding=True)
     rows = X[np.abs(X[:, 3] - X[:, 2]).argsort()[-3:]]
     assert_allclose(explainer.coalition_value(rows, [2, 3]), rows[:, 2], atol=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:X lies far outside")
+def test_a_skewed_effect_among_the_stages_does_not_explode_past_the_range():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 4, 1500)
+    y = (1 + x) * np.exp(rng.normal(0, 0.5, 1500))
+    X = np.c_[x, y, rng.normal(size=(1500, 8)).cumsum(axis=1)]
+    explainer = AsymmetricShapleyExplainer(
+        lambda X: X[:, 1],
+        causal_ordering="sequential",
+        direction="symmetric",
+        confounding=False,
+        random_state=0,
+    ).fit(X)
+    found = explainer.coalition_value(np.c_[40.0, X[:1, 1:]], [0])[0]
+    assert 1 / 3 < found / (41 * np.exp(0.5**2 / 2)) < 3  # an exponential would give millions

@@ -253,8 +253,7 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
         known_from = steps[rows][:, amounts]
         shifts = _regress(limits["covariance"], excess[rows], known_from, columns.shape[2])
         is_known = known_from[:, None] <= np.arange(columns.shape[2])[:, None]
-        furthest = _furthest_logarithms(limits, excess[rows], is_known)
-        shifts = np.where(limits["logged"], np.minimum(shifts, furthest), shifts)
+        shifts = np.minimum(shifts, furthest_shifts(limits, excess[rows, None] * is_known))
         is_shifted = limits["moves"] & (np.abs(shifts).max(axis=(0, 1)) > 1e-6)
         for variable in np.flatnonzero(is_shifted).tolist():
             k = amounts[variable]
@@ -263,16 +262,18 @@ def follow(limits: Limits, columns: np.ndarray, excess: np.ndarray, steps: np.nd
             )
 
 
-def _furthest_logarithms(limits: Limits, excess: np.ndarray, is_known: np.ndarray) -> np.ndarray:
-    """Return how far a logarithm may follow, of shape (n_rows, n_steps, n_variables).
+def furthest_shifts(limits: Limits, excess: np.ndarray) -> np.ndarray:
+    """Return how far each variable may follow an ``excess``, whose last axis is the variables.
 
-    Its regression on a plain cell would make a column grow exponentially. So it may follow another
-    logarithm in full, which is a power law, and a plain cell only in a straight line.
+    Only a logarithm has a bound. Its regression on a plain cell would make a column grow
+    exponentially. So it may follow another logarithm in full, which is a power law, and a plain
+    cell only in a straight line.
     """
-    sizes = np.abs(excess)[:, None] * is_known
+    sizes = np.abs(excess)
     is_plain = ~np.isin(limits["amounts"], limits["amounts"][limits["logged"]])
     of_logarithms, of_plain = (sizes @ which[:, None] for which in (limits["logged"], is_plain))
-    return of_logarithms + np.log1p(of_plain * limits["units"]) / limits["units"]
+    furthest = of_logarithms + np.log1p(of_plain * limits["units"]) / limits["units"]
+    return np.where(limits["logged"], furthest, np.inf)
 
 
 @np.errstate(over="ignore", invalid="ignore")
